@@ -1,0 +1,1 @@
+"""Linear regression for data too large to hold."""

@@ -1,0 +1,1 @@
+"""Arrays, frames and files, turned into numeric columns, names and levels."""
