@@ -1,0 +1,82 @@
+"""A path, glob, folder or list of them, expanded to local files in a fixed order."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+_DATA_FILE = re.compile(
+    r"\.((csv|tsv|tab)(\.(gz|bz2|xz))?|parquet|parq|pq|arrows?|feather|ipc|xls[xmb]?|ods|z?sav)$", re.I
+)
+# What tools leave beside the parts: .crc files, _SUCCESS, Excel's locks, notes.
+_CLUTTER = re.compile(r"[._]|~\$|readme", re.I)
+
+
+class MissingFileError(FileNotFoundError, ValueError):
+    """A path that leads to no file."""
+
+
+def is_path(data: object) -> bool:
+    """Whether `data` is a path, or a non-empty list or tuple of them."""
+    items = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(item, str | os.PathLike) for item in items)
+
+
+def printable(text: object) -> str:
+    """`text` on one line, with its control characters escaped."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def expand(paths: PathLike | Sequence[PathLike]) -> tuple[Path, ...]:
+    """The files meant by `paths`: a list keeps its order, and part-2 comes before part-10."""
+    patterns = [paths] if isinstance(paths, str | os.PathLike) else paths
+    files = tuple(file for pattern in patterns for file in _expand_one(os.fspath(pattern)))
+    if not files:
+        raise MissingFileError("no file was named")
+    seen = set()
+    for file in files:
+        if file.resolve() in seen:
+            raise ValueError(f"{printable(file)} is named twice, so its rows would count twice")
+        seen.add(file.resolve())
+    return files
+
+
+def _expand_one(pattern: str) -> list[Path]:
+    if re.match(r"[a-zA-Z][\w+.-]+://", pattern):
+        raise ValueError(f"{printable(pattern)} is a URL: download it first, as only local files are read")
+    pattern = os.path.expanduser(pattern)
+    found = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+    if found != [pattern]:
+        found = [match for match in found if not re.match(r"_SUCCESS|~\$", os.path.basename(match))]
+    if not found:
+        raise MissingFileError(f"no file matches {printable(pattern)}")
+    files = {file for path in map(Path, found) for file in (_parts_in(path) if path.is_dir() else [path])}
+    for file in files:
+        if not file.is_file():
+            raise ValueError(f"{printable(file)} is not a regular file: save its contents to one first")
+    return sorted(files, key=_natural_order)
+
+
+def _parts_in(folder: Path) -> list[Path]:
+    files = [
+        file
+        for file in folder.rglob("*")
+        if file.is_file() and not any(map(_CLUTTER.match, file.relative_to(folder).parts))
+    ]
+    parts = [file for file in files if _DATA_FILE.search(file.name)]
+    if not parts:
+        raise MissingFileError(f"the folder {printable(folder)} holds no data files: name them with a glob")
+    if len(formats := {file.name.lower().rsplit(".", 1)[1] for file in parts} - {"gz", "bz2", "xz"}) > 1:
+        raise ValueError(
+            f"the folder {printable(folder)} mixes {' and '.join(sorted(formats))} files, "
+            "which may be copies of one another: choose with a glob"
+        )
+    return parts
+
+
+def _natural_order(path: Path) -> tuple[list[str | int], str]:
+    pieces = re.split(r"([0-9]+)", path.as_posix())
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(path)

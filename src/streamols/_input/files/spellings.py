@@ -1,0 +1,74 @@
+"""Numbers and dates as people write them. Each reader gives null for a cell that it cannot read."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"})
+# These could be the name of a level, so they are missing only among numbers, dates and booleans.
+MISSING_VALUE = frozenset({".", "None", "none", "na", "Na", "N/a", "NAN", "Null"})
+TOTAL = r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean)( ?\(.*\))?:?"
+NUMBER_LIKE = r"^[-+−(]?[$€£¥]?\s?[-−]?([.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?|(?i:inf|infinity))\s?[$€£¥%)-]?$"
+AMBIGUOUS_NUMBER = r"^[-+−]?[$€£¥]?\s?[1-9][0-9]{0,2}[.,][0-9]{3}\s?[$€£¥]?$"
+
+_SPACERS = "'’ \u00a0\u202f\u2009"
+# Groups are of three digits, or of two before the last as in India.
+_NUMBER = {
+    mark: rf"^[-+]?([0-9]*|[1-9][0-9]{{0,2}}(([{other}{_SPACERS}][0-9]{{3}})+|(,[0-9]{{2}})+,[0-9]{{3}}))"
+    rf"([{mark}][0-9]*)?([eE][-+]?[0-9]+)?$|^[-+]?(?i:inf|infinity)$"
+    for mark, other in [(".", ","), (",", ".")]
+}
+
+_DATE = r"^(\d{1,4}|[A-Za-z]{3,9})([-/. ])\s*(\d{1,2}|[A-Za-z]{3,9})[-/., ]+(\d{1,4})(?:[T, ]+(\d+:.*))?$"
+_DAYS = {"ymd": ["%Y-%m-%d", "%Y-%B-%d"], "dmy": ["%d-%m-%Y", "%d-%B-%Y"], "mdy": ["%m-%d-%Y", "%B-%d-%Y"]}
+_TIMES = ["", "%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%I:%M:%S %p", "%I:%M %p"]
+DATE_ORDERS = tuple(_DAYS)
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The decimal marks that can read every one of `cells`."""
+    marks = set(_NUMBER)
+    for cell in cells:
+        if (cell := cell.strip().strip("$€£¥−").strip()) not in MISSING:
+            marks = {mark for mark in marks if re.match(_NUMBER[mark], cell)}
+            if not marks:
+                break
+    return marks
+
+
+def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    """Numbers respelled as a program writes them: without grouping or currency, and with a decimal point."""
+    if decimal == "." and cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
+        return cells
+    cells = cells.str.replace_all("−", "-", literal=True)
+    if currency := cells.str.extract(r"([$€£¥])").drop_nulls().first():
+        cells = cells.str.replace(rf"^(-?)[{currency!s}]\s?|\s?[{currency!s}]$", "$1")
+    grouping = f"[{',' if decimal == '.' else '.'}{_SPACERS}]"
+    plain = cells.str.replace_all(grouping, "").str.replace(",", ".", literal=True)
+    return pl.select(pl.when(cells.str.contains(_NUMBER[decimal])).then(plain)).to_series()
+
+
+def dates(cells: pl.Series, order: str, *, is_stated: bool = False) -> pl.Series:
+    """Dates in one order of day, month and year, with or without a time. An offset is converted to UTC."""
+    if order == "ymd" and cells.str.contains(r"^\d{4}-\d\d-\d\d([T ]\d|$)").all():
+        text = cells.str.replace("T", " ", literal=True)
+    else:
+        first, mark, second, third, time = (pl.col(str(group)) for group in range(1, 6))
+        year = first if order == "ymd" else third
+        century = pl.when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
+        # Two digits are a year only in the forms that people write, so that version 1.2.10 is no date.
+        is_padded = (first.str.len_chars() > 1) & (second.str.len_chars() > 1)
+        is_iso_like = (mark == "-") & is_padded & (second.str.len_chars() == 2)
+        is_usual = is_iso_like if order == "ymd" else (mark != ".") | is_padded
+        is_short = (year.str.len_chars() == 2) & (is_usual | is_stated)
+        year = pl.when(year.str.len_chars() == 4).then(year).when(is_short).then(century + year)
+        day = pl.concat_str([year, second, third] if order == "ymd" else [first, second, year], separator="-")
+        groups = cells.str.extract_groups(_DATE).struct.unnest()
+        text = groups.select(day + (" " + time).fill_null("")).to_series()
+    parsed = pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(cells))
+    for spelling in (f"{day} {time}".strip() for day in _DAYS[order] for time in _TIMES):
+        if parsed.null_count() > text.null_count():
+            attempt = text.str.to_datetime(spelling, time_unit="us", strict=False)
+            parsed = parsed.fill_null(attempt.dt.replace_time_zone(None))
+    return parsed

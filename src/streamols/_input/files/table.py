@@ -1,0 +1,107 @@
+"""Several files as one table."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from streamols._extras import require
+from streamols._input.files.options import ReadOptions
+from streamols._input.files.part import FileBatch, Part, Request
+from streamols._input.files.paths import PathLike, expand, printable
+
+
+class FileTable:
+    """Files whose columns are matched by name. It holds no file open between passes."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+        self.paths = tuple(part.path for part in parts)
+        # Parts may differ in the case of a name: the first spelling stands for all.
+        spelling: dict[str, str] = {}
+        for part in parts:
+            known = {name.casefold(): name for name in spelling if name not in part.names}
+            part.names = [n if n in spelling else known.get(n.casefold(), n) for n in part.names]
+            spelling |= {name: name for name in part.names if name}
+        self.names = tuple(spelling)
+
+    def batches(
+        self, columns: Iterable[str], labels: Iterable[str] = (), numbers: Iterable[str] = ()
+    ) -> Iterator[FileBatch]:
+        """One pass over `columns`, in batches of at least one row.
+
+        Those in `labels` may mix numbers and text. Those in `numbers`, such as the response, are never
+        taken for a factor: text in them is an error, and SPSS value labels give way to their codes.
+        """
+        import polars as pl
+
+        from streamols._input.files.columns import settle
+
+        request = Request(list(dict.fromkeys(columns)), frozenset(labels), frozenset(numbers))
+        self._check(request.columns)
+        settled = [settle(name, self._parts, request) for name in request.columns]
+        request = replace(request, numbers=frozenset(c.name for c in settled if c.kind == "number"))
+        sizes = [path.stat().st_size for path in self.paths]
+        done, total, is_empty = 0, sum(sizes), True
+        for part, size in zip(self._parts, sizes, strict=True):
+            for batch in part.batches(request):
+                if batch.frame.height:
+                    frame = pl.DataFrame([column.read(batch, part, request) for column in settled])
+                    yield FileBatch(frame, batch.locate, (done + batch.progress * size) / total)
+                    is_empty = False
+            done += size
+        if is_empty:
+            raise ValueError(f"{self._parts[0].title} has column names but no rows of data")
+
+    def _check(self, columns: Sequence[str]) -> None:
+        if not columns:
+            raise ValueError(f"no column of {self._parts[0].title} was asked for")
+        for part in self._parts:
+            for name in columns:
+                if not name or name not in part.names:
+                    raise ValueError(f"{part.title} has no column {name!r}")
+                if (count := part.names.count(name)) > 1:
+                    raise ValueError(f"{part.title} has {count} columns named {name!r}: rename all but one")
+
+
+def open_files(
+    paths: PathLike | Sequence[PathLike],
+    options: ReadOptions | Mapping[str, Any] | None = None,
+    *,
+    display_name: str | None = None,
+) -> FileTable:
+    """Read the headers of a file, glob, folder or list of them. Messages call it `display_name`, if given."""
+    if not isinstance(options, ReadOptions):
+        known = [option.name for option in fields(ReadOptions)]
+        if unknown := [name for name in options or {} if name not in known]:
+            raise ValueError(f"there is no read option {unknown[0]!r}: choose from {', '.join(known)}")
+        options = ReadOptions(**(options or {}))
+    files = expand(paths)
+    require("polars", "files")
+    root = Path(os.path.commonpath([os.path.abspath(file.parent) for file in files]))
+    return FileTable([_open_part(file, printable(display_name or file), options, root) for file in files])
+
+
+def _open_part(path: Path, title: str, options: ReadOptions, root: Path) -> Part:
+    """Choose the reader by the first bytes, since a suffix may be absent or wrong."""
+    from streamols._input.files import columnar, delimited, spreadsheet, spss
+
+    try:
+        with path.open("rb") as file:
+            magic = file.read(16)
+    except OSError as error:
+        raise ValueError(f"cannot read {title}: {error.strerror}") from None
+    if not magic:
+        raise ValueError(f"{title} is empty")
+    if magic.startswith(columnar.MAGIC):
+        return columnar.Columnar(path, title, options, magic, root)
+    if magic.startswith(spreadsheet.MAGIC):
+        return spreadsheet.Spreadsheet(path, title, options)
+    if magic.startswith(spss.MAGIC):
+        return spss.Spss(path, title, options)
+    if path.suffix.lower() in {".parquet", ".arrow", ".feather", ".xlsx", ".ods", ".sav"}:
+        raise ValueError(
+            f"{title} is damaged, or not the {path.suffix} file that its name says: save it again"
+        )
+    return delimited.Delimited(path, title, options, magic)

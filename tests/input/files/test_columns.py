@@ -1,0 +1,152 @@
+from datetime import datetime
+
+import pytest
+
+
+@pytest.fixture
+def column(read, save):
+    """Read cells as column x of a file."""
+
+    def column(cells, separator=",", **keywords):
+        lines = [f"x{separator}row"] + [f'"{cell}"{separator}7' for cell in cells]
+        return read(save("\n".join(lines)), ["x"], **keywords)["x"]
+
+    return column
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "expected"),
+    [
+        (["1,234", "2.5"], ",", [1234, 2.5]),
+        (["1,234", "1,234,567"], ",", [1234, 1234567]),
+        (["1,234", "2,5"], ";", [1.234, 2.5]),
+        (["1,234", "0,125"], ";", [1.234, 0.125]),
+        (["1.234", "1.234,5"], ";", [1234, 1234.5]),
+        (["1.234", "5.678"], ",", [1.234, 5.678]),
+        (["1\u00a0234,5", "7"], ";", [1234.5, 7]),
+        (["1'234.5", "12,34,567"], ";", [1234.5, 1234567]),
+        (["$1,234.50", "-$3.00"], ",", [1234.5, -3]),
+        (["12,50 €", "3 €"], ";", [12.5, 3]),
+        (["−1.5", "+2e3", ".5", "inf"], ",", [-1.5, 2000, 0.5, float("inf")]),
+        (["NA", "1", "", "n/a", "#N/A", "NULL", ".", "None"], ",", [None, 1, *[None] * 6]),
+        (["", ""], ",", [None, None]),
+        (["TRUE", "false", "NA"], ",", [True, False, None]),
+        (["None", "Some", "NA", " Some "], ",", ["None", "Some", None, "Some"]),
+        (["Civic", "Golf", "Polo", "Clio", "911"], ",", ["Civic", "Golf", "Polo", "Clio", "911"]),
+        (["1st", "2nd", "3rd"], ",", ["1st", "2nd", "3rd"]),
+        (["18-24", "25-34", "65+"], ",", ["18-24", "25-34", "65+"]),
+    ],
+)
+def test_cells_are_read_as_people_mean_them(column, cells, separator, expected):
+    assert column(cells, separator) == expected
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("cell", ["12..5", "n.a", "12,5", "1,23.4", "#DIV/0!", "(3)", "5%", "-", "1 2"])
+@pytest.mark.parametrize("row", [0, 900])
+def test_one_bad_cell_is_an_error_with_its_line(column, cell, row):
+    cells = [f"{i}.5" for i in range(1000)]
+    cells[row] = cell
+    with pytest.raises(ValueError, match=f"line {row + 2} of .*, column 'x'") as caught:
+        column(cells)
+    assert repr(cell) in str(caught.value)
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["n.a"] * 1000 + ["1", "2"],
+        ["n.a", "?"] * 500 + ["1", "2"],
+        ["12 kg", "13.5 kg", "9 kg"],
+        ["12%", "15%"],
+        ["$1", "€2"],
+        ["true", "false", "maybe"],
+    ],
+)
+def test_numbers_never_turn_into_a_factor_unless_declared_labels(column, cells):
+    with pytest.raises(ValueError, match="categorical"):
+        column(cells)
+    assert column(cells, labels=["x"]) == cells
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(
+    ("cell", "expected"), [("2.5", 2.5), ("a", "a"), ("2024-01-31", datetime(2024, 1, 31))]
+)
+def test_a_column_that_starts_empty_takes_its_later_kind(column, cell, expected):
+    assert column([""] * 1000 + [cell]) == [None] * 1000 + [expected]
+
+
+@pytest.mark.parametrize(("cell", "separator"), [("1,234", ","), ("1,234", ";"), ("1.234", ";")])
+def test_thousands_or_decimals_is_asked_and_not_guessed(column, cell, separator):
+    with pytest.raises(ValueError, match=f"line 3 .*'{cell}'.*decimal or thousands"):
+        column(["7", cell], separator)
+    assert column(["7", cell], separator, decimal=cell[1]) == [7, 1.234]
+    assert column(["7", cell], separator, thousands=cell[1]) == [7, 1234]
+
+
+def test_other_columns_tell_thousands_from_decimals(read, save):
+    assert read(save("x;y\n1.234;2,5\n7;3\n"))["x"] == [1234, 7]
+    assert read(save('x,y\n"1,234",2.5\n7,3\n'))["x"] == [1234, 7]
+
+
+@pytest.mark.parametrize("padding", ["", " "])
+def test_nanosecond_clocks_keep_every_digit(column, padding):
+    clock = [1_700_000_000_000_000_001 + 100 * i for i in range(5)]
+    assert column([f"{tick}{padding}" for tick in clock] + [""]) == [*clock, None]
+
+
+def test_stated_missing_values_match_as_text_and_as_numbers(column):
+    assert column(["n.a", "-999.0", "1"], missing_values=["n.a", -999]) == [None, None, 1]
+    assert column(["-999.0", "1"], missing_values=-999) == [None, 1]
+
+
+def test_na_among_codes_is_asked_about(column):
+    cells = ["EU", "NA", "APAC"]
+    with pytest.raises(ValueError, match=r"line 3 .*text_values"):
+        column(cells)
+    assert column(cells, text_values="NA") == cells
+    assert column(cells, missing_values="NA") == ["EU", None, "APAC"]
+
+
+def test_text_in_a_column_that_must_be_numeric_is_located(column):
+    with pytest.raises(ValueError, match=r"line 2 .*'low' is not a number"):
+        column(["low", "high"], numbers=["x"])
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%m/%d/%y", "%d.%m.%Y", "%d.%m.%y"],
+        *["%d %b %Y", "%B %d, %Y", "%d-%b-%Y", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S.%fZ"],
+        *["%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d-%b-%y"],
+    ],
+)
+def test_dates_are_read_in_their_usual_spellings(column, spelling):
+    moments = [datetime(2024, 2, 1, 15, 30), datetime(2023, 12, 31, 0, 5)]
+    cells = [moment.strftime(spelling) for moment in moments]
+    assert column(cells) == [datetime.strptime(cell, spelling) for cell in cells]
+
+
+def test_offsets_are_converted_to_utc(column):
+    assert column(["2024-01-01T03:00:00+02:00", "2024-01-01T01:00:00Z"]) == [datetime(2024, 1, 1, 1)] * 2
+
+
+def test_an_ambiguous_order_of_day_and_month_is_asked_about(column):
+    cells = ["01/01/2024", "01/02/2024"]
+    with pytest.raises(ValueError, match=r"line 3 .*'01/02/2024'.*date_order to dmy or mdy"):
+        column(cells)
+    assert column(cells, date_order="dmy")[1] == datetime(2024, 2, 1)
+    assert column(cells, date_order="mdy")[1] == datetime(2024, 1, 2)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_late_date_settles_the_order_of_all(column):
+    assert column(["01/02/2024"] * 1000 + ["13/02/2024"])[0] == datetime(2024, 2, 1)
+
+
+@pytest.mark.parametrize("cell", ["2024-02-30", "soon", "31/01/2024"])
+def test_a_bad_date_is_located(column, cell):
+    with pytest.raises(ValueError, match=r"line 4 .* not a date"):
+        column(["2024-01-01", "2024-01-02", cell])

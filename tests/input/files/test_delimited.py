@@ -1,0 +1,196 @@
+import bz2
+import csv
+import gzip
+import io
+import lzma
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from streamols._input.files import delimited, open_files
+
+CLEAN = "x,y,cut\n1.5,10,Good\n-2.25,20,Very Good\n3,40,Idéal\n"
+EXPECTED = {"x": [1.5, -2.25, 3], "y": [10, 20, 40], "cut": ["Good", "Very Good", "Idéal"]}
+HEADER, _, BODY = CLEAN.partition("\n")
+
+SAME_AS_CLEAN = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs and decimal commas": CLEAN.replace(",", "\t").replace(".", ","),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("-2.25", '"-2,25"'),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned with spaces": 'x      y  cut\n 1.5  10  Good\n-2.25 20 "Very Good" \n 3    40  Idéal\n',
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "CRCRLF": CLEAN.replace("\n", "\r\r\n"),
+    "title": "Sales, by cut\n\n" + CLEAN,
+    "title with CRCRLF": ("Sales\n" + CLEAN).replace("\n", "\r\r\n"),
+    "padded title": "Sales,,\n,,\n" + CLEAN,
+    "export notes": "Exported,2024-01-31\nRows,3\n" + CLEAN,
+    "comments": "# made by hand\n# in 2024\n" + CLEAN,
+    "group names": "size,size,kind\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows": CLEAN.replace("Good\n", "Good\n\n  \n") + "\n\n",
+    "rows of separators": CLEAN.replace("Good\n", "Good\n,,\n") + ",,\n",
+    "no last line end": CLEAN.rstrip(),
+    "padding": CLEAN.replace(",", " , "),
+    "space before quotes": CLEAN.replace("Very Good", ' "Very Good"'),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "trailing separator in the header": HEADER + ",\n" + BODY,
+    "row labels": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "decomposed accents": CLEAN.replace("é", "e\u0301"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+}
+
+
+def long_file(replaced=None, n=3000):
+    lines = ["x,y,cut"] + [f"{i},{i}.5,{'ab'[i % 2]}" for i in range(n)]
+    for number, line in (replaced or {}).items():
+        lines[number - 1] = line
+    return "\n".join(lines) + "\n"
+
+
+@pytest.mark.parametrize("variant", SAME_AS_CLEAN)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(read, save, variant):
+    path = save(SAME_AS_CLEAN[variant], "no-suffix")
+    assert read(path) == EXPECTED
+    assert read(path, ["y", "x"]) == {"y": EXPECTED["y"], "x": EXPECTED["x"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options"),
+    [
+        (CLEAN.encode("cp1252"), "line 4 .* encoding", {"encoding": "cp1252"}),
+        (BODY, "no header.*column_names", {"column_names": ["x", "y", "cut"]}),
+        (CLEAN + "\nSource: a survey\n", "line 6 .* 1 field .*skip_footer", {"skip_footer": 1}),
+        (CLEAN + "Total,70,\nSource: me,,\n", "line 5 .*(Total|totals)", {"skip_footer": 2}),
+    ],
+)
+def test_a_refusal_names_the_option_that_mends_it(read, save, content, message, options):
+    with pytest.raises(ValueError, match=message):
+        read(save(content))
+    assert read(save(content), **options) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\n \n", "is empty"),
+        ("x,y\n", "no rows"),
+        ("x,y", "no rows"),
+        ("x,x,y\n1,2,3\n", "2 columns named 'x'"),
+        ("x,y\n1,5,2,5\n3,5,4,5\n", "line 2 .* 4 fields where 2"),
+        ('x,y\n1,2\n3,"4\n5,6\n', "line 3 .* quoted"),
+        ("x,y\nkg,cm\n1,2\n3,4\n", "line 2 .* 'kg' is not a number"),
+        ("x,y\n1,2\n3,4\nx,y\n5,6\n", "line 4 .* repeats the header"),
+        ("Größe,y\n1,2\n".encode("cp1252"), "encoding"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not in a format"),
+        (gzip.compress(long_file().encode())[:-200], "cut short"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_a_broken_file_is_refused_in_one_line(read, save, content, message):
+    with pytest.raises(ValueError, match=message) as caught:
+        read(save(content))
+    assert "data.csv" in str(caught.value)
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("columns", [["x"], ["x", "y", "cut"]])
+@pytest.mark.parametrize(
+    "replaced",
+    [{2500: "1,2"}, {2500: "1,2,5,a"}, {2500: "1,2,5,"}, {2500: "1,2", 2501: "1,2,3,a"}, {2500: '1,"2,a"'}],
+)
+def test_a_ragged_line_is_found_whichever_columns_are_read(read, save, replaced, columns):
+    with pytest.raises(ValueError, match=r"line 2500 of .* fields"):
+        read(save(long_file(replaced)), columns)
+
+
+def test_a_truncated_last_line_is_refused(read, save):
+    with pytest.raises(ValueError, match=r"line 3001 .* cut short"):
+        read(save(long_file()[:-5]), ["x"])
+
+
+def test_whole_numbers_then_decimals_are_floats_throughout(read, save):
+    assert read(save("x\n" + "1\n" * 60_000 + "2.5\n"))["x"] == [1.0] * 60_000 + [2.5]
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_lines_are_counted_through_titles_gaps_and_quoted_newlines(read, save):
+    text = "Title\n\n" + long_file({10: '1,2,"a\nb\nc"', 700: "", 2000: "12..5,1,a"})
+    with pytest.raises(ValueError, match=r"line 2004 of .*data.csv, column 'x': '12..5'"):
+        read(save(text))
+
+
+def test_inch_marks_do_not_join_lines(read, save):
+    path = save('x,item\n1,5" pipe\n2,nail\n3,7" pipe\n4,9" bolt\n')
+    assert read(path) == {"x": [1, 2, 3, 4], "item": ['5" pipe', "nail", '7" pipe', '9" bolt']}
+    assert read(path, ["x"]) == {"x": [1, 2, 3, 4]}
+
+
+def test_bytes_of_another_encoding_matter_only_in_the_columns_used(read, save):
+    assert read(save(CLEAN.encode("cp1252")), ["y"]) == {"y": EXPECTED["y"]}
+
+
+@pytest.mark.parametrize("label", ["Total", "Grand total:", ""])
+def test_a_totals_row_never_passes_for_an_observation(read, save, label):
+    path = save("Title\nshop,x,y\na,1,5\nb,2,3\nc,4,9\nd,3,1\n" + f"{label},10,18\n")
+    with pytest.raises(ValueError, match=r"line 7 .* totals row.*skip_footer to 1"):
+        read(path, ["x", "y"])
+    assert read(path, ["x"], skip_footer=1) == {"x": [1, 2, 4, 3]}
+    assert read(path, ["x"], skip_footer=0) == {"x": [1, 2, 4, 3, 10]}
+
+
+def test_a_level_named_average_is_data(read, save):
+    assert read(save("rating,y\nAverage,1\nGood,5\nAverage,2\n"))["y"] == [1, 5, 2]
+
+
+def test_names_may_be_years_empty_or_repeated(read, save):
+    path = save("Title\ncountry,2019,2020,,z,z\nPeru,1,2,3,4,5\nChad,6,7,8,9,1\n")
+    assert open_files(path).names == ("country", "2019", "2020", "column 4", "z")
+    assert read(path, ["2020"]) == {"2020": [2, 7]}
+    assert read(save("0,1\n5,6\n"), skip_rows=0) == {"0": [5], "1": [6]}
+
+
+def test_a_single_column_keeps_its_spaces(read, save):
+    assert read(save("net sales\n1.5\n2\n")) == {"net sales": [1.5, 2]}
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(
+    rows=st.lists(
+        st.tuples(
+            st.integers(-(10**6), 10**6),
+            st.text('ab,;" \n', max_size=6).map("a{}b".format),
+            st.none() | st.floats(-0.99, 0.99),
+        ),
+        min_size=1,
+        max_size=40,
+    ),
+    separator=st.sampled_from(",;\t"),
+    line_end=st.sampled_from(["\n", "\r\n"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    block_bytes=st.integers(1, 400),
+)
+def test_rows_and_lines_survive_any_cut_into_blocks(
+    save, monkeypatch, rows, separator, line_end, quoting, block_bytes
+):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block_bytes)
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, lineterminator=line_end, quoting=quoting)
+    writer.writerows([("n", "note", "x"), *rows])
+    table = open_files(save(text.getvalue()), display_name="input")
+    batches = list(table.batches(table.names))
+    assert [row for batch in batches for row in batch.frame.rows()] == rows
+    lines = [2 + at + sum(row[1].count("\n") for row in rows[:at]) for at in range(len(rows))]
+    places = [batch.locate(row) for batch in batches for row in range(batch.frame.height)]
+    assert places == [f"line {line} of input" for line in lines]

@@ -1,0 +1,67 @@
+from datetime import datetime
+
+import pandas as pd
+import pytest
+
+ROWS = [
+    ["x ", "cut", "day", "sold"],
+    [1.234567890123e-12, "Good", datetime(2024, 1, 31), True],
+    ["NA", "None", datetime(2024, 2, 1, 12), False],
+    [1.234, "Good", None, True],
+]
+EXPECTED = {
+    "x": [1.234567890123e-12, None, 1.234],
+    "cut": ["Good", "None", "Good"],
+    "day": [datetime(2024, 1, 31), datetime(2024, 2, 1, 12), None],
+    "sold": [True, False, True],
+}
+
+
+@pytest.fixture(params=["xlsx", "ods"])
+def workbook(request, tmp_path):
+    def workbook(**sheets):
+        path = tmp_path / f"book.{request.param}"
+        with pd.ExcelWriter(path) as writer:
+            for name, rows in sheets.items():
+                frame = pd.DataFrame([dict(enumerate(row)) for row in rows], dtype=object)
+                frame.to_excel(writer, sheet_name=name, header=False, index=False, startrow=1, startcol=1)
+        return path
+
+    return workbook
+
+
+def test_a_table_is_found_among_titles_gaps_and_notes(read, workbook):
+    assert read(workbook(notes=[["Read me"]], data=[["Sales"], [], *ROWS[:2], [], *ROWS[2:]])) == EXPECTED
+
+
+def test_a_sheet_is_chosen_by_name_or_position(read, workbook):
+    path = workbook(first=ROWS, second=[["z"], [5]])
+    assert read(path, sheet="Second") == read(path, sheet=2) == {"z": [5]}
+    with pytest.raises(ValueError, match=r"no sheet 'third'.*first.*second"):
+        read(path, sheet="third")
+
+
+def test_a_bad_cell_is_located_by_the_row_on_screen(read, workbook):
+    with pytest.raises(ValueError, match=r"row 7 of .*book.*, column 'x': 'n.a'"):
+        read(workbook(data=[*ROWS, [], ["n.a"]]))
+
+
+def test_a_stated_decimal_comma_applies_to_text_cells_only(read, workbook):
+    path = workbook(data=[["x"], [1.234], ["2,5"], ["1.234"]])
+    with pytest.raises(ValueError, match="decimal"):
+        read(path)
+    assert read(path, decimal=",") == {"x": [1.234, 2.5, 1234]}
+
+
+def test_a_totals_row_is_refused(read, workbook):
+    path = workbook(data=[["shop", "x"], ["a", 1], ["b", 5], ["Total", 6]])
+    with pytest.raises(ValueError, match=r"row 5 .* totals"):
+        read(path, ["x"])
+    assert read(path, ["x"], skip_footer=1) == {"x": [1, 5]}
+
+
+def test_empty_and_truncated_workbooks_are_refused(read, save, workbook):
+    with pytest.raises(ValueError, match="is empty"):
+        read(workbook(data=[]))
+    with pytest.raises(ValueError, match="cut short or damaged"):
+        read(save(workbook(data=ROWS).read_bytes()[:-300]))
