@@ -150,6 +150,13 @@ def test_a_totals_row_never_passes_for_an_observation(read, save, label):
     assert read(path, ["x"], skip_footer=0) == {"x": [1, 2, 4, 3, 10]}
 
 
+def test_totals_are_found_above_a_skipped_note_and_between_groups(read, save):
+    with pytest.raises(ValueError, match=r"line 4 .*skip_footer to 2"):
+        read(save("shop,x\na,1\nb,2\nTotal,3\nSource: me\n"), skip_footer=1)
+    with pytest.raises(ValueError, match=r"line 4 .* totals row: remove it"):
+        read(save("shop,x\nEast,1\nEast,2\nEast Total,3\n" + "West,1\n" * 9))
+
+
 def test_a_level_named_average_is_data(read, save):
     assert read(save("rating,y\nAverage,1\nGood,5\nAverage,2\n"))["y"] == [1, 5, 2]
 

@@ -2,7 +2,7 @@
 
 `paths` finds the parts. A reader (`delimited`, `columnar`, `spreadsheet`, `spss`) yields each part's cells
 as stored; `layout` finds the table in those that people arrange by hand. `columns` settles one type a column,
-with `spellings` to read numbers and dates from text, and `table` joins it all up.
+`cells` reads text as that type with the help of `spellings`, and `table` joins it all up.
 """
 
 from streamols._input.files.options import ReadOptions

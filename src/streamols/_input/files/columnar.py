@@ -1,8 +1,10 @@
-"""Parquet and Arrow files, read a slice of rows at a time."""
+"""Parquet and Arrow files. pyarrow decodes them page by page, where polars would hold whole row groups."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -12,71 +14,102 @@ from streamols._input.files.options import ReadOptions
 from streamols._input.files.part import FileBatch, Part, Request, map_ahead, rows_per_batch, tidy
 
 MAGIC = _PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1", b"ARROW1\0", b"\xff\xff\xff\xff"
-_FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
 class Columnar(Part):
     def __init__(self, path: Path, title: str, options: ReadOptions, magic: bytes, root: Path) -> None:
         super().__init__(path, title, options)
-        self._magic = magic
+        self._magic, self._arrow = magic, require("pyarrow", "files")
+        self._faults = self._arrow.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException
+        with self.reading(*self._faults), self._arrow.OSFile(str(path)) as file:
+            reader = self._reader(file)
+            self._schema = reader.schema_arrow if magic.startswith(_PARQUET) else reader.schema
         # Folders named key=value hold a column that partitioned data sets leave out of their files.
         folders = Path(os.path.abspath(path.parent)).relative_to(root).parts
-        pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
-        self._keys = {unquote(key): unquote(value) for key, value in pairs}
-        with self.reading(*_FAULTS):
-            self._schema = self._scan().collect_schema()
-        self._stored = [*self._schema, *(key for key in self._keys if key not in self._schema)]
+        pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
+        self._keys = {
+            key: value.replace("__HIVE_DEFAULT_PARTITION__", "")
+            for key, value in pairs
+            if key not in self._schema.names
+        }
+        self._stored = [*self._schema.names, *self._keys]
         self.names = ["" if name.startswith("__index_level_") else tidy(name) for name in self._stored]
-        self._categories: dict[str, pl.DataType] = {}
+        self._types: dict[str, pl.DataType | None] = dict.fromkeys(self._keys)
 
     def declared_type(self, name: str, request: Request) -> pl.DataType | None:
-        stored = self._stored[self.names.index(name)]
-        if self._schema.get(stored) != pl.Categorical or self._magic.startswith(_ARROW_STREAM):
-            return self._schema.get(stored)
-        if stored not in self._categories:
-            self._categories[stored] = self._ordered_categories(stored)
-        return self._categories[stored]
+        if (stored := self._stored[self.names.index(name)]) not in self._types:
+            with self.reading(*self._faults):
+                self._types[stored] = self._polars_type(self._schema.field(stored))
+        return self._types[stored]
 
     def batches(self, request: Request) -> Iterator[FileBatch]:
-        # Columns go by position, as polars takes some names for patterns.
-        columns = [
-            self._column(self.names.index(name)).alias(str(at)) for at, name in enumerate(request.columns)
-        ]
-        step = rows_per_batch(len(columns))
-        with self.reading(*_FAULTS):
-            scan = self._scan()
-            n_rows = scan.select(pl.len()).collect().item()
-            scan = scan.with_columns(columns).select(column.meta.output_name() for column in columns)
+        stored = {name: self._stored[self.names.index(name)] for name in request.columns}
+        # Reading any one column counts the rows, should only keys be asked for.
+        tables = self._tables(
+            [name for name in stored.values() if name not in self._keys] or self._stored[:1]
+        )
+        start = 0
+        with self.reading(*self._faults):
+            for item in map_ahead(lambda _: next(tables, None), repeat(None), n_threads=1):
+                if item is None:
+                    return
+                table, progress = item
+                frame = pl.DataFrame(pl.from_arrow(table, rechunk=False))
+                columns = [self._column(frame, stored[name]).alias(name) for name in request.columns]
+                rows = range(start + 1, start + frame.height + 1)
+                yield FileBatch(pl.DataFrame(columns), self.locator("row", rows), progress)
+                start += frame.height
 
-            def read(start: int) -> FileBatch:
-                frame = scan.slice(start, step).collect()
-                frame.columns = list(request.columns)
-                locate = self.locator("row", range(start + 1, n_rows + 1))
-                return FileBatch(frame, locate, (start + frame.height) / n_rows)
+    def _column(self, frame: pl.DataFrame, stored: str) -> pl.Series:
+        return (
+            pl.repeat(self._keys[stored], frame.height, eager=True) if stored in self._keys else frame[stored]
+        )
 
-            yield from map_ahead(read, range(0, n_rows, step))
+    def _reader(self, file: Any, stored: Sequence[str] = ()) -> Any:
+        if self._magic.startswith(_PARQUET):
+            return require("pyarrow.parquet", "files").ParquetFile(
+                file, pre_buffer=False, buffer_size=1 << 20
+            )
+        ipc = self._arrow.ipc
+        options = ipc.IpcReadOptions(
+            included_fields=sorted(map(self._stored.index, stored)) if stored else None
+        )
+        return (ipc.open_file if self._magic.startswith(_ARROW_FILE) else ipc.open_stream)(
+            file, options=options
+        )
 
-    def _column(self, index: int) -> pl.Expr:
-        if index < len(self._schema):
-            return pl.nth(index)
-        return pl.lit(self._keys[self._stored[index]].replace("__HIVE_DEFAULT_PARTITION__", ""))
+    def _tables(self, stored: Sequence[str]) -> Iterator[tuple[Any, float]]:
+        """Tables of a useful size, whatever the size of the file's own batches, each with the progress."""
+        step = rows_per_batch(len(stored))
+        with self._arrow.OSFile(str(self.path)) as file:
+            reader = self._reader(file, stored)
+            if self._magic.startswith(_PARQUET):
+                done = 0
+                for batch in reader.iter_batches(step, columns=stored):
+                    done += len(batch)
+                    yield self._arrow.Table.from_batches([batch]), done / max(reader.metadata.num_rows, 1)
+                return
+            is_file = self._magic.startswith(_ARROW_FILE)
+            count = reader.num_record_batches if is_file else 0
+            held, n_held = [], 0
+            for index, batch in enumerate(map(reader.get_batch, range(count)) if is_file else reader, 1):
+                held.append(batch)
+                if (n_held := n_held + len(batch)) >= step // 4:
+                    table = self._arrow.Table.from_batches(held).combine_chunks()
+                    progress = index / count if count else file.tell() / file.size()
+                    yield from ((table.slice(start, step), progress) for start in range(0, n_held, step))
+                    held, n_held = [], 0
+            if held:
+                yield self._arrow.Table.from_batches(held).combine_chunks(), 1.0
 
-    def _scan(self) -> pl.LazyFrame:
-        path = self.path.absolute()
-        if self._magic.startswith(_ARROW_STREAM):
-            return pl.read_ipc_stream(path.read_bytes()).lazy()
-        scan = pl.scan_ipc if self._magic.startswith(_ARROW_FILE) else pl.scan_parquet
-        return scan(path, glob=False, hive_partitioning=False)
-
-    def _ordered_categories(self, stored: str) -> pl.DataType:
-        """The levels in the order that pandas or R declared, which polars does not keep."""
-        file_format = "ipc" if self._magic.startswith(_ARROW_FILE) else "parquet"
-        with self.reading(require("pyarrow", "files").ArrowException):
-            data = require("pyarrow.dataset", "files").dataset(self.path.absolute(), format=file_format)
-            metadata = data.schema.metadata or {}
-            if not (data.schema.field(stored).type.ordered or b"pandas" in metadata or b"r" in metadata):
-                return pl.Categorical()
-            levels: dict[str, None] = {}
-            for batch in data.to_batches(columns=[stored], batch_size=1 << 20):
-                levels |= dict.fromkeys(batch[0].dictionary.drop_null().to_pylist())
+    def _polars_type(self, field: Any) -> pl.DataType:
+        dtype = pl.Schema(self._arrow.schema([field])).dtypes()[0]
+        writers = (self._schema.metadata or {}).keys()
+        if dtype != pl.Categorical or not (field.type.ordered or writers & {b"pandas", b"r"}):
+            return dtype
+        # pandas and R declare an order of levels, which only the stored dictionaries show.
+        levels: dict[str, None] = {}
+        for table, _ in self._tables([field.name]):
+            for chunk in table[0].chunks:
+                levels |= dict.fromkeys(chunk.dictionary.drop_null().to_pylist())
         return pl.Enum(list(levels))

@@ -23,7 +23,7 @@ import numpy as np
 import polars as pl
 
 from streamols._input.files import layout
-from streamols._input.files.columns import exceeds_float
+from streamols._input.files.cells import exceeds_float
 from streamols._input.files.options import ReadOptions
 from streamols._input.files.part import FileBatch, Part, Request, map_ahead
 from streamols._input.files.spellings import MISSING, decimal_marks
@@ -92,12 +92,12 @@ class Delimited(Part):
             for index, cells in enumerate(columns)
         }
 
-    def samples(self, name: str) -> Iterator[pl.Series]:
-        index = self.names.index(name)
+    def samples(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         rows = [row for row, _ in _lenient_rows(self._head_lines(), self._separator) if layout.extent(row)]
         rows = rows[: len(rows) - (self.options.skip_footer or 0)]
-        yield pl.Series([row[index] for row in rows if len(row) == self._width], dtype=pl.String)
-        yield from super().samples(name)
+        if columns := list(zip(*(row for row in rows if len(row) == self._width), strict=True)):
+            yield pl.DataFrame({name: columns[self.names.index(name)] for name in names})
+        yield from super().samples(names)
 
     def batches(self, request: Request) -> Iterator[FileBatch]:
         line = self._n_skipped + 1
@@ -159,13 +159,24 @@ class Delimited(Part):
                 data = following
 
     def _read_block(self, stream: IO[Any]) -> bytes:
-        pieces = [_utf8(stream.read(self._block_bytes)), _utf8(stream.readline())]
+        pieces = [self._read_lines(stream)]
         # Read on to the end of a quoted field, but not for ever: the quote may be an inch mark.
-        n_quotes = sum(_count(piece, '"') for piece in pieces)
+        n_quotes = _count(pieces[0], '"')
         while n_quotes % 2 and len(pieces) < 10_000 and (line := _utf8(stream.readline())):
             pieces.append(line)
             n_quotes += line.count(b'"')
         return b"".join(pieces)
+
+    def _read_lines(self, stream: IO[Any]) -> bytes:
+        if self._decompress or not self._is_plain:
+            return _utf8(stream.read(self._block_bytes) + stream.readline())
+        # Finding the end of the line first saves a copy of the block.
+        start = stream.tell()
+        stream.seek(self._block_bytes, io.SEEK_CUR)
+        stream.readline()
+        size = stream.tell() - start
+        stream.seek(start)
+        return _utf8(stream.read(size))
 
     def _without_footer(self, data: bytes) -> bytes:
         blank = b" \t\r\n\x1a" + self._separator.encode()

@@ -8,7 +8,7 @@ from statistics import median_high
 import polars as pl
 
 from streamols._input.files.part import Part, tidy
-from streamols._input.files.spellings import MISSING, NUMBER_LIKE, TOTAL
+from streamols._input.files.spellings import MISSING, NUMBER_LIKE, SUBTOTAL, TOTAL
 
 Row = Sequence[str]
 
@@ -70,19 +70,22 @@ def _likeliest_header(rows: Sequence[Row], filled: Sequence[int]) -> int:
 
 
 def refuse_totals(rows: Sequence[Row], locate: Callable[[int], str], part: Part) -> None:
-    """Stop at a totals row among the last of `rows`, which would pass for one more observation."""
+    """Stop at a row of totals among the file's last `rows`: it would pass for one more observation."""
+    n_skipped = part.options.skip_footer
     filled = [index for index, row in enumerate(rows) if extent(row)]
-    if part.options.skip_footer is not None or len(filled) < 3:
+    if n_skipped == 0 or len(filled) < 3:
         return
-    for index in filled[-5:]:
-        column, first = next((at, cell.strip()) for at, cell in enumerate(rows[index]) if cell.strip())
-        is_alone = sum(first in map(str.strip, row[column : column + 1]) for row in rows) == 1
-        is_labelled = is_alone and re.fullmatch(TOTAL, first, re.I)
-        if is_labelled or (index == filled[-1] and _sums_the_rest([rows[at] for at in filled])):
-            raise ValueError(
-                f"{locate(index)} looks like a totals row: set the read option skip_footer to "
-                f"{len(filled) - filled.index(index)} to leave it out, or to 0 if it is data"
-            )
+    starts = [next(cell.strip() for cell in rows[index] if cell.strip()) for index in filled]
+    for n_left, index, start in zip(range(len(filled), 0, -1), filled, starts, strict=True):
+        # A label that recurs, such as the rating Average, is a level.
+        is_total = n_left <= 5 and re.fullmatch(TOTAL, start, re.I) and starts.count(start) == 1
+        if is_total or (n_left == 1 and _sums_the_rest([rows[at] for at in filled])):
+            fix = f"set the read option skip_footer to {n_left + (n_skipped or 0)} to leave it out, or"
+        elif re.fullmatch(SUBTOTAL, start, re.I):
+            fix = "remove it, or set the read option skip_footer"
+        else:
+            continue
+        raise ValueError(f"{locate(index)} looks like a totals row: {fix} to 0 if it is data")
 
 
 def _sums_the_rest(rows: Sequence[Row]) -> bool:

@@ -62,9 +62,9 @@ class Part(ABC):
         """The type that the file gives a column, or None if its cells are text to be interpreted."""
         return None
 
-    def samples(self, name: str) -> Iterator[pl.Series]:
-        """The cells of an undeclared column, for as long as they are wanted."""
-        return (batch.frame[name] for batch in self.batches(Request([name])))
+    def samples(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """The cells of undeclared columns, for as long as they are wanted."""
+        return (batch.frame for batch in self.batches(Request(names)))
 
     def locator(self, unit: str, numbers: Sequence[int] | pl.Series, offset: int = 0) -> Callable[[int], str]:
         return lambda row: f"{unit} {numbers[int(row)] + offset} of {self.title}"
@@ -90,13 +90,15 @@ def rows_per_batch(n_columns: int) -> int:
     return max(1_000, min(500_000, 3_000_000 // max(n_columns, 1)))
 
 
-def map_ahead(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
-    """Like `map`, but two items ahead on threads: decoding overlaps the fit, in bounded memory."""
-    with ThreadPoolExecutor(2) as pool:
+def map_ahead(
+    function: Callable[[Item], Output], items: Iterable[Item], n_threads: int = 2
+) -> Iterator[Output]:
+    """Like `map`, but an item a thread ahead: decoding overlaps the fit, in bounded memory."""
+    with ThreadPoolExecutor(n_threads) as pool:
         pending: deque[Future[Output]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2:
+            if len(pending) > n_threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

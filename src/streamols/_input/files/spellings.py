@@ -8,8 +8,11 @@ import polars as pl
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"})
 # These could be the name of a level, so they are missing only among numbers, dates and booleans.
 MISSING_VALUE = frozenset({".", "None", "none", "na", "Na", "N/a", "NAN", "Null"})
-TOTAL = r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean)( ?\(.*\))?:?"
+SUBTOTAL = r"sub.?total.*|.+ total"
+TOTAL = r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|average|mean)( ?\(.*\))?:?"
 NUMBER_LIKE = r"^[-+−(]?[$€£¥]?\s?[-−]?([.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?|(?i:inf|infinity))\s?[$€£¥%)-]?$"
+# Such as USD 12, <0.5 and 1.2k: not readable, and no levels of a factor either.
+AMOUNT = r"^([A-Z]{3} |[A-Z]{0,2}\p{Sc} ?|kr\.? ?|')-?\d[\d.,]*$|^[-<>~]?\d+[.,]\d+( ?[^\d.,-]+|D[-+]\d+)?$"
 AMBIGUOUS_NUMBER = r"^[-+−]?[$€£¥]?\s?[1-9][0-9]{0,2}[.,][0-9]{3}\s?[$€£¥]?$"
 
 _SPACERS = "'’ \u00a0\u202f\u2009"
@@ -51,6 +54,8 @@ def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
 
 def dates(cells: pl.Series, order: str, *, is_stated: bool = False) -> pl.Series:
     """Dates in one order of day, month and year, with or without a time. An offset is converted to UTC."""
+    if 0 < 4 * len(values := cells.unique()) < len(cells):
+        return cells.replace_strict(values, dates(values, order, is_stated=is_stated))
     if order == "ymd" and cells.str.contains(r"^\d{4}-\d\d-\d\d([T ]\d|$)").all():
         text = cells.str.replace("T", " ", literal=True)
     else:

@@ -40,7 +40,7 @@ class FileTable:
 
         request = Request(list(dict.fromkeys(columns)), frozenset(labels), frozenset(numbers))
         self._check(request.columns)
-        settled = [settle(name, self._parts, request) for name in request.columns]
+        settled = settle(self._parts, request)
         request = replace(request, numbers=frozenset(c.name for c in settled if c.kind == "number"))
         sizes = [path.stat().st_size for path in self.paths]
         done, total, is_empty = 0, sum(sizes), True
@@ -94,6 +94,8 @@ def _open_part(path: Path, title: str, options: ReadOptions, root: Path) -> Part
         raise ValueError(f"cannot read {title}: {error.strerror}") from None
     if not magic:
         raise ValueError(f"{title} is empty")
+    if path.suffix.lower() == ".zip":
+        raise ValueError(f"{title} is an archive: unpack it first")
     if magic.startswith(columnar.MAGIC):
         return columnar.Columnar(path, title, options, magic, root)
     if magic.startswith(spreadsheet.MAGIC):
