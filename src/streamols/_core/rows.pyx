@@ -1,0 +1,202 @@
+"""Columns of numbers, described where they lie."""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport isinf, isnan
+from libc.string cimport memcpy
+
+from streamols._core.arena cimport Arena
+from streamols._core.lib cimport dd
+from streamols._core.lib.block cimport Block, fault_in_row, highs, open_block, pack, screen
+from streamols._core.lib.table cimport Column, Kind, code_at
+
+import numpy as np
+
+cnp.import_array()
+
+TICKS_PER_DAY = {
+    "W": (1, 7), "D": (1, 1), "h": (24, 1), "m": (1440, 1), "s": (86400, 1), "ms": (864e5, 1),
+    "us": (864e8, 1), "ns": (864e11, 1), "ps": (864e14, 1), "fs": (864e17, 1), "as": (864e20, 1),
+}
+
+
+class BadCell(ValueError):
+    """A cell that cannot be used. The weights count as the column after the last."""
+
+    def __init__(self, row, column, problem):
+        super().__init__(row, column, problem)
+        self.row, self.column, self.problem = row, column, problem
+
+
+cdef Kind kind_of(cnp.ndarray array) except *:
+    cdef char code = array.descr.kind
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
+    cdef int rank = (size > 1) + (size > 2) + (size > 4)
+    if code == b"f":
+        return Kind.LONG_DOUBLE if size > 8 else <Kind>(Kind.FLOAT64 + 3 - rank)
+    if code == b"i":
+        return <Kind>(Kind.INT8 + rank)
+    if code == b"u":
+        return <Kind>(Kind.UINT8 + rank)
+    if code == b"b":
+        return Kind.BOOL
+    if code == b"M" or code == b"m":
+        return Kind.TIME
+    raise TypeError(f"an array of dtype {array.dtype} does not hold real numbers")
+
+
+cdef Column first_column(cnp.ndarray array) except *:
+    cdef Column column
+    cdef dd.Pair days = dd.of(1.0)
+    column.data = cnp.PyArray_BYTES(array)
+    column.stride = cnp.PyArray_STRIDE(array, 0)
+    column.kind = kind_of(array)
+    column.item_size = <int>cnp.PyArray_ITEMSIZE(array)
+    column.swapped = not cnp.PyArray_ISNOTSWAPPED(array)
+    column.staged = column.swapped or not cnp.PyArray_ISALIGNED(array)
+    column.wide = column.item_size >= 8 and column.kind != Kind.FLOAT64
+    column.mask = NULL
+    column.mask_stride = column.level = 0
+    column.multiplier = -1
+    if column.kind == Kind.TIME:
+        unit, count = np.datetime_data(array.dtype)
+        ticks, n_days = TICKS_PER_DAY[unit]
+        days = dd.divide(dd.of(count * n_days), dd.of(ticks))
+    column.days_per_tick_hi = days.hi
+    column.days_per_tick_lo = days.lo
+    return column
+
+
+cdef inline Py_ssize_t count_columns(cnp.ndarray array) noexcept:
+    return cnp.PyArray_DIM(array, 1) if cnp.PyArray_NDIM(array) == 2 else 1
+
+
+cdef inline Py_ssize_t column_step(cnp.ndarray array) noexcept:
+    return cnp.PyArray_STRIDE(array, 1) if cnp.PyArray_NDIM(array) == 2 else 0
+
+
+@cython.final
+cdef class Rows:
+    def __init__(self, arrays, weights=None, factors=()):
+        cdef Py_ssize_t index = 0
+        cdef Py_ssize_t width = 0
+        cdef Py_ssize_t level, n_levels
+        cdef Column indicator
+        for array in arrays:
+            width += count_columns(<cnp.ndarray?>array)
+        self.table.n_dense = width
+        for _, n_levels, _ in factors:
+            width += n_levels
+        self.table.width = self.table.weights_index = width
+        self.table.n_rows = len(arrays[0])
+        self.table.n_factors = len(factors)
+        self.table.weighted = weights is not None
+        self.owners = []
+        self.arena = Arena.__new__(Arena)
+        self.table.columns = <Column*>self.arena.zeros((width + 1) * sizeof(Column) // 8 + len(factors) + 1)
+        self.table.factor_starts = <Py_ssize_t*>(self.table.columns + width + 1)
+        for array in arrays:
+            index = self.describe(index, array)
+        for number, (codes, n_levels, multiplier) in enumerate(factors):
+            if codes.dtype != np.int32 or codes.ndim != 1 or n_levels < 1 or multiplier >= self.table.n_dense:
+                raise ValueError("a factor needs int32 codes, a level, and a dense multiplier or -1")
+            self.table.factor_starts[<Py_ssize_t>number] = index
+            self.describe(index, codes)
+            indicator = self.table.columns[index]
+            indicator.kind = Kind.INDICATOR
+            indicator.multiplier = multiplier
+            indicator.wide = indicator.multiplier >= 0 and self.table.columns[indicator.multiplier].wide
+            for level in range(n_levels):
+                indicator.level = <int>level
+                self.table.columns[index + level] = indicator
+            index += n_levels
+        self.table.factor_starts[self.table.n_factors] = width
+        if weights is not None:
+            if cnp.PyArray_NDIM(<cnp.ndarray?>weights) != 1:
+                raise ValueError("the weights must be 1-D")
+            self.describe(width, weights)
+
+    cdef Py_ssize_t describe(self, Py_ssize_t index, array) except -1:
+        """Fill in the array's columns from `index` on, and return the index after them."""
+        cdef cnp.ndarray values = array
+        cdef cnp.ndarray mask = None
+        cdef Py_ssize_t j
+        if not 1 <= cnp.PyArray_NDIM(values) <= 2 or cnp.PyArray_DIM(values, 0) != self.table.n_rows:
+            raise ValueError("the arrays must be 1-D or 2-D, and of one length")
+        cdef Column column = first_column(values)
+        self.owners.append(values)
+        if not cnp.PyArray_CheckExact(array) and np.ma.is_masked(array):
+            mask = np.ma.getmaskarray(array)
+            self.owners.append(mask)
+            column.mask = cnp.PyArray_BYTES(mask)
+            column.mask_stride = cnp.PyArray_STRIDE(mask, 0)
+        for j in range(count_columns(values)):
+            self.table.columns[index + j] = column
+            column.data += column_step(values)
+            if mask is not None:
+                column.mask += column_step(mask)
+        return index + count_columns(values)
+
+    @property
+    def n_rows(self):
+        return self.table.n_rows
+
+    @property
+    def width(self):
+        return self.table.width
+
+    cdef Rows view(self):
+        """The same data under a description that can be changed."""
+        cdef Rows view = Rows.__new__(Rows)
+        cdef size_t size = (self.table.weights_index + 1) * sizeof(Column)
+        view.owners = [self]
+        view.arena = Arena.__new__(Arena)
+        view.table = self.table
+        view.table.columns = <Column*>memcpy(view.arena.zeros(size // 8), self.table.columns, size)
+        return view
+
+    cdef Rows sample(self, Py_ssize_t n_rows):
+        """At most `n_rows` evenly spaced rows, at a step that short cycles in the data do not divide."""
+        cdef Rows sample = self.view()
+        cdef Py_ssize_t step = max(self.table.n_rows // n_rows, 1)
+        cdef Py_ssize_t j
+        while step % 2 == 0 or step % 3 == 0 or step % 5 == 0 or step % 7 == 0:
+            step -= 1
+        sample.table.n_rows = min(n_rows, self.table.n_rows)
+        for j in range(self.table.weights_index + 1):
+            sample.table.columns[j].stride *= step
+            sample.table.columns[j].mask_stride *= step
+        return sample
+
+    cdef Rows dense(self):
+        """Without the indicators. A row that lacks a level still counts as missing."""
+        cdef Rows dense = self.view()
+        dense.table.width = self.table.n_dense
+        return dense
+
+    cdef int raise_fault(self, bint allow_missing) except -1:
+        """Raise `BadCell` for the first cell that cannot be used, if there is one."""
+        cdef Arena arena = Arena.__new__(Arena)
+        cdef Block block
+        cdef Py_ssize_t start = 0
+        cdef Py_ssize_t row = -1
+        cdef Py_ssize_t column, factor
+        cdef double value
+        open_block(&block, arena, &self.table, self.table.n_dense, 0, self.table.n_rows)
+        with nogil:
+            while start < self.table.n_rows:
+                pack(&block, start, self.table.n_rows, NULL)
+                row = screen(&block, allow_missing)
+                if row >= 0:
+                    break
+                start += block.count
+        if row < 0:
+            return 0
+        column = fault_in_row(&block, row, allow_missing)
+        value = highs(&block, column)[row]
+        if column == block.width:
+            column = self.table.weights_index
+        for factor in range(self.table.n_factors if isnan(value) else 0):
+            if code_at(&self.table.columns[self.table.factor_starts[factor]], start + row) < 0:
+                column = self.table.factor_starts[factor]
+        raise BadCell(start + row, column, "infinite" if isinf(value) else "missing" if isnan(value) else "negative")

@@ -1,0 +1,128 @@
+"""Running a pass over rows on several threads, with the same result for any number of them."""
+
+import os
+from collections.abc import Callable
+from functools import reduce
+from math import isqrt
+from queue import SimpleQueue
+from threading import Condition, Lock, Thread
+from typing import Generic, TypeVar
+
+Part = TypeVar("Part")
+
+CYCLES_PER_WAKE = 150_000  # about what it costs to hand work to another thread
+
+
+def default_threads() -> int:
+    """The cores that this process may use, capped by OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cap = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
+
+
+def cut(n_rows: int, cycles_per_row: float, min_rows: int = 1) -> list[int]:
+    """The bounds of a power-of-two number of equal segments. They depend on the job alone."""
+    wanted = min(isqrt(int(n_rows * cycles_per_row) // CYCLES_PER_WAKE), n_rows // min_rows, 256)
+    count = 1 << max(wanted.bit_length() - 1, 0)
+    return [n_rows * k // count // 8 * 8 for k in range(count)] + [n_rows]
+
+
+class _Pool:
+    """Threads that are started on demand and kept."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._size = 0
+        self._growing = Lock()
+
+    def run(self, job: Callable[[], None], copies: int) -> None:
+        with self._growing:
+            try:
+                while self._size < copies:
+                    Thread(target=self._serve, name="streamols", daemon=True).start()
+                    self._size += 1
+            except RuntimeError:  # no new threads, as at shutdown: the caller does more itself
+                copies = self._size
+        for _ in range(copies):
+            self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+
+
+_pool = _Pool()
+os.register_at_fork(after_in_child=_pool.reset)
+
+
+class _Fold(Generic[Part]):
+    def __init__(
+        self, task: Callable[[int, int], Part], join: Callable[[Part, Part], Part], bounds: list[int], lead: int
+    ) -> None:
+        self._task, self._join, self._bounds = task, join, bounds
+        self._lead = lead  # how far tasks may run ahead of the fold, which bounds the memory
+        self._count = len(bounds) - 1
+        self._claimed = self._folded = 0
+        self._parts: dict[int, Part] = {}
+        self._error: BaseException | None = None
+        self._changed = Condition(Lock())
+
+    def work(self) -> None:
+        try:
+            while (index := self._claim()) is not None:
+                self._deliver(index, self._task(self._bounds[index], self._bounds[index + 1]))
+        except BaseException as error:
+            self._fail(error)
+
+    def result(self) -> Part:
+        try:
+            with self._changed:
+                self._changed.wait_for(lambda: self._error or self._folded == self._count)
+        except BaseException as error:
+            self._fail(error)
+        if self._error:
+            raise self._error
+        return self._total
+
+    def _claim(self) -> int | None:
+        with self._changed:
+            while not self._error and self._claimed < self._count:
+                if self._claimed < self._folded + self._lead:
+                    self._claimed += 1
+                    return self._claimed - 1
+                self._changed.wait()
+        return None
+
+    def _deliver(self, index: int, part: Part) -> None:
+        with self._changed:
+            self._parts[index] = part
+            while self._folded in self._parts:
+                part = self._parts.pop(self._folded)
+                self._total: Part = self._join(self._total, part) if self._folded else part
+                self._folded += 1
+            self._changed.notify_all()
+
+    def _fail(self, error: BaseException) -> None:
+        with self._changed:
+            if self._error is None or not isinstance(error, Exception):  # Ctrl-C outranks the rest
+                self._error = error
+            self._changed.notify_all()
+
+
+def fold(
+    task: Callable[[int, int], Part],
+    join: Callable[[Part, Part], Part],
+    bounds: list[int],
+    n_threads: int | None,
+) -> Part:
+    """Run `task(start, stop)` on each segment, and `join` the parts in order."""
+    n_threads = 1 if len(bounds) == 2 else min(n_threads or default_threads(), len(bounds) - 1)
+    if n_threads == 1:
+        return reduce(join, map(task, bounds, bounds[1:]))
+    job = _Fold(task, join, bounds, lead=2 * n_threads)
+    _pool.run(job.work, n_threads - 1)
+    job.work()
+    return job.result()
