@@ -7,8 +7,11 @@ include(UseCython)
 
 # Built once, for any processor.
 set(COMMON_MODULES arena cpu fit moments rows)
-# Built once for each instruction set.
-set(KERNEL_MODULES accumulate predictor solver)
+# Every other module is built once for each instruction set.
+set(core "${CMAKE_CURRENT_SOURCE_DIR}/src/streamols/_core")
+file(GLOB KERNEL_MODULES CONFIGURE_DEPENDS RELATIVE "${core}" "${core}/*.pyx")
+list(TRANSFORM KERNEL_MODULES REPLACE "\\.pyx$" "")
+list(REMOVE_ITEM KERNEL_MODULES ${COMMON_MODULES})
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   set(all_variants baseline x86-64-v3 x86-64-v4)
@@ -20,10 +23,7 @@ option(STREAMOLS_CHECKED "Build with bounds checks and the address and undefined
 
 set(flags_x86-64-v3 -mavx2 -mfma -mbmi -mbmi2)
 set(flags_x86-64-v4 ${flags_x86-64-v3} -mavx512f -mavx512vl -mavx512dq -mavx512bw)
-# For testing only: AVX-512's eight lanes, on AVX2.
-set(flags_eight-lanes ${flags_x86-64-v3} -DSTREAMOLS_EIGHT_LANES -Wno-psabi)
 
-set(core "${CMAKE_CURRENT_SOURCE_DIR}/src/streamols/_core")
 set(directives "language_level=3,cdivision=True,cpow=True,wraparound=False,auto_pickle=False,binding=False")
 if(STREAMOLS_CHECKED)
   add_compile_options(-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all)

@@ -29,9 +29,25 @@ if TYPE_CHECKING:
 else:
     accumulate, predictor, solver = map(kernel, ["accumulate", "predictor", "solver"])
 
+add_arrays = accumulate.add_arrays
 merge = accumulate.merge
 predict = predictor.predict
 solve = solver.solve
 summarise = accumulate.summarise
+summarise_arrays = accumulate.summarise_arrays
 
-__all__ = ["VARIANT", "BadCell", "Fit", "Moments", "Rows", "kernel", "merge", "predict", "solve", "summarise"]
+__all__ = [
+    "VARIANT",
+    "BadCell",
+    "Fit",
+    "Moments",
+    "Rows",
+    "add_arrays",
+    "kernel",
+    "merge",
+    "predict",
+    "runnable_variants",
+    "solve",
+    "summarise",
+    "summarise_arrays",
+]

@@ -1,6 +1,7 @@
 """From rows to moments, and merging them."""
 
 cimport cython
+cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isfinite
 
@@ -15,9 +16,11 @@ from streamols._core.lib.plan cimport (
 from streamols._core.lib.state cimport State, clear_state, merge_states, open_state
 from streamols._core.lib.table cimport roundoff_of
 from streamols._core.moments cimport Moments, new_moments
-from streamols._core.rows cimport Rows
+from streamols._core.rows cimport Rows, plain_rows
 
 from streamols._core.threads import cut, fold
+
+cnp.import_array()
 
 
 cdef enum:
@@ -31,6 +34,11 @@ cdef enum:
 
 class Unusable(Exception):
     """A segment met a bad cell, or numbers beyond the fast tile's range."""
+
+
+cdef inline double cycles_for(Py_ssize_t width, bint serial, bint is_fast) noexcept:
+    """About what a row costs."""
+    return (width + 1) * (width + 20) / 16.0 * (1 + serial) * (1 if is_fast else 3)
 
 
 @cython.final
@@ -47,7 +55,7 @@ cdef class Sweep:
     cdef Moments run(self, n_threads):
         cdef Py_ssize_t n_rows = self.rows.table.n_rows
         cdef Py_ssize_t width = self.rows.table.width
-        self.cycles_per_row = (width + 1) * (width + 20) / 16.0 * (1 + self.serial) * (1 if self.plan else 3)
+        self.cycles_per_row = cycles_for(width, self.serial, self.plan != NULL)
         if n_rows * self.cycles_per_row < CYCLES_ALONE:
             return self.segment(0, n_rows)
         try:
@@ -207,7 +215,7 @@ cdef Moments within_range(Moments moments):
     return moments
 
 
-def summarise(Rows rows not None, bint allow_missing=False, bint serial=False, n_threads=None):
+cpdef Moments summarise(Rows rows, bint allow_missing=False, bint serial=False, n_threads=None):
     cdef Moments dense, moments
     cdef Py_ssize_t j
     if rows.table.n_factors and not serial:
@@ -222,7 +230,7 @@ def summarise(Rows rows not None, bint allow_missing=False, bint serial=False, n
     return within_range(moments)
 
 
-def merge(Moments earlier not None, Moments later not None):
+cpdef Moments merge(Moments earlier, Moments later):
     cdef Py_ssize_t width = earlier.state.values.width
     cdef Py_ssize_t j
     if later.state.values.width != width or later.state.serial != earlier.state.serial:
@@ -233,3 +241,30 @@ def merge(Moments earlier not None, Moments later not None):
     for j in range(width):
         merged.roundoff[j] = max(earlier.roundoff[j], later.roundoff[j])
     return within_range(merged)
+
+
+cdef Moments summarise_or_decline(Rows rows, bint allow_missing, bint serial, n_threads):
+    try:
+        return summarise(rows, allow_missing, serial, n_threads)
+    except ValueError:
+        return None
+
+
+def summarise_arrays(X, y, weights, Py_ssize_t max_width, bint allow_missing, bint serial, n_threads):
+    cdef Rows rows = plain_rows(X, y, weights)
+    if rows is None or rows.table.width > max_width:
+        return None
+    return summarise_or_decline(rows, allow_missing, serial, n_threads)
+
+
+def add_arrays(Moments earlier not None, Py_ssize_t n_responses, X, y, weights, bint allow_missing):
+    cdef Rows rows = plain_rows(X, y, weights)
+    cdef Py_ssize_t width = earlier.state.values.width
+    if (
+        rows is None or rows.table.width != width or cnp.PyArray_NDIM(<cnp.ndarray>X) != 2
+        or cnp.PyArray_DIM(<cnp.ndarray>X, 1) != width - n_responses
+        or not 0 < rows.table.n_rows * cycles_for(width, earlier.state.serial, True) < CYCLES_ALONE
+    ):
+        return None
+    cdef Moments later = summarise_or_decline(rows, allow_missing, earlier.state.serial, 1)
+    return None if later is None else merge(earlier, later)

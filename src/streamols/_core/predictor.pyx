@@ -76,7 +76,6 @@ cdef class Prediction:
 def predict(Fit fit not None, Rows rows not None, places, bint allow_missing=False, n_threads=None):
     cdef Prediction job = Prediction.__new__(Prediction)
     cdef Py_ssize_t n_rows = rows.table.n_rows
-    cdef const Py_ssize_t[::1] columns = places
     cdef bint compensated = False
     cdef Py_ssize_t target
     out = np.empty((n_rows, fit.n_responses))
@@ -89,7 +88,7 @@ def predict(Fit fit not None, Rows rows not None, places, bint allow_missing=Fal
         compensated |= fit.term_sizes[target] > CANCELLATION * fit.response_norms(target)[2]
     compensated |= rows.table.n_factors > 0
     for target in range(fit.n_responses):
-        open_model(&job.models[target], job.arena, fit, target, &rows.table, columns, compensated)
+        open_model(&job.models[target], job.arena, fit, target, &rows.table, places, compensated)
     cycles_per_row = 2.0 * (rows.table.n_dense + 1) * fit.n_responses
     if not fold(job.segment, min, cut(n_rows, cycles_per_row), n_threads):
         rows.raise_fault(allow_missing)

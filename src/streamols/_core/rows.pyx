@@ -75,6 +75,28 @@ cdef inline Py_ssize_t column_step(cnp.ndarray array) noexcept:
     return cnp.PyArray_STRIDE(array, 1) if cnp.PyArray_NDIM(array) == 2 else 0
 
 
+cdef inline bint is_plain(array, int max_dimensions, like) noexcept:
+    return (
+        cnp.PyArray_CheckExact(array) and 1 <= cnp.PyArray_NDIM(<cnp.ndarray>array) <= max_dimensions
+        and (<cnp.ndarray>array).descr.kind in b"fiub" and count_columns(<cnp.ndarray>array) > 0
+        and cnp.PyArray_DIM(<cnp.ndarray>array, 0) == cnp.PyArray_DIM(<cnp.ndarray>like, 0)
+    )
+
+
+cdef Rows plain_rows(X, y, weights):
+    """The rows of [X y], or None unless these are plain arrays of numbers, and of one length."""
+    if not (is_plain(X, 2, X) and is_plain(y, 2, X) and (weights is None or is_plain(weights, 1, X))):
+        return None
+    cdef Rows rows = Rows.__new__(Rows)
+    cdef Py_ssize_t width = count_columns(<cnp.ndarray>X) + count_columns(<cnp.ndarray>y)
+    rows.reserve(cnp.PyArray_DIM(<cnp.ndarray>X, 0), width, 0, weights is not None)
+    rows.table.n_dense = rows.describe(rows.describe(0, X), y)
+    rows.table.factor_starts[0] = width
+    if weights is not None:
+        rows.describe(width, weights)
+    return rows
+
+
 @cython.final
 cdef class Rows:
     def __init__(self, arrays, weights=None, factors=()):
@@ -87,14 +109,7 @@ cdef class Rows:
         self.table.n_dense = width
         for _, n_levels, _ in factors:
             width += n_levels
-        self.table.width = self.table.weights_index = width
-        self.table.n_rows = len(arrays[0])
-        self.table.n_factors = len(factors)
-        self.table.weighted = weights is not None
-        self.owners = []
-        self.arena = Arena.__new__(Arena)
-        self.table.columns = <Column*>self.arena.zeros((width + 1) * sizeof(Column) // 8 + len(factors) + 1)
-        self.table.factor_starts = <Py_ssize_t*>(self.table.columns + width + 1)
+        self.reserve(len(arrays[0]), width, len(factors), weights is not None)
         for array in arrays:
             index = self.describe(index, array)
         for number, (codes, n_levels, multiplier) in enumerate(factors):
@@ -115,6 +130,17 @@ cdef class Rows:
             if cnp.PyArray_NDIM(<cnp.ndarray?>weights) != 1:
                 raise ValueError("the weights must be 1-D")
             self.describe(width, weights)
+
+    cdef int reserve(self, Py_ssize_t n_rows, Py_ssize_t width, Py_ssize_t n_factors, bint weighted) except -1:
+        self.table.n_rows = n_rows
+        self.table.width = self.table.weights_index = width
+        self.table.n_factors = n_factors
+        self.table.weighted = weighted
+        self.owners = []
+        self.arena = Arena.__new__(Arena)
+        self.table.columns = <Column*>self.arena.zeros((width + 1) * sizeof(Column) // 8 + n_factors + 1)
+        self.table.factor_starts = <Py_ssize_t*>(self.table.columns + width + 1)
+        return 0
 
     cdef Py_ssize_t describe(self, Py_ssize_t index, array) except -1:
         """Fill in the array's columns from `index` on, and return the index after them."""

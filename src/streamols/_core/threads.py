@@ -60,7 +60,11 @@ os.register_at_fork(after_in_child=_pool.reset)
 
 class _Fold(Generic[Part]):
     def __init__(
-        self, task: Callable[[int, int], Part], join: Callable[[Part, Part], Part], bounds: list[int], lead: int
+        self,
+        task: Callable[[int, int], Part],
+        join: Callable[[Part, Part], Part],
+        bounds: list[int],
+        lead: int,
     ) -> None:
         self._task, self._join, self._bounds = task, join, bounds
         self._lead = lead  # how far tasks may run ahead of the fold, which bounds the memory

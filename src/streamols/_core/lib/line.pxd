@@ -45,15 +45,15 @@ cdef inline void evaluate(const Block* block, const Line* line, double* out, Loo
 
 
 cdef inline specialised add_term(vdd.Pair* sums, vec slope, const double* values) noexcept nogil:
-    """Two-sum with the product fused in: `lo` collects what each step rounds away."""
-    cdef vec x, after, added
+    """The compensated dot product of Ogita, Rump and Oishi: `lo` collects what each step rounds away."""
+    cdef vec x, product
+    cdef vdd.Pair total
     cdef int k
     for k in range(UNROLL):
         x = vload(values + k * LANES)
-        after = vfma(slope, x, sums[k].hi)
-        added = after - sums[k].hi
-        sums[k].lo = sums[k].lo + ((sums[k].hi - (after - added)) + vfma(slope, x, -added))
-        sums[k].hi = after
+        product = slope * x
+        total = vdd.exact_sum(sums[k].hi, product)
+        sums[k] = vdd.pair(total.hi, sums[k].lo + (total.lo + vfma(slope, x, -product)))
 
 
 cdef inline specialised add_small_term(vdd.Pair* sums, vec slope, const double* values) noexcept nogil:

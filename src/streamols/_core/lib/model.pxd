@@ -19,8 +19,7 @@ ctypedef struct Model:
 
 
 cdef inline int open_model(
-    Model* model, Arena arena, Fit fit, Py_ssize_t target, const Table* table, const Py_ssize_t[::1] places,
-    bint compensated,
+    Model* model, Arena arena, Fit fit, Py_ssize_t target, const Table* table, places, bint compensated
 ) except -1:
     """`places[j]` is the table's column for predictor j, or -1 if that is zero in every row."""
     cdef const Sums* sums = &fit.moments.state.values
@@ -35,7 +34,7 @@ cdef inline int open_model(
         fit.intercepts[target], 0, <Py_ssize_t*>(model.origin + 3 * width), model.origin + 4 * width,
         model.origin + 5 * width,
     )
-    if places.shape[0] != fit.n_predictors:
+    if len(places) != fit.n_predictors:
         raise ValueError("each predictor needs a place")
     for j in range(fit.n_predictors):
         place = places[j]

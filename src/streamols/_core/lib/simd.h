@@ -2,7 +2,7 @@
 #pragma once
 #include <stdint.h>
 
-#if defined(__AVX512F__) || defined(STREAMOLS_EIGHT_LANES)
+#if defined(__AVX512F__)
 #define LANES 8
 #define EACH(f) {f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7)}
 #elif defined(__AVX2__)

@@ -1,0 +1,24 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from .moments import Moments
+
+class Fit:
+    moments: Moments
+    n_predictors: int
+    n_responses: int
+    rank: int  # without the intercept
+    has_intercept: bool
+    aliased: list[int]  # positions among the predictors
+    slopes: NDArray[np.float64]  # responses × predictors, 0 where aliased; a fresh copy each time
+    constants: list[float]
+
+    def response_norms(self, target: int) -> tuple[float, float, float]:
+        """The roots of the explained, residual and total sums of squares."""
+    def column_norms(self) -> NDArray[np.float64]:
+        """The lengths of the predictors and then the responses; centred if there is an intercept."""
+    def error_factors(self) -> NDArray[np.float64]:
+        """Times the residual standard deviation, these are the standard errors, the intercept's first."""
+    def inverse_root(self) -> NDArray[np.float64]:
+        """The upper triangular U for which U·Uᵀ is the inverse of the predictors' cross products."""
+    def digits(self, target: int) -> float: ...

@@ -1,0 +1,264 @@
+"""What the estimators share: feeding chunks to a state, and solving it when asked."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from threading import Lock
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamols import _core
+from streamols._doors.protocol import Regressor, check_names, check_width, not_fitted
+from streamols._inference.regression import Floats
+from streamols._input.design import Design
+from streamols._input.options import Options, check_options
+from streamols._input.sources import Source
+from streamols._passes import fitting, prediction, scoring
+from streamols._passes.fitting import State
+from streamols._results.aliasing import warn_aliased
+
+# Rows are summed outside the lock. One for all models leaves each free to be copied and pickled.
+_swapping = Lock()
+os.register_at_fork(
+    before=_swapping.acquire, after_in_parent=_swapping.release, after_in_child=_swapping.release
+)
+
+
+class Solution(NamedTuple):
+    settings: tuple[Options, float]
+    coding: dict[str, tuple[int, ...]]
+    columns: tuple[int, ...]
+    fit: _core.Fit
+
+
+class Fitted:
+    """A state, and its latest solution. Since that lives here, it cannot outlast the state."""
+
+    __slots__ = ("design", "flat_y", "moments", "solution")
+
+    def __init__(self, design: Design, moments: _core.Moments, flat_y: bool) -> None:
+        self.design, self.moments, self.flat_y = design, moments, flat_y
+        self.solution: Solution | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fitted, (self.design, self.moments, self.flat_y)
+
+    @property
+    def state(self) -> State:
+        return State(self.design, self.moments)
+
+
+class StreamingRegressor(Regressor):
+    _fitted: Fitted | None = None
+
+    fit_intercept: bool
+    missing: str
+    categorical: Any
+    baseline: Any
+    n_threads: int | None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Forget all earlier rows, and fit these. `X` is 2-D; `y` has one column or several."""
+        fitted = self._sum(X, y, sample_weight, None)
+        fitting.require_rows(fitted.moments)
+        with _swapping:
+            self._fitted = fitted
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add any number of rows. If it fails, the model stays as it was."""
+        fitted = self._fitted
+        if fitted is not None and fitted.design.is_plain and self._keeps_rules(fitted):
+            moments = _core.add_arrays(
+                fitted.moments, len(fitted.design.responses), X, y, sample_weight, self.missing == "drop"
+            )
+            with _swapping:
+                if moments is not None and self._fitted is fitted:
+                    self._fitted = Fitted(fitted.design, moments, fitted.flat_y)
+                    return self
+        return self._add(self._sum(X, y, sample_weight, fitted))
+
+    def merge(self, other: Self) -> Self:
+        """Add the rows that `other` has seen, as if they came after this model's own."""
+        if not isinstance(other, StreamingRegressor):
+            raise TypeError(f"only a streamols model can be merged, not a {type(other).__name__}")
+        ours, theirs = self._options(), other._options()
+        for name in ("fit_intercept", "weight_kind", "durbin_watson"):
+            if getattr(ours, name) != getattr(theirs, name):
+                raise ValueError(f"models that differ in {name} cannot merge")
+        return self if (fitted := other._fitted) is None else self._add(fitted)
+
+    def predict(self, X: Any) -> Floats:
+        """The fitted value for each row. With `missing="drop"`, it is NaN where a predictor is missing."""
+        fitted, solution = self._solved()
+        model = (fitted.design, solution.columns, solution.fit, solution.settings[0])
+        values = prediction.predict_array(X, *model) if getattr(X, "ndim", None) == 2 else None
+        if values is None:
+            values = prediction.predict(self._open(X, None, None, fitted), *model)
+        return values[:, 0] if fitted.flat_y else values
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions for `X`, about the mean of `y`, averaged over the responses."""
+        fitted, solution = self._solved()
+        source = self._open(X, y, sample_weight, fitted)
+        return scoring.score(source, fitted.design, solution.columns, solution.fit, solution.settings[0])
+
+    @property
+    def coef_(self) -> Floats:
+        """A slope for each of `terms_`, 0 where aliased; a row of them for each column of a 2-D `y`."""
+        fitted, solution = self._solved()
+        slopes = solution.fit.slopes
+        return slopes[0] if fitted.flat_y else slopes
+
+    @property
+    def intercept_(self) -> Any:
+        """The intercept; one for each column of a 2-D `y`."""
+        fitted, solution = self._solved()
+        return np.float64(solution.fit.constants[0]) if fitted.flat_y else np.array(solution.fit.constants)
+
+    @property
+    def rank_(self) -> int:
+        """The number of `terms_` that are not aliased."""
+        return self._solved()[1].fit.rank
+
+    @property
+    def terms_(self) -> list[str]:
+        """The name of each entry of `coef_`."""
+        fitted, solution = self._solved()
+        return [fitted.design.names[column] for column in solution.columns]
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The rows in the fit: those of positive weight, with no missing value."""
+        return self._seen().moments.n_rows
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of `X`."""
+        return len(self._seen().design.recipe.terms)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of the columns of `X`, if it had any."""
+        recipe = self._seen().design.recipe
+        if recipe.positions or recipe.predictors == tuple(map(str, range(len(recipe.terms)))):
+            raise AttributeError("the model was fitted on columns without names")
+        return np.array(recipe.predictors, dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None and self._fitted.moments.n_rows > 0
+
+    def _options(self) -> Options:
+        return check_options(
+            self.fit_intercept,
+            self.missing,
+            "precision",
+            self.categorical,
+            self.baseline,
+            n_threads=self.n_threads,
+        )
+
+    def _penalty(self) -> float:
+        return 0.0
+
+    def _keeps_rules(self, fitted: Fitted) -> bool:
+        """Whether the options that govern summing are still valid, and as they were for the earlier rows."""
+        tracked = vars(self).get("durbin_watson", False) is fitted.moments.serial
+        return tracked and self.missing in ("raise", "drop")
+
+    def _seen(self) -> Fitted:
+        if (fitted := self._fitted) is None:
+            raise not_fitted(self)
+        return fitted
+
+    def _solved(self) -> tuple[Fitted, Solution]:
+        fitted = self._seen()
+        if not fitted.moments.n_rows:
+            raise not_fitted(self)
+        options, penalty = settings = self._options(), self._penalty()
+        solution = fitted.solution
+        if solution is None or solution.settings != settings:
+            design = fitted.design
+            coding = design.code(options.fit_intercept, options.baseline)
+            columns = tuple([column for term in coding.values() for column in term])
+            fit = _core.solve(
+                fitted.moments, columns, design.responses, options.fit_intercept, options.tolerance, penalty
+            )
+            solution = fitted.solution = Solution(settings, coding, columns, fit)
+            if fit.rank < len(columns):
+                warn_aliased([design.names[columns[j]] for j in fit.aliased])
+        return fitted, solution
+
+    def _open(self, X: Any, y: Any, weights: Any, fitted: Fitted | None) -> Source:
+        """The data, checked against what the model has seen."""
+        source = Source(X, y, weights, progress=False)
+        if source.table.flat and source.table.n_rows:
+            raise ValueError(
+                "X must be 2-D, but it is 1-D. Reshape your data with reshape(-1, 1) if it is one predictor, "
+                "or with reshape(1, -1) if it is one row"
+            )
+        if fitted is not None and not source.table.flat:
+            recipe = fitted.design.recipe
+            names = source.others()
+            if source.table.named and not recipe.positions:
+                check_names(names, recipe.predictors)
+            check_width(self, len(names), len(recipe.terms))
+        return source
+
+    def _sum(self, X: Any, y: Any, weights: Any, earlier: Fitted | None) -> Fitted:
+        options = self._options()
+        self._penalty()
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if getattr(X, "ndim", None) == 2 and (state := fitting.sum_arrays(X, y, weights, options)):
+            return Fitted(*state, y.ndim == 1)
+        source = self._open(X, y, weights, earlier)
+        if not (names := source.others()):
+            shape = (source.table.n_rows, 0)
+            raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+        recipe, options = source.recipe(names, None, options)
+        state = fitting.sum_source(source, Design(recipe), options)
+        return Fitted(*state, source.y is None or source.y.flat)
+
+    def _add(self, later: Fitted) -> Self:
+        is_empty = not (later.moments.n_rows or later.moments.n_dropped)
+        with _swapping:
+            earlier = self._fitted
+            if earlier is None or not (earlier.moments.n_rows or earlier.moments.n_dropped):
+                self._fitted = later
+            elif not is_empty:
+                self._fitted = Fitted(*fitting.merge(*self._align(earlier, later)), earlier.flat_y)
+        return self
+
+    def _align(self, earlier: Fitted, later: Fitted) -> tuple[State, State]:
+        """Both states under the same names. Columns without names take the other's, by position."""
+        if earlier.moments.serial != later.moments.serial:
+            raise ValueError("durbin_watson must be the same for all the rows of a model")
+        if earlier.design is later.design:
+            return earlier.state, later.state
+        first, second = earlier.design.recipe, later.design.recipe
+        if not (first.positions or second.positions):
+            check_names(second.predictors, first.predictors)
+        check_width(self, len(second.terms), len(first.terms))
+        if len(first.responses) != len(second.responses):
+            raise ValueError(
+                f"y has {len(second.responses)} column(s), but it had {len(first.responses)} before"
+            )
+        if first.responses != second.responses and set(first.responses) & set(second.responses):
+            raise ValueError(f"y has the columns {second.responses}, but it had {first.responses} before")
+        recipe = second if first.positions and not second.positions else first
+        return _renamed(earlier, recipe), _renamed(later, recipe)
+
+
+def _renamed(fitted: Fitted, recipe: Any) -> State:
+    design = fitted.design
+    if design.recipe == recipe:
+        return fitted.state
+    old = design.recipe.predictors + design.recipe.responses
+    new = dict(zip(old, recipe.predictors + recipe.responses, strict=True))
+    factors = {new[name]: factor for name, factor in design.factors.items()}
+    dates = frozenset(new[name] for name in design.dates)
+    return State(replace(design, recipe=recipe, factors=factors, dates=dates), fitted.moments)

@@ -1,0 +1,1 @@
+"""From moments to statistics. Nothing here sees a row."""

@@ -1,0 +1,38 @@
+"""Errors that several kinds of input share."""
+
+from collections.abc import Iterable, Sequence
+
+MAX_TERMS = 10_000
+
+
+class UnusableType(TypeError, ValueError):
+    """Data of a kind that cannot enter a regression."""
+
+
+class UnusableCell(Exception):
+    """A fault in one row of a column. Whoever knows the column's name and place words the error."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row, self.problem = row, problem
+
+
+def listing(names: Iterable[object], limit: int = 8) -> str:
+    """The first few names, quoted."""
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more
+
+
+def unknown_name(what: str, name: object, known: Sequence[str]) -> ValueError:
+    """An error that suggests the nearest known name."""
+    from difflib import get_close_matches
+
+    folded = {candidate.strip().casefold(): candidate for candidate in known}
+    near = get_close_matches(str(name).strip().casefold(), folded, n=1)
+    hint = f"did you mean {folded[near[0]]!r}?" if near else f"choose from {listing(known)}"
+    return ValueError(f"there is no {what} {name!r}" + (f": {hint}" if known else ""))
+
+
+def too_many_terms(cause: str) -> ValueError:
+    return ValueError(f"{cause}, but a model may have at most {MAX_TERMS:,} terms")

@@ -1,0 +1,207 @@
+"""One column, from any library, as numbers (a NumPy array, perhaps masked) or as labels."""
+
+from __future__ import annotations
+
+import sys
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from numbers import Complex, Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamols._input.errors import UnusableCell, UnusableType
+from streamols._input.labels import Labels
+
+Column = NDArray[Any] | Labels
+
+_KINDS: dict[str, Any] = {
+    "text": str | bytes,
+    "date": date | np.datetime64,
+    "duration": timedelta | np.timedelta64,
+    "number": Real | Decimal | np.bool_,
+}
+_NULL_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
+
+
+def is_a(value: object, library: str, *classes: str) -> bool:
+    """`isinstance`, without importing the library."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, tuple(getattr(module, name, ()) for name in classes))
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """An array-like as an array, with no copy if it is one and no loss if it is a list."""
+    if isinstance(values, np.ndarray):
+        return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    if is_a(values, "scipy.sparse", "spmatrix", "sparray"):
+        raise UnusableType("sparse data is not supported: pass dense chunks of it, from toarray()")
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError("the rows of the data differ in length") from None
+    # NumPy turns numbers that stand beside text into text, and whole numbers beside floats into floats.
+    if isinstance(values, list | tuple) and (array.dtype.kind in "US" or _has_huge_floats(array)):
+        return np.array(values, dtype=object)
+    return array
+
+
+def _has_huge_floats(array: NDArray[Any]) -> bool:
+    return array.dtype.kind == "f" and bool((np.abs(array) >= np.float64(2**53)).any())
+
+
+def to_column(series: Any, as_labels: bool = False) -> Column:
+    """Numbers stay where they lie. With `as_labels`, numbers and text may mix."""
+    if not isinstance(series, np.ndarray):
+        if is_a(series, "pandas.api.extensions", "ExtensionArray"):
+            return _from_pandas(series, as_labels)
+        if is_a(series, "polars", "Series"):
+            return _from_polars(series, as_labels)
+        return _from_arrow(series)
+    kind = series.dtype.kind
+    if kind in "fiub":
+        return series
+    if kind in "Mm":
+        unit = np.datetime_data(series.dtype)[0]
+        return (
+            series.astype(f"{kind}8[{'D' if kind == 'M' else 's'}]")
+            if unit in ("Y", "M", "generic")
+            else series
+        )
+    if kind in "OUST":
+        return _from_objects(series.tolist(), as_labels)
+    if kind == "c":
+        raise UnusableType("Complex data not supported")
+    raise UnusableType(f"its dtype {series.dtype} holds neither real numbers, dates nor text")
+
+
+def _from_pandas(array: Any, as_labels: bool) -> Column:
+    pandas = sys.modules["pandas"]
+    dtype = array.dtype
+    if isinstance(dtype, pandas.CategoricalDtype):
+        return Labels(array.codes, array.categories.tolist(), declared=True)
+    if isinstance(dtype, pandas.ArrowDtype) or getattr(dtype, "storage", None) == "pyarrow":
+        return _from_arrow(sys.modules["pyarrow"].array(array))
+    if isinstance(dtype, pandas.PeriodDtype):
+        return to_column(array.to_timestamp().to_numpy())
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return to_column(array.tz_convert(None).to_numpy())
+    if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):
+        if not (missing := array.isna()).any():
+            return to_column(array.to_numpy(dtype.numpy_dtype))
+        return np.ma.MaskedArray(array.to_numpy(dtype.numpy_dtype, na_value=0), missing)
+    return to_column(np.asarray(array), as_labels)
+
+
+def _from_polars(series: Any, as_labels: bool) -> Column:
+    polars = sys.modules["polars"]
+    dtype = series.dtype
+    if dtype in (polars.String, polars.Categorical, polars.Enum):
+        declared = dtype == polars.Enum
+        values = dtype.categories if declared else series.unique().drop_nulls().cast(polars.String)
+        codes = series.cast(polars.Enum(values)).to_physical().cast(polars.Int32).fill_null(-1)
+        return Labels(codes.to_numpy(), values.to_list(), declared)
+    if dtype.is_nested() or dtype == polars.Time:
+        raise UnusableType(f"its type {dtype} holds neither numbers, dates nor text")
+    if dtype.is_decimal() or dtype == polars.Null or str(dtype).endswith("Int128"):
+        series = series.cast(polars.Float64)
+    elif series.null_count() and (dtype.is_integer() or dtype == polars.Boolean):
+        return np.ma.MaskedArray(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+    return to_column(series.to_numpy(), as_labels)
+
+
+def _from_arrow(array: Any) -> Column:
+    arrow = sys.modules["pyarrow"]
+    types = arrow.types
+    if isinstance(array, arrow.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if str(array.type).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
+        array = array.dictionary_encode()
+    kind = array.type
+    if types.is_dictionary(kind):
+        codes = array.indices.cast(arrow.int32()).fill_null(-1).to_numpy()
+        labels = Labels(codes, array.dictionary.to_pylist(), kind.ordered)
+        return _without_nulls(labels) if array.dictionary.null_count else labels
+    if types.is_decimal(kind) or types.is_null(kind):
+        # By way of text, since the direct cast does not round correctly.
+        array = array.cast(arrow.string()).cast(arrow.float64())
+    elif types.is_time(kind) or not types.is_primitive(kind):
+        raise UnusableType(f"its type {kind} holds neither numbers, dates nor text")
+    elif array.null_count and (types.is_integer(kind) or types.is_boolean(kind)):
+        filled = array.fill_null(False if types.is_boolean(kind) else 0)
+        return np.ma.MaskedArray(*(a.to_numpy(zero_copy_only=False) for a in (filled, array.is_null())))
+    return to_column(array.to_numpy(zero_copy_only=False))
+
+
+def _is_null(value: Any) -> bool:
+    return type(value).__name__ in _NULL_TYPES or bool(value != value)
+
+
+def _without_nulls(labels: Labels) -> Labels:
+    kept = {code: code for code, value in enumerate(labels.values) if not _is_null(value)}
+    return labels._replace(codes=labels.recoded(kept))
+
+
+def _kind_of(cls: type) -> str:
+    if cls.__name__ in _NULL_TYPES:
+        return "null"
+    return next((kind for kind, classes in _KINDS.items() if issubclass(cls, classes)), "other")
+
+
+def _from_objects(cells: list[Any], as_labels: bool) -> Column:
+    classes = set(map(type, cells))
+    kinds = {_kind_of(cls) for cls in classes}
+    if "other" in kinds:
+        row, cell = next((row, cell) for row, cell in enumerate(cells) if _kind_of(type(cell)) == "other")
+        if isinstance(cell, Complex):
+            raise UnusableType("Complex data not supported")
+        raise UnusableCell(
+            row, f"is a {type(cell).__name__}, but an argument must be a string, date or number"
+        )
+    if kinds <= {"number"}:
+        return _from_numbers(cells, classes)
+    codes = {value: code for code, value in enumerate(dict.fromkeys(cells))}
+    labels = _without_nulls(Labels(np.fromiter(map(codes.get, cells), np.int32, len(cells)), list(codes)))
+    present = [value for value in codes if not _is_null(value)]
+    kinds = {_kind_of(cls) for cls in set(map(type, present))}
+    if kinds == {"text"} or (as_labels and len(kinds) > 1):
+        return labels
+    if len(kinds) > 1:
+        raise _odd_one_out(cells, present)
+    filled = [present[0] if _is_null(value) else value for value in codes] if present else [0] * len(codes)
+    if kinds <= {"number"}:
+        distinct = _from_numbers(filled, set(map(type, filled)))
+    else:
+        distinct = np.array([_as_numpy_time(value) for value in filled])
+    return np.ma.MaskedArray(to_column(distinct[labels.codes]), labels.codes < 0)
+
+
+def _from_numbers(cells: list[Any], classes: set[type]) -> NDArray[Any]:
+    if classes <= {bool, np.bool_}:
+        return np.array(cells, dtype=bool)
+    if all(issubclass(cls, Integral) for cls in classes) and (array := np.array(cells)).dtype.kind in "iu":
+        return array
+    try:
+        array = np.array(cells, dtype=np.float64)
+    except OverflowError:
+        raise UnusableType("it holds a number beyond the range of float64") from None
+    return np.array(cells, dtype=np.longdouble) if int in classes and _has_huge_floats(array) else array
+
+
+def _as_numpy_time(value: Any) -> Any:
+    if hasattr(value, "to_numpy"):  # pandas keeps nanoseconds
+        return value.to_numpy()
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    return np.timedelta64(value) if isinstance(value, _KINDS["duration"]) else np.datetime64(value)
+
+
+def _odd_one_out(cells: list[Any], present: list[Any]) -> UnusableCell:
+    kinds = [_kind_of(type(value)) for value in present]
+    usual = max(dict.fromkeys(kinds), key=kinds.count)
+    odd = next(value for value, kind in zip(present, kinds, strict=True) if kind != usual)
+    row = next(row for row, cell in enumerate(cells) if cell is odd)
+    return UnusableCell(
+        row, f"is {odd!r}, among {usual} values: correct it, or name the column in categorical"
+    )

@@ -1,0 +1,140 @@
+"""Every form of `data`, as a stream of tables."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from streamols._extras import require
+from streamols._input.series import is_a
+from streamols._input.tables import Table, as_table, is_series, is_table
+
+if TYPE_CHECKING:
+    from streamols._input.files import FileBatch
+
+
+class Piece(NamedTuple):
+    """Consecutive rows, with the response and the weights that came along with them."""
+
+    table: Table
+    y: Table | None = None
+    weights: Table | None = None
+    locate: Callable[[int], str] | None = None  # where a row stands in a file
+    progress: float | None = None  # the share of the data that is read
+
+
+class Request(NamedTuple):
+    """The columns that a pass reads; those that are labels; those that must be numbers."""
+
+    columns: Sequence[str]
+    labels: Iterable[str] = ()
+    numbers: Iterable[str] = ()
+
+
+class Stream(NamedTuple):
+    first: Piece
+    """Shows the names. It may have no rows."""
+    read: Callable[[Request], Iterable[Piece]]
+    in_memory: bool = False
+    files: tuple[os.PathLike[str], ...] = ()
+
+
+def open_stream(data: Any, read_options: Any = None) -> Stream:
+    if _is_path(data):
+        return _from_files(data, read_options)
+    if read_options:
+        raise ValueError("read_options apply only to files")
+    if is_a(data, "polars", "LazyFrame"):
+        return _from_lazy_frame(data)
+    if not (is_table(data) or is_series(data)):
+        if hasattr(data, "__arrow_c_stream__"):
+            return _from_arrow_stream(data)
+        if _holds_chunks(data):
+            return _from_chunks(data)
+    piece = Piece(as_table(data))
+    return Stream(piece, lambda _: [piece], in_memory=True)
+
+
+def as_piece(chunk: Any) -> Piece:
+    """A table or an array, or a tuple (X, y) or (X, y, weights)."""
+    if not isinstance(chunk, tuple):
+        return Piece(as_table(chunk))
+    if len(chunk) not in (2, 3):
+        raise ValueError(f"a chunk must be a table, (X, y) or (X, y, weights), not a tuple of {len(chunk)}")
+    weights = as_table(chunk[2], "weights") if len(chunk) == 3 and chunk[2] is not None else None
+    return Piece(as_table(chunk[0]), as_table(chunk[1], "y"), weights)
+
+
+def _is_path(data: object) -> bool:
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    if not isinstance(first, str | os.PathLike):
+        return False
+    from streamols._input.files import is_path
+
+    return is_path(data)
+
+
+def _holds_chunks(data: object) -> bool:
+    """A list may hold chunks or rows. A row's items are scalars."""
+    if not isinstance(data, list | tuple | range):
+        return isinstance(data, Iterable) and not hasattr(data, "__array__") and not hasattr(data, "toarray")
+    first = data[0] if data else None
+    if isinstance(first, tuple) and first:
+        return hasattr(first[0], "__len__") and not isinstance(first[0], str | bytes)
+    return is_table(first) or (isinstance(first, np.ndarray) and first.ndim == 2)
+
+
+def _header(names: Iterable[str]) -> Piece:
+    return Piece(Table(tuple(names), lambda _: np.empty(0), 0))
+
+
+def _from_chunks(chunks: Iterable[Any]) -> Stream:
+    pieces = map(as_piece, chunks)
+    if (first := next(pieces, None)) is None:
+        raise ValueError("the data has no chunks. A generator is used up after one pass: make it anew")
+    # Only the names are kept, so that the first chunk is freed like any other.
+    held = [first]
+    header = Piece(_bare(first.table), first.y and _bare(first.y), first.weights and _bare(first.weights))
+    return Stream(header, lambda _: chain((held.pop() for _ in range(len(held))), pieces))
+
+
+def _bare(table: Table) -> Table:
+    return table._replace(series=lambda _: np.empty(0), row_index=None)
+
+
+def _from_lazy_frame(frame: Any) -> Stream:
+    def read(request: Request) -> Iterator[Piece]:
+        return map(as_piece, frame.select(list(map(_exactly, request.columns))).collect_batches())
+
+    return Stream(_header(frame.collect_schema().names()), read)
+
+
+def _exactly(name: str) -> Any:
+    """polars reads `*` and `^…$` as patterns."""
+    import re
+
+    return f"^{re.escape(name)}$" if name == "*" or name.startswith("^") else name
+
+
+def _from_arrow_stream(data: Any) -> Stream:
+    reader = require("pyarrow", "files").RecordBatchReader.from_stream(data)
+    return Stream(_header(reader.schema.names), lambda _: map(as_piece, reader))
+
+
+def _from_files(paths: Any, read_options: Any) -> Stream:
+    from streamols._input.files import open_files
+
+    return from_file_table(open_files(paths, read_options))
+
+
+def from_file_table(files: Any) -> Stream:
+    def as_file_piece(batch: FileBatch) -> Piece:
+        return Piece(as_table(batch.frame), locate=batch.locate, progress=batch.progress)
+
+    return Stream(
+        _header(files.names), lambda request: map(as_file_piece, files.batches(*request)), files=files.paths
+    )

@@ -1,0 +1,1 @@
+"""Plain tables as text, HTML and plots."""

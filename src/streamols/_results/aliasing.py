@@ -1,0 +1,21 @@
+"""The warning about terms that cannot be estimated."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+from streamols._input.errors import listing
+
+
+class AliasedWarning(UserWarning):
+    """Some terms are combinations of earlier ones, and were left out of the fit."""
+
+
+def warn_aliased(names: Sequence[str]) -> None:
+    if not names:
+        return
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("streamols.", "functools")):
+        level, frame = level + 1, frame.f_back
+    message = f"left out as aliased, being constant or a combination of earlier terms: {listing(names)}"
+    warnings.warn(message, AliasedWarning, stacklevel=level)
