@@ -43,7 +43,7 @@ def timed(call, repeats=1):
 
 
 def best_time(call, rival=float("inf")):
-    """The best of several runs after a warm-up, and the call's value. One far behind `rival` runs once more."""
+    """The best of several runs after a warm-up, and the call's value. One far behind `rival` gets two."""
     time.sleep(PAUSE)
     first, value = timed(call)
     if first > 5:

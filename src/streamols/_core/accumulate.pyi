@@ -21,4 +21,4 @@ def summarise_arrays(
 def add_arrays(
     earlier: Moments, n_responses: int, X: object, y: object, weights: object, allow_missing: bool
 ) -> Moments | None:
-    """`summarise_arrays` and `merge` in one call. None unless the chunk fits, and is too small for threads."""
+    """`summarise_arrays` and `merge` in one call. None unless the chunk matches and is small."""

@@ -114,6 +114,8 @@ class Design:
         baselines = {name: factor.levels[0] for name, factor in self.factors.items()}
         for name, level in chosen:
             matches = [f for f in self.factors if name in (f, *self.recipe.columns([f]))]
+            for factor in () if matches else self.factors:  # a formula may spell a file's column loosely
+                matches += [factor] * (name.casefold() in map(str.casefold, self.recipe.columns([factor])))
             if not matches:
                 raise unknown_name("factor for the baseline", name, list(self.factors))
             for match in matches:
