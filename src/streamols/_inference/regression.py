@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamols import _core
 from streamols._core import Fit, Moments
+from streamols._inference.robust_errors import RobustErrors
 
 Floats = NDArray[np.float64]
 
@@ -27,6 +28,7 @@ class Regression:
         intercept: bool = True,
         tolerance: float = 0.0,
         frequency: bool = False,
+        robust: RobustErrors | None = None,
     ) -> None:
         self.moments = moments
         self.predictors = tuple(predictors)
@@ -34,9 +36,10 @@ class Regression:
         self.intercept = intercept
         self.tolerance = tolerance
         self.frequency = frequency  # the weights count rows
+        self.robust = robust
 
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = (self.intercept, self.tolerance, self.frequency)
+        settings = (self.intercept, self.tolerance, self.frequency, self.robust)
         return Regression, (self.moments, self.predictors, self.response, *settings)
 
     @cached_property
@@ -80,7 +83,15 @@ class Regression:
 
     @property
     def std_errors(self) -> Floats:
-        return self.fit.error_factors() * self.residual_std
+        if self.robust is None:
+            return self.fit.error_factors() * self.residual_std
+        root = np.nan_to_num(self.fit.inverse_root())
+        if self.intercept:
+            means = self.moments.means()[list(self.predictors)]
+            root = np.block([[1 / sqrt(self.moments.weight), -means @ root], [0 * means[:, None], root]])
+        root /= self.fit.error_factors()[:, None]
+        spread = np.sqrt(((root @ self.robust.covariance) * root).sum(axis=1))
+        return self.fit.error_factors() * self.robust.scale * spread  # type: ignore[no-any-return]
 
 
 def raw_sums(moments: Moments, predictors: Sequence[int], response: int) -> tuple[Any, ...]:

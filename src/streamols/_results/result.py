@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamols._inference.regression import Floats, Regression, raw_sums
+from streamols._inference.robust_errors import RobustErrors
 from streamols._input.options import Options
 from streamols._passes.fitting import State
 from streamols._results.second_pass import SecondPass
@@ -40,6 +41,13 @@ class Result(SecondPass):
             options.tolerance,
             options.weight_kind == "frequency",
         )
+
+    def _with_errors(self, errors: RobustErrors) -> Result:
+        """The same fit, with every standard error, interval and test taken from `errors`."""
+        result = Result(self._state, self._options, self._coding, self._regression.response)
+        result._regression.fit = self._regression.fit
+        result._regression.robust = errors
+        return result
 
     @property
     def response(self) -> str:

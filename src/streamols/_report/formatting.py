@@ -1,0 +1,32 @@
+"""Numbers and users' text, as they are printed."""
+
+from math import floor, isfinite, log10
+
+DIGITS = 6
+
+
+def number(value: float, digits: int = DIGITS) -> str:
+    """Rounded to significant digits, but never within its whole part unless that is very long."""
+    if not isfinite(value):
+        return "NaN" if value != value else str(float(value))
+    if value == 0:
+        return "0"
+    whole = floor(log10(abs(value))) + 1
+    return f"{value:.{max(digits, whole) if whole <= 12 else digits}g}"
+
+
+def count(value: float) -> str:
+    """A number of rows or of degrees of freedom, which frequency weights can make fractional."""
+    return f"{value:,.0f}" if float(value).is_integer() else f"{value:,.10g}"
+
+
+def probability(value: float) -> str:
+    return "<1e-300" if value < 1e-300 else number(value, 4)
+
+
+def printable(text: object) -> str:
+    """With escapes in place of the characters that would steer a terminal."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
