@@ -1,7 +1,9 @@
 """Running a pass over rows on several threads, with the same result for any number of them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from math import isqrt
 from queue import SimpleQueue
@@ -11,6 +13,19 @@ from typing import Generic, TypeVar
 Part = TypeVar("Part")
 
 CYCLES_PER_WAKE = 150_000  # about what it costs to hand work to another thread
+
+
+_alone = ContextVar("alone", default=False)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keep the work on the calling thread, where another scheduler shares out the cores."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
 
 def default_threads() -> int:
@@ -123,7 +138,9 @@ def fold(
     n_threads: int | None,
 ) -> Part:
     """Run `task(start, stop)` on each segment, and `join` the parts in order."""
-    n_threads = 1 if len(bounds) == 2 else min(n_threads or default_threads(), len(bounds) - 1)
+    n_threads = (
+        1 if len(bounds) == 2 or _alone.get() else min(n_threads or default_threads(), len(bounds) - 1)
+    )
     if n_threads == 1:
         return reduce(join, map(task, bounds, bounds[1:]))
     job = _Fold(task, join, bounds, lead=2 * n_threads)
