@@ -1,0 +1,71 @@
+"""The tables and the summary of a pass over the residuals."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from streamols._inference.residuals import Columns, ResidualSummary
+from streamols._report.document import Document, Heading, Part
+from streamols._report.formatting import count, number
+from streamols._report.table import Table
+
+TESTS = {"reset": "RESET", "breusch_pagan": "Breusch-Pagan", "white": "White", "jarque_bera": "Jarque-Bera"}
+MEASURES = {
+    "durbin_watson": "Durbin-Watson",
+    "skewness": "Skewness",
+    "kurtosis": "Excess kurtosis",
+    "press": "PRESS",
+}
+ROW_HEADERS = {
+    "row": "Row",
+    "fitted": "Fitted",
+    "residual": "Residual",
+    "standardized": "Standardized",
+    "deleted_studentized": "Deleted studentized",
+    "leverage": "Leverage",
+    "cooks_distance": "Cook's distance",
+}
+N_SHOWN = 5
+FEW_ROWS = 30
+
+
+def row_table(rows: Columns, title: str) -> Table:
+    return Table({name: values for name, values in rows.items() if name != "count"}, title)
+
+
+def residual_report(summary: ResidualSummary, assumptions: Table, statistics: Table) -> Document:
+    parts: list[Part] = [Heading("Diagnostics"), assumptions]
+    if summary.nobs < FEW_ROWS:
+        parts.append(f"With only {count(summary.nobs)} rows, the checks catch only gross violations.")
+    parts += [_tests(summary), _measures(summary), statistics]
+    for rows, title in [
+        (summary.outliers, "Farthest from the fit"),
+        (summary.influential, "Most influential"),
+    ]:
+        if len(rows["row"]):
+            first = {name: rows[name][:N_SHOWN] for name in ROW_HEADERS}
+            parts.append(Table(first, f"{title} (rows count from 0)", headers=ROW_HEADERS))
+    undefined = defaultdict(list)
+    for name, reason in summary.reasons.items():
+        undefined[reason].append((TESTS | MEASURES).get(name, name))
+    parts += [f"NaN stands in {', '.join(names)}, because {reason}." for reason, names in undefined.items()]
+    return Document(parts)
+
+
+def _tests(summary: ResidualSummary) -> Table:
+    statistics, dfs, pvalues = zip(*(getattr(summary, name) for name in TESTS), strict=True)
+    columns = {
+        "test": list(TESTS.values()),
+        "against": ["curvature", "variance by predictors", "variance by fitted value", "skew or heavy tails"],
+        "statistic": statistics,
+        "df": ["; ".join(map(count, df if isinstance(df, tuple) else [df])) for df in dfs],
+        "p": pvalues,
+    }
+    return Table(columns, "Tests", headers={name: name.capitalize() for name in list(columns)[:3]})
+
+
+def _measures(summary: ResidualSummary) -> Table:
+    columns: dict[str, list[object]] = {title: [getattr(summary, name)] for name, title in MEASURES.items()}
+    for limit, share in [(2, summary.share_beyond_2), (3, summary.share_beyond_3)]:
+        columns[f"Beyond ±{limit}"] = [f"{number(100 * share, 3)}%" if share == share else share]
+    return Table(columns, "Residuals")
