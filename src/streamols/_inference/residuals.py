@@ -27,7 +27,7 @@ N_WORST = 50
 
 
 class Histogram(NamedTuple):
-    """`counts[i]` values lie between `edges[i]` and `edges[i + 1]`, from the least value to the greatest.
+    """`counts[i]` values lie between `edges[i]` and `edges[i + 1]`, and the outer bins are not empty.
 
     Inner edges are multiples of 1/64 up to ±4. Further out the bins widen, in step with the distance.
     """

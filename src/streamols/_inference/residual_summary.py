@@ -1,0 +1,127 @@
+"""From the findings of a pass to its summary, in the user's units."""
+
+from __future__ import annotations
+
+from math import isnan, nan
+
+import numpy as np
+
+from streamols._inference import residual_tests as tests
+from streamols._inference.basis import INFLUENCE, MEASURES, Basis
+from streamols._inference.findings import COUNT, ROW, VALUES, Findings, kernel, worst_first
+from streamols._inference.regression import Floats
+from streamols._inference.residuals import FEW_ROWS, Columns, Density, Histogram, ResidualSummary, Scatter
+
+_STATISTICS = (
+    "fitted", "standardized_fitted", "fitted_std_error", "adjusted_fitted", "residual", "standardized",
+    "studentized", "deleted", "deleted_studentized", "mahalanobis", "cooks_distance", "leverage",
+    "centered_leverage",
+)  # fmt: skip
+_NEED_ROOM = ("studentized", "deleted", "deleted_studentized", "cooks_distance", "dffits")
+_NEED_SPREAD = ("standardized", "studentized", "deleted_studentized", "cooks_distance", "dffits")
+
+
+def summarise(basis: Basis, findings: Findings) -> ResidualSummary:
+    n, sums = basis.nobs, tests.Powers(*findings.powers.tolist())
+    reasons = explain_gaps(basis, int(sums.n_unit_leverage))
+    perfect = reasons.get("standardized")
+    outcomes = {
+        "breusch_pagan": tests.undefined(perfect) if perfect else tests.breusch_pagan(basis, findings, sums),
+        "white": tests.undefined(perfect) if perfect else tests.white(basis, sums),
+        "reset": tests.undefined(perfect) if perfect else tests.reset(basis, findings, sums),
+    }
+    reasons |= {name: outcome.reason for name, outcome in outcomes.items() if outcome.reason}
+    moments = tests.shape(sums, n)
+    skewness, kurtosis = tests.sample_shape(*moments, n)
+    histogram = None if perfect else _histogram(findings)
+    numbers = {
+        "durbin_watson": (sums.steps + findings.seams) / sums.r2 if sums.r2 else nan,
+        "skewness": skewness,
+        "kurtosis": kurtosis,
+        "share_beyond_2": _share_beyond(histogram, 2),
+        "share_beyond_3": _share_beyond(histogram, 3),
+    }
+    lack = perfect or ("the residuals are all equal" if isnan(moments[0]) else "there are too few rows")
+    reasons |= {name: lack for name, value in (numbers | {"jarque_bera": moments[0]}).items() if isnan(value)}
+    if isnan(sums.press):
+        reasons["press"] = reasons.get("deleted", lack)
+    by_fitted, by_leverage = map(kernel.read_grid, findings.grids) if findings.grids else (None, None)
+    return ResidualSummary(
+        nobs=n,
+        press=sums.press / basis.weight_scale * basis.unit * basis.unit,
+        breusch_pagan=outcomes["breusch_pagan"].test,
+        white=outcomes["white"].test,
+        reset=outcomes["reset"].test,
+        jarque_bera=tests.jarque_bera(*moments, n),
+        effect_sizes={name: outcome.effect for name, outcome in outcomes.items()},
+        n_unit_leverage=int(sums.n_unit_leverage),
+        residual_statistics=_statistics(basis, findings),
+        outliers=_table(basis, worst_first(findings.outliers)),
+        influential=_table(basis, worst_first(findings.influential)),
+        reasons=reasons,
+        histogram=histogram,
+        points=None if findings.grids else _table(basis, findings.points),
+        by_fitted=by_fitted and Density(by_fitted[0] * basis.unit + basis.centre, *by_fitted[1:]),
+        by_leverage=by_leverage and Density(*by_leverage),
+        **numbers,
+    )
+
+
+def as_scatter(findings: Findings, predictor: str | None) -> Scatter:
+    few = findings.totals[0] <= FEW_ROWS
+    x, y = (findings.points if few else worst_first(findings.outliers))[:, VALUES:].T
+    grid = None if few else kernel.read_grid(findings.grids[0])
+    return Scatter(predictor, x, y, grid and Density(*grid))
+
+
+def explain_gaps(basis: Basis, n_unit_leverage: int) -> dict[str, str]:
+    """Why columns of the influence table have NaN in rows that were used."""
+    reasons = {}
+    if n_unit_leverage:
+        rows = "a row has" if n_unit_leverage == 1 else f"{n_unit_leverage:,} rows have"
+        reasons |= dict.fromkeys(_NEED_ROOM, f"{rows} a leverage of 1, so the fit must pass through")
+    if basis.df_resid <= 1:
+        reasons |= dict.fromkeys(("deleted_studentized", "dffits"), "there are too few rows")
+    if basis.is_perfect:
+        reason = "the fit is perfect" if basis.df_resid else "there are no more rows than coefficients"
+        reasons |= dict.fromkeys(_NEED_SPREAD, reason)
+    return reasons
+
+
+def _table(basis: Basis, records: Floats) -> Columns:
+    values = (records[:, VALUES:] * basis.scales + basis.offsets).T.copy()
+    columns = dict(zip(INFLUENCE, values, strict=False))
+    return {"row": records[:, ROW].astype(np.int64), "count": records[:, COUNT].copy(), **columns}
+
+
+def _statistics(basis: Basis, findings: Findings) -> Columns:
+    count, total, squares = findings.statistics.T
+    with np.errstate(all="ignore"):
+        mean = total / count
+        std = np.sqrt(np.maximum(squares - total * mean, 0.0) / np.where(count > 1, count - 1, nan))
+        table = np.array([findings.least, findings.greatest, mean + basis.typical, std, count])
+        table[:2, findings.least > findings.greatest] = nan
+        standardized = (table[:, 0] - mean[0] * np.array([1, 1, 1, 0, 0])) / (
+            std[0] if std[0] > 1e-12 else nan
+        )
+        standardized[-1] = count[0]
+        table[:4] *= basis.scales
+        table[:3] += basis.offsets
+    rows = dict(zip(MEASURES, table.T, strict=True)) | {"standardized_fitted": standardized}
+    columns = np.array([rows[name] for name in _STATISTICS]).T.copy()
+    return {"statistic": np.array(_STATISTICS)} | dict(
+        zip(("min", "max", "mean", "std", "n"), columns, strict=True)
+    )
+
+
+def _histogram(findings: Findings) -> Histogram:
+    edges, counts = kernel.read_histogram(findings.histogram)
+    first, last = np.flatnonzero(counts)[[0, -1]]
+    return Histogram(edges[first : last + 2].copy(), counts[first : last + 1].copy())
+
+
+def _share_beyond(histogram: Histogram | None, limit: float) -> float:
+    if histogram is None:
+        return nan
+    edges, counts = histogram
+    return float(counts[(edges[:-1] >= limit) | (edges[1:] <= -limit)].sum() / counts.sum())
