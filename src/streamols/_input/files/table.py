@@ -69,9 +69,12 @@ def open_files(
     paths: PathLike | Sequence[PathLike],
     options: ReadOptions | Mapping[str, Any] | None = None,
     *,
-    display_name: str | None = None,
+    display_name: str | Mapping[Path, str] | None = None,
 ) -> FileTable:
-    """Read the headers of a file, glob, folder or list of them. Messages call it `display_name`, if given."""
+    """Read the headers of a file, glob, folder or list of them.
+
+    Messages call it `display_name`, if given. A mapping renames only some of the files.
+    """
     if not isinstance(options, ReadOptions):
         known = [option.name for option in fields(ReadOptions)]
         if unknown := [name for name in options or {} if name not in known]:
@@ -80,7 +83,8 @@ def open_files(
     files = expand(paths)
     require("polars", "files")
     root = Path(os.path.commonpath([os.path.abspath(file.parent) for file in files]))
-    return FileTable([_open_part(file, printable(display_name or file), options, root) for file in files])
+    titles = dict.fromkeys(files, display_name) if isinstance(display_name, str) else display_name or {}
+    return FileTable([_open_part(file, printable(titles.get(file, file)), options, root) for file in files])
 
 
 def _open_part(path: Path, title: str, options: ReadOptions, root: Path) -> Part:

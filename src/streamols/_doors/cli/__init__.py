@@ -1,0 +1,16 @@
+"""The `streamols` command.
+
+`arguments` parses it, `inputs` and `outputs` open its files, `analysis` does the work,
+and `terminal` keeps what goes wrong to one line.
+"""
+
+from collections.abc import Sequence
+
+from streamols._doors.cli.analysis import run
+from streamols._doors.cli.arguments import parse
+from streamols._doors.cli.terminal import guarded
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    return guarded(lambda: run(parse(argv)))

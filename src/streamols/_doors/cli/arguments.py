@@ -1,0 +1,195 @@
+"""The command's options, and what can be checked without the data."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any, NoReturn
+
+import streamols
+from streamols._doors.cli.terminal import UsageError
+from streamols._input.errors import unknown_name
+from streamols._input.files import ReadOptions
+
+STANDARD = "-"
+"""In place of a path: standard input or output."""
+LAYOUT = ("separator", "sheet", "skip_rows", "skip_footer", "column_names")
+"""The read options that describe one file, and so do not carry over to that of --predict."""
+
+_ROBUST = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+_NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
+_NEEDS = {
+    "weight_kind": "weights",
+    "p_enter": "stepwise",
+    "p_remove": "stepwise",
+    "predictions": "predict",
+    "alpha": "predict",
+    "dfbetas": "influence",
+    **{f"predict_{name}": "predict" for name in LAYOUT},
+}
+_EXAMPLES = """examples:
+  streamols sales.csv -y sales -x population
+  streamols 'part-*.parquet' --formula 'log(price) ~ log(carat) + cut' --diagnose --html report.html
+  streamols sales.csv -y sales --predict new.csv > predictions.csv"""
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message)
+
+
+def parse(argv: Sequence[str] | None) -> Namespace:
+    parser = _parser()
+    args, unknown = parser.parse_known_intermixed_args(argv)
+    for word in unknown:
+        flags = [flag for flag in parser._option_string_actions if flag.startswith("--")]
+        raise UsageError(*unknown_name("option", word.partition("=")[0], flags).args)
+    if not args.files and (sys.stdin is None or sys.stdin.isatty()):
+        raise UsageError("name a file first, as in: streamols sales.csv -y sales (--help lists the options)")
+    args.files = args.files or [STANDARD]
+    if args.formula is not None and (args.y is not None or args.x):
+        raise UsageError("give either --formula, or -y and -x")
+    if args.block and args.stepwise:
+        raise UsageError("give either --block or --stepwise")
+    for option, needed in _NEEDS.items():
+        if getattr(args, option) is not None and getattr(args, needed) is None:
+            raise UsageError(f"{_flag(option)} needs {_flag(needed)}")
+    if [*args.files, *(args.predict or ())].count(STANDARD) > 1:
+        raise UsageError("standard input can be read only once")
+    _settle_robust(args)
+    return args
+
+
+def read_options(args: Namespace, predicting: bool = False) -> ReadOptions:
+    names = [option.name for option in fields(ReadOptions)]
+    return ReadOptions(**{n: getattr(args, f"predict_{n}" if predicting and n in LAYOUT else n) for n in names})
+
+
+def given(args: Namespace, *names: str) -> dict[str, Any]:
+    """Those of the options that were given. The library has the defaults."""
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _settle_robust(args: Namespace) -> None:
+    implied = {kind: name for name, kind in [("cluster", "cluster"), ("lags", "HAC")] if given(args, name)}
+    if args.robust in (None, True):
+        args.robust = next(iter(implied), args.robust and "HC3")
+    for kind, name in implied.items():
+        if kind != args.robust:
+            raise UsageError(f"{_flag(name)} is for --robust {kind}, not {args.robust}")
+    if args.robust == "cluster" and not implied:
+        raise UsageError("--robust cluster needs --cluster")
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="streamols",
+        usage="streamols FILE... (-y COLUMN [-x COLUMN...] | --formula FORMULA) [options]",
+        description="Linear regression on files of any size.",
+        epilog=_EXAMPLES,
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    files = "CSV, Parquet, Arrow, xlsx, ods or sav files, folders or globs; - for standard input"
+    parser.add_argument("files", nargs="*", metavar="FILE", help=files)
+    parser.add_argument("--version", action="version", version=f"streamols {streamols.__version__}")
+    for title, add_options in [
+        ("the model", _model),
+        ("models in steps; what follows applies to the last", _steps),
+        ("checks, each one more pass over the data", _checks),
+        ("prediction", _prediction),
+        ("output", _output),
+        ("reading files", _reading),
+    ]:
+        add_options(parser.add_argument_group(title).add_argument)
+    return parser
+
+
+def _model(add: Callable[..., Any]) -> None:
+    add("-y", "--response", dest="y", metavar="COLUMN", help="the response")
+    add("-x", "--predictors", dest="x", **_NAMES, help="the predictors (default: every other column)")
+    add("-f", "--formula", help="such as 'log(price) ~ carat + cut', in place of -y and -x")
+    add("-w", "--weights", metavar="COLUMN", help="the weight of each row")
+    add("--weight-kind", choices=("precision", "frequency"), help="default: precision")
+    add("--categorical", **_NAMES, help="columns whose numbers are only codes")
+    add("--baseline", **_NAMES | {"metavar": "COLUMN=LEVEL"}, type=_pair, help="a factor's reference level")
+    add("--no-intercept", action="store_true", help="fit through the origin")
+    add("--missing", choices=("drop", "raise"), help="for a row with a missing value (default: drop)")
+    add("--tolerance", type=float, metavar="T", help="drop a column whose 1 - R2 on earlier ones is below T")
+    add("--threads", dest="n_threads", type=_whole(1), metavar="N", help="for the sums (default: all cores)")
+
+
+def _steps(add: Callable[..., Any]) -> None:
+    add("--block", **_NAMES | {"action": "append"}, help="enter these together; repeat it for each block")
+    add("--stepwise", nargs="?", const="both", choices=("both", "forward", "backward"), help="default: both")
+    add("--p-enter", type=_probability, metavar="P", help="a term enters below this (default: 0.05)")
+    add("--p-remove", type=_probability, metavar="P", help="a term leaves above this (default: 0.10)")
+
+
+def _checks(add: Callable[..., Any]) -> None:
+    add("--diagnose", action="store_true", help="check the assumptions, and list the worst rows")
+    add("--durbin-watson", action="store_true", help="track this statistic while fitting, with no more passes")
+    add("--robust", nargs="?", const=True, type=_kind, metavar="KIND", help=f"{', '.join(_ROBUST)} (default: HC3)")
+    add("--cluster", metavar="COLUMN", help="cluster the errors by this column")
+    add("--lags", type=_whole(0), metavar="N", help="Newey-West (HAC) errors with so many lags")
+    add("--influence", metavar="OUT", help="save each row's residuals, leverage and Cook's distance")
+    add("--dfbetas", action="store_const", const=True, help="add each row's effect on each coefficient")
+
+
+def _prediction(add: Callable[..., Any]) -> None:
+    add("--predict", **_NAMES | {"metavar": "FILE"}, help="predict these rows, with intervals")
+    add("-o", "--predictions", metavar="OUT", help="where to save them (default: standard output)")
+    add("--alpha", type=_probability, help="of the intervals (default: 0.05, for 95%%)")
+
+
+def _output(add: Callable[..., Any]) -> None:
+    add("--explain", action="store_true", help="work the solution as a textbook does")
+    add("--json", action="store_true", help="print one JSON object in place of the text")
+    add("--html", metavar="OUT", help="save one page with the tables, verdicts and plots")
+
+
+def _reading(add: Callable[..., Any]) -> None:
+    for option in fields(ReadOptions):
+        keywords = {"metavar": None if "choices" in option.metadata else "VALUE", **option.metadata}
+        keywords |= {"action": "extend"} if "nargs" in keywords else {}
+        add(_flag(option.name), **keywords)
+        if option.name in LAYOUT:
+            add(_flag(f"predict_{option.name}"), **keywords | {"help": "the same, for the file of --predict"})
+
+
+def _pair(text: str) -> tuple[str, str]:
+    column, equals, level = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"write COLUMN=LEVEL, as in cut=Ideal, not {text!r}")
+    return column, level
+
+
+def _kind(text: str) -> str:
+    for kind in _ROBUST:
+        if kind.lower() == text.lower():
+            return kind
+    raise ArgumentTypeError(f"choose from {', '.join(_ROBUST)}, not {text!r}")
+
+
+def _whole(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise ArgumentTypeError(f"expected a whole number from {least}, not {text!r}")
+        return int(text)
+
+    return number
+
+
+def _probability(text: str) -> float:
+    try:
+        if 0 < float(text) < 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"expected a number between 0 and 1, not {text!r}")
