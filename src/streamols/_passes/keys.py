@@ -1,0 +1,186 @@
+"""The keys of groups: numbering, joining and sorting them, each in its own type."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamols import _core
+from streamols._input.errors import UnusableCell, UnusableType
+from streamols._input.labels import Labels
+from streamols._input.series import Column, to_column
+from streamols._input.sources import Chunk
+
+if TYPE_CHECKING:
+    from streamols._core import distinct
+else:
+    distinct = _core.kernel("distinct")
+
+Array = NDArray[Any]
+Keys = list[Array]
+"""An array for each column of `by`, with an entry for each group."""
+
+_SPELLINGS = {
+    "int64": r"0|-?[1-9]\d*",
+    "float64": r"-?(0|[1-9]\d{0,14})(\.\d+)?",
+    "datetime64": r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?",
+}
+
+
+class Numbering(NamedTuple):
+    """A row's group is its code less `least`; it has none if that is masked or negative."""
+
+    codes: Array
+    least: int
+    keys: Keys
+    """Some may have no row."""
+
+    def groups(self) -> NDArray[np.int64]:
+        """Each row's group, or a negative number."""
+        groups = np.ma.getdata(self.codes).astype(np.int64) - self.least
+        groups[np.ma.getmaskarray(self.codes)] = -1
+        return groups
+
+
+def read_keys(chunk: Chunk, roles: Sequence[str], allow_missing: bool, spare: int) -> Numbering:
+    """`spare` is how many keys may be listed without checking that they occur."""
+    columns = [chunk.checked(role, _number, chunk.column(role, as_labels=True), spare) for role in roles]
+    for role, column in () if allow_missing else zip(roles, columns, strict=True):
+        if (lacking := column.groups() < 0).any():
+            raise chunk.fault(role, int(lacking.argmax()), "is missing; missing='drop' leaves such rows out")
+    return _cross(columns, spare)
+
+
+def unite(parts: Sequence[Keys]) -> tuple[NDArray[np.int64], Keys]:
+    """The distinct keys of several parts, and the place among them of each key of each part in turn."""
+    numbering = _cross([_number(_concatenate(arrays), 0) for arrays in zip(*parts, strict=True)], 0)
+    return numbering.groups(), numbering.keys
+
+
+def sorting(keys: Keys) -> NDArray[np.intp]:
+    if len(keys) == 1:
+        return _argsort(keys[0])
+    ranks = []
+    for column in keys:
+        numbering = _number(column, 0)
+        ranks.append(np.argsort(_argsort(numbering.keys[0]))[numbering.codes])
+    return np.lexsort(ranks[::-1])
+
+
+def as_objects(values: Sequence[Any] | Array) -> Array:
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def typed(values: Sequence[Any] | Array) -> Array:
+    """Numbers or dates in an array of their dtype, and anything else as objects."""
+    objects = as_objects(values)
+    if not len(values) or isinstance(values[0], str):
+        return objects
+    try:
+        column = to_column(objects, as_labels=True)
+    except (UnusableCell, UnusableType):
+        return objects
+    if isinstance(column, Labels) or column.dtype == np.longdouble:
+        return objects
+    return np.ma.getdata(column)
+
+
+def parsed(texts: Array) -> Array:
+    """Keys that a file spells as text, in the type that they all spell. "007" stays text."""
+    if texts.dtype != object or not all(isinstance(text, str) for text in texts):
+        return texts
+    if {*texts} <= {"true", "false"}:
+        return np.asarray(texts == "true")
+    for dtype, spelling in _SPELLINGS.items():
+        if all(map(re.compile(spelling, re.ASCII).fullmatch, texts)):
+            try:
+                return texts.astype(str).astype(dtype)
+            except OverflowError:
+                return typed([int(text) for text in texts])
+            except ValueError:
+                break
+    return texts
+
+
+def _number(column: Column, spare: int) -> Numbering:
+    if isinstance(column, Labels):
+        return _number_labels(column, spare)
+    if column.dtype == object:
+        places = {key: place for place, key in enumerate(dict.fromkeys(column))}
+        codes = np.fromiter(map(places.__getitem__, column), np.int32, len(column))
+        return Numbering(codes, 0, [as_objects(list(places))])
+    values, missing = np.ma.getdata(column), np.ma.getmask(column)
+    if values.dtype.kind in "iu" and len(values) and spare:
+        least, most = int(values.min()), int(values.max())
+        if most - least < spare and max(-least, most) < 2**53:
+            return Numbering(column, least, [np.arange(least, most + 1).astype(values.dtype)])
+    if values.dtype.kind in "fMm":
+        missing = missing | np.isnan(values)
+    if values.dtype.kind == "f":
+        if (infinite := np.isinf(values) & ~missing).any():
+            raise UnusableCell(int(infinite.argmax()), "is infinite")
+        values = values + 0  # -0 and 0 are one key
+    if values.itemsize > 8:
+        _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)  # type: ignore[assignment]
+    else:
+        codes, firsts = distinct.number_words(
+            values.view(f"u{values.itemsize}").astype(np.uint64, copy=False)
+        )
+    if np.any(missing):
+        codes[missing] = -1
+    return Numbering(codes, 0, [values[firsts]])
+
+
+def _number_labels(labels: Labels, spare: int) -> Numbering:
+    codes, values = labels.codes, labels.values
+    if len(values) > spare:
+        used = np.zeros(len(values) + 1, dtype=bool)
+        used[codes] = True
+        if not used[:-1].all():
+            codes = np.append(used[:-1].cumsum(dtype=np.int32) - 1, -1)[codes]
+            values = as_objects(values)[used[:-1]]
+    keys = typed(values)
+    if len(set(values)) == len(values):
+        return Numbering(codes, 0, [keys])
+    merged = _number(keys, 0)  # an Arrow dictionary may repeat a value
+    return merged._replace(codes=np.append(merged.codes, -1)[codes])
+
+
+def _cross(columns: Sequence[Numbering], spare: int) -> Numbering:
+    """Number the combinations that occur."""
+    total = columns[0]
+    for column in columns[1:]:
+        first, second, size = total.groups(), column.groups(), len(column.keys[0])
+        present = (first | second) >= 0
+        if not present.any():
+            return Numbering(np.full(len(present), -1), 0, [c.keys[0][:0] for c in columns])
+        cells = first * size + second
+        cells[~present] = cells[present.argmax()]
+        pairs = _number(cells if present.all() else np.ma.MaskedArray(cells, ~present), spare)
+        first, second = np.divmod(pairs.keys[0], size)
+        total = pairs._replace(keys=[*(keys[first] for keys in total.keys), column.keys[0][second]])
+    return total
+
+
+def _concatenate(arrays: Sequence[Array]) -> Array:
+    arrays = [array for array in arrays if len(array)] or arrays[:1]
+    if len({array.dtype.kind for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    # NumPy would round large whole numbers that stand beside floats.
+    return typed([key for array in arrays for key in (array if array.dtype.kind in "Mm" else array.tolist())])
+
+
+def _argsort(column: Array) -> NDArray[np.intp]:
+    if column.dtype != object:
+        return np.argsort(column)
+    keys = column.tolist()
+    try:
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+    except TypeError:  # numbers first, in their order, and then the rest by spelling
+        mixed = [(0, key) if isinstance(key, int | float | np.number) else (1, str(key)) for key in keys]
+        order = sorted(range(len(keys)), key=mixed.__getitem__)
+    return np.array(order, dtype=np.intp)
