@@ -6,9 +6,9 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isfinite
 
 from streamols._core.arena cimport Arena
-from streamols._core.lib.block cimport Block, open_block, pack, remove_holes, screen
+from streamols._core.lib.block cimport Block, block_rows, open_block_of, pack, remove_holes, screen
 from streamols._core.lib.exact cimport Frame, sum_block
-from streamols._core.lib.fast cimport Tally, add_block, finish, open_tally
+from streamols._core.lib.fast cimport Tally, add_block, fast_block_rows, finish, open_tally
 from streamols._core.lib.levels cimport sum_levels
 from streamols._core.lib.plan cimport (
     BUDGET, Plan, find_offenders, is_worthwhile, open_plan, restore, revise,
@@ -59,15 +59,17 @@ cdef class Sweep:
         if n_rows * self.cycles_per_row < CYCLES_ALONE:
             return self.segment(0, n_rows)
         try:
-            return fold(self.segment, absorb, cut(n_rows, self.cycles_per_row, 4 * width), n_threads)
+            return fold(self.segment, absorb, cut(n_rows, self.cycles_per_row, 8 * width), n_threads)
         finally:
             self.abandoned = True
 
     cpdef Moments segment(self, Py_ssize_t start, Py_ssize_t stop):
-        cdef Moments moments = new_moments(self.rows.table.width, self.serial)
+        cdef Py_ssize_t width = self.rows.table.width
+        cdef Moments moments = new_moments(width, self.serial)
         cdef Arena arena = Arena.__new__(Arena)
         cdef Block block
-        open_block(&block, arena, &self.rows.table, self.rows.table.width, start, stop)
+        cdef Py_ssize_t capacity = fast_block_rows(width) if self.plan else block_rows(width)
+        open_block_of(&block, arena, &self.rows.table, width, start, stop, capacity)
         if self.plan:
             self.add_fast(&moments.state, &block, arena, start, stop)
         else:
@@ -80,11 +82,13 @@ cdef class Sweep:
             raise Unusable
         return min(stop, start + block.capacity + <Py_ssize_t>(CYCLES_PER_TURN / self.cycles_per_row))
 
-    cdef int add_fast(self, State* state, Block* block, Arena arena, Py_ssize_t start, Py_ssize_t stop) except -1:
+    cdef int add_fast(
+        self, State* state, Block* block, Arena arena, Py_ssize_t start, Py_ssize_t stop
+    ) except -1:
         cdef Tally tally
         cdef bint usable = True
         cdef Py_ssize_t pause
-        open_tally(&tally, arena, state)
+        open_tally(&tally, arena, state, block)
         while usable and start < stop:
             pause = self.next_pause(block, start, stop)
             with nogil:
@@ -137,7 +141,9 @@ cdef class Sweep:
         return True
 
 
-cdef Moments sweep(Rows rows, const Plan* plan, Arena plan_memory, bint allow_missing, bint serial, n_threads):
+cdef Moments sweep(
+    Rows rows, const Plan* plan, Arena plan_memory, bint allow_missing, bint serial, n_threads
+):
     cdef Sweep job = Sweep.__new__(Sweep)
     job.rows = rows
     job.plan_memory = plan_memory
@@ -150,7 +156,11 @@ cdef Moments sweep(Rows rows, const Plan* plan, Arena plan_memory, bint allow_mi
 
 
 def absorb(Moments total, Moments later):
-    merge_states(&total.state, &total.state, &later.state)
+    if total.state.values.width < 200:
+        merge_states(&total.state, &total.state, &later.state)
+    else:
+        with nogil:
+            merge_states(&total.state, &total.state, &later.state)
     return total
 
 

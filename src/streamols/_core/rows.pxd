@@ -10,7 +10,7 @@ cdef class Rows:
     cdef Arena arena
     cdef list owners
 
-    cdef int reserve(self, Py_ssize_t n_rows, Py_ssize_t width, Py_ssize_t n_factors, bint weighted) except -1
+    cdef int reserve(self, Py_ssize_t n_rows, Py_ssize_t width, int n_factors, bint weighted) except -1
     cdef Py_ssize_t describe(self, Py_ssize_t index, array) except -1
     cdef Rows sample(self, Py_ssize_t n_rows)
     cdef Rows dense(self)

@@ -131,7 +131,7 @@ cdef class Rows:
                 raise ValueError("the weights must be 1-D")
             self.describe(width, weights)
 
-    cdef int reserve(self, Py_ssize_t n_rows, Py_ssize_t width, Py_ssize_t n_factors, bint weighted) except -1:
+    cdef int reserve(self, Py_ssize_t n_rows, Py_ssize_t width, int n_factors, bint weighted) except -1:
         self.table.n_rows = n_rows
         self.table.width = self.table.weights_index = width
         self.table.n_factors = n_factors
@@ -225,4 +225,5 @@ cdef class Rows:
         for factor in range(self.table.n_factors if isnan(value) else 0):
             if code_at(&self.table.columns[self.table.factor_starts[factor]], start + row) < 0:
                 column = self.table.factor_starts[factor]
-        raise BadCell(start + row, column, "infinite" if isinf(value) else "missing" if isnan(value) else "negative")
+        problem = "infinite" if isinf(value) else "missing" if isnan(value) else "negative"
+        raise BadCell(start + row, column, problem)

@@ -7,14 +7,14 @@ from libc.math cimport M_LN2, NAN, isinf, isnan, log
 from libc.string cimport memset
 
 from streamols._core.arena cimport Arena
-from streamols._core.lib.gather cimport are_neighbours, gather, gather_neighbours
+from streamols._core.lib.gather cimport count_neighbours, gather, gather_neighbours
 from streamols._core.lib.lookahead cimport Lookahead, open_lookahead
 from streamols._core.lib.simd cimport (
-    LANES, round_up, staggered, vec, vif_less, vkeep, vlane, vload, vmin, vmuladd, vset, vshift_right,
-    vsplat, vsqrt, vstore, vsum, vzero,
+    LANES, PADDING, round_up, staggered, vec, vif_less, vkeep, vlane, vload, vmin, vmuladd, vset,
+    vshift_right, vsplat, vsqrt, vstore, vsum, vzero,
 )
 from streamols._core.lib.table cimport Column, Table, code_at
-from streamols._core.lib.tiles cimport HELD, Columns
+from streamols._core.lib.tiles cimport Columns
 
 
 cdef enum:
@@ -41,7 +41,7 @@ ctypedef struct Block:
 cdef inline Py_ssize_t block_rows(Py_ssize_t width) noexcept nogil:
     """Narrow blocks fit the first-level cache with their source; wide ones amortize each tile's end."""
     if width > 20:
-        return 256
+        return 256 if width < 192 else 512
     return min(max(1536 // (width + 1) // 32 * 32, 128), 128 * LANES)
 
 
@@ -49,10 +49,17 @@ cdef inline void open_block(
     Block* block, Arena arena, const Table* table, Py_ssize_t width, Py_ssize_t start, Py_ssize_t stop
 ) except *:
     """Make room for packing the first `width` columns of rows `start` to `stop`, in order."""
-    cdef Py_ssize_t n_columns = round_up(width + 1, HELD)
+    open_block_of(block, arena, table, width, start, stop, block_rows(width))
+
+
+cdef inline void open_block_of(
+    Block* block, Arena arena, const Table* table, Py_ssize_t width, Py_ssize_t start, Py_ssize_t stop,
+    Py_ssize_t capacity,
+) except *:
+    cdef Py_ssize_t n_columns = round_up(width + 1, PADDING)
     block.table = table
     block.width = width
-    block.capacity = min(block_rows(width), stop - start)
+    block.capacity = min(capacity, stop - start)
     block.stride = staggered(round_up(block.capacity, UNROLL * LANES) + 1)
     # The spare cell before each column lets `difference` read the row before the first.
     block.hi = arena.zeros((2 * n_columns + 3) * block.stride + n_columns) + block.stride
@@ -101,6 +108,23 @@ cdef inline void clear_padding(Block* block) noexcept nogil:
             lows(block, column)[row] = 0.0
 
 
+cdef inline void pack_columns(
+    Block* block, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t place, Py_ssize_t start, const double* origin
+) noexcept nogil:
+    """Read the table's columns `first` to `stop` into the block's from `place` on."""
+    cdef const Table* table = block.table
+    cdef Py_ssize_t count = block.count
+    cdef int taken
+    while first < stop:
+        taken = count_neighbours(table, first, stop)
+        if taken > 1:
+            gather_neighbours(table, first, taken, start, count, origin, highs(block, place), block.stride)
+        else:
+            gather(table, first, start, count, origin, highs(block, place), lows(block, place))
+        first += taken
+        place += taken
+
+
 cdef inline void pack(Block* block, Py_ssize_t start, Py_ssize_t stop, const double* origin) noexcept nogil:
     """Read as many rows from `start` as fit, as `gather` does. The last column gets the plain weights."""
     cdef const Table* table = block.table
@@ -108,20 +132,11 @@ cdef inline void pack(Block* block, Py_ssize_t start, Py_ssize_t stop, const dou
     cdef Py_ssize_t width = block.width
     cdef const Column* indicator
     cdef Py_ssize_t factor, row
-    cdef Py_ssize_t column = 0
     block.count = count
     block.length = round_up(count, LANES)
     block.n_holes = block.n_missing = 0
     block.has_low = False
-    while column < width:
-        if column + 1 < width and are_neighbours(&table.columns[column], &table.columns[column + 1]):
-            gather_neighbours(
-                table, column, start, count, origin, highs(block, column), highs(block, column + 1)
-            )
-            column += 2
-        else:
-            gather(table, column, start, count, origin, highs(block, column), lows(block, column))
-            column += 1
+    pack_columns(block, 0, width, 0, start, origin)
     if table.weighted:
         gather(table, table.weights_index, start, count, NULL, highs(block, width), lows(block, width))
     elif not block.has_ones:

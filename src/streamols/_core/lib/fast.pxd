@@ -3,20 +3,24 @@
 from streamols._core.arena cimport Arena
 from streamols._core.lib cimport dd, vdd
 from streamols._core.lib.block cimport (
-    Block, as_columns, clear_holes, fill, highs, log_weight, lows, pack, remove_holes, screen, shift, weigh,
+    Block, as_columns, block_rows, clear_holes, fill, highs, log_weight, lows, pack, remove_holes, screen,
+    shift, weigh,
 )
 from streamols._core.lib.exact cimport Frame, record_edge
 from streamols._core.lib.line cimport Line, count_steps, evaluate, evaluate_compensated
 from streamols._core.lib.lookahead cimport look_past
+from streamols._core.lib.outer cimport add_outer_products, count_outer_steps
 from streamols._core.lib.plan cimport Plan
 from streamols._core.lib.simd cimport LANES, vload, vstore, vzero
 from streamols._core.lib.state cimport State
+from streamols._core.lib.strips cimport Strips, open_strips, pack_strips, turn_block
 from streamols._core.lib.sums cimport Sums, centre, entry
 from streamols._core.lib.tiles cimport Columns, Products, add_gram, count_tiles
 
 
 cdef enum:
-    FLUSH_BLOCKS = 16  # blocks that are added in float64 before they go to double-double
+    FLUSH_BLOCKS = 64  # blocks that are added in float64 before they go to double-double
+    STRIPS_FROM = 19  # the width from which outer products beat inner ones
 
 
 ctypedef struct Tally:  # a state in progress: its matrices hold plain Gram matrices until `finish`
@@ -25,13 +29,19 @@ ctypedef struct Tally:  # a state in progress: its matrices hold plain Gram matr
     double* recent_steps
     double* previous  # the last packed row
     double* zeros
+    Strips strips  # without values if there are too few columns for them
     dd.Pair weight
     Py_ssize_t n_blocks
 
 
-cdef inline void open_tally(Tally* tally, Arena arena, State* state) except *:
+cdef inline Py_ssize_t fast_block_rows(Py_ssize_t width) noexcept nogil:
+    """Strips need no sums across lanes at a tile's end, so their blocks can be short."""
+    return block_rows(width) if width < STRIPS_FROM else 64 if width < 48 else 128
+
+
+cdef inline void open_tally(Tally* tally, Arena arena, State* state, const Block* block) except *:
     cdef Py_ssize_t stride = state.values.stride
-    cdef Py_ssize_t size = (state.values.width + 1) * stride
+    cdef Py_ssize_t size = stride * stride
     tally.state = state
     tally.previous = arena.zeros(2 * stride + size * (1 + state.serial))
     tally.zeros = tally.previous + stride
@@ -39,14 +49,36 @@ cdef inline void open_tally(Tally* tally, Arena arena, State* state) except *:
     tally.recent_steps = tally.recent + size
     tally.weight = dd.of(0.0)
     tally.n_blocks = 0
+    tally.strips.values = NULL
+    if block.width >= STRIPS_FROM:
+        open_strips(&tally.strips, arena, block)
+
+
+cdef inline Py_ssize_t count_fetches(const Tally* tally, const Block* block) noexcept nogil:
+    """How often `add_products` calls `fetch`."""
+    if tally.strips.values:
+        return count_outer_steps(block.width + 1, block.length)
+    return count_tiles(block.width + 1, False) * (block.length // LANES)
+
+
+cdef inline void add_products(Tally* tally, Block* block, double* gram) noexcept nogil:
+    cdef Columns columns = as_columns(block)
+    cdef Py_ssize_t stride = tally.state.values.stride
+    if tally.strips.values:
+        turn_block(&tally.strips, block)
+        add_outer_products(&tally.strips, gram, stride, &block.ahead)
+    else:
+        add_gram(&columns, block.width + 1, False, Products(gram, NULL, stride), &block.ahead)
 
 
 cdef inline void flush_into(Sums* sums, double* recent) noexcept nogil:
+    cdef vdd.Pair total
     cdef Py_ssize_t i, k, at
     for i in range(sums.width + 1):
         for k in range(i // LANES + 1):
             at = i * sums.stride + k * LANES
-            vdd.store(sums.hi, sums.lo, at, vdd.add(vdd.load(sums.hi, sums.lo, at), vdd.of(vload(recent + at))))
+            total = vdd.add(vdd.load(sums.hi, sums.lo, at), vdd.of(vload(recent + at)))
+            vdd.store(sums.hi, sums.lo, at, total)
             vstore(recent + at, vzero())
 
 
@@ -84,20 +116,29 @@ cdef inline void difference(Block* block, double* previous, bint is_first) noexc
         fill(values, block.count, block.length, 0.0)
 
 
-cdef inline bint add_block(
+cdef inline bint add_plain_block(
+    Tally* tally, Block* block, const Plan* plan, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """A short cut for a wide block that needs no work on its columns. False if it does not apply."""
+    # Ones are left only by a full, unweighted block that had no holes and was not differenced.
+    if not (tally.strips.values and block.has_ones) or plan.n_terms or stop - start < block.capacity:
+        return False
+    if not pack_strips(&tally.strips, block, start, plan.origin):
+        return False
+    look_past(&block.ahead, count_fetches(tally, block))
+    add_outer_products(&tally.strips, tally.recent, tally.state.values.stride, &block.ahead)
+    return True
+
+
+cdef inline bint add_any_block(
     Tally* tally, Block* block, const Plan* plan, Py_ssize_t start, Py_ssize_t stop, bint allow_missing
 ) noexcept nogil:
-    """Add the block of rows at `start`. False if one is an error; `finish` finds other such rows."""
     cdef State* state = tally.state
-    cdef Py_ssize_t n_columns = block.width + 1
-    cdef Py_ssize_t stride = state.values.stride
-    cdef Py_ssize_t n_tiles = count_tiles(n_columns, False) * (1 + state.serial)
     cdef Frame packed = Frame(tally.zeros, plan.ones)
-    cdef Columns columns
     pack(block, start, stop, NULL if plan.compensated else plan.origin)
     if (allow_missing or block.table.weighted) and screen(block, allow_missing) >= 0:
         return False
-    look_past(&block.ahead, n_tiles * (block.length // LANES) + count_steps(block, plan.n_terms))
+    look_past(&block.ahead, count_fetches(tally, block) * (1 + state.serial) + count_steps(block, plan.n_terms))
     if plan.n_terms:
         replace_columns(block, plan)
     if state.serial:
@@ -107,15 +148,24 @@ cdef inline bint add_block(
     if block.table.weighted:
         state.log_weight += log_weight(block)
         tally.weight = dd.add(tally.weight, dd.of(weigh(block)))
-    columns = as_columns(block)
-    add_gram(&columns, n_columns, False, Products(tally.recent, NULL, stride), &block.ahead)
+    add_products(tally, block, tally.recent)
     if state.serial and block.count:
         if not state.n_rows:
             record_edge(state.first, block, 0, packed)
         difference(block, tally.previous, state.n_rows == 0)
-        add_gram(&columns, n_columns, False, Products(tally.recent_steps, NULL, stride), &block.ahead)
-    state.n_rows += block.count - block.n_holes
-    state.n_dropped += block.n_missing
+        add_products(tally, block, tally.recent_steps)
+    return True
+
+
+cdef inline bint add_block(
+    Tally* tally, Block* block, const Plan* plan, Py_ssize_t start, Py_ssize_t stop, bint allow_missing
+) noexcept nogil:
+    """Add the block of rows at `start`. False if one is an error; `finish` finds other such rows."""
+    if not add_plain_block(tally, block, plan, start, stop):
+        if not add_any_block(tally, block, plan, start, stop, allow_missing):
+            return False
+    tally.state.n_rows += block.count - block.n_holes
+    tally.state.n_dropped += block.n_missing
     tally.n_blocks += 1
     if tally.n_blocks % FLUSH_BLOCKS == 0:
         flush(tally)

@@ -7,9 +7,7 @@ from libc.stdint cimport (
 from libc.string cimport memcpy
 
 from streamols._core.lib cimport dd
-from streamols._core.lib.simd cimport (
-    LANES, specialised, vec, vload_float_pairs, vload_pairs, vsplat, vstore,
-)
+from streamols._core.lib.simd cimport HALF, LANES, specialised, vec, vsplat, vstore, vtranspose
 from streamols._core.lib.table cimport Column, Kind, Table, code_at
 
 ctypedef fused narrow:
@@ -221,37 +219,46 @@ cdef inline bint are_neighbours(const Column* left, const Column* right) noexcep
     )
 
 
-cdef inline specialised transpose_pair(
-    const char* source, Py_ssize_t step, Py_ssize_t n_vectors, bint is_single,
-    vec left_origin, vec right_origin, double* left_out, double* right_out,
+cdef inline int count_neighbours(const Table* table, Py_ssize_t index, Py_ssize_t stop) noexcept nogil:
+    """How many columns from `index` on `gather_neighbours` can take at once; 1 for none."""
+    cdef const Column* column = &table.columns[index]
+    cdef int count = 1
+    while count < HALF and index + count < stop and are_neighbours(column + count - 1, column + count):
+        count += 1
+    # Fewer than HALF are read with what follows them, which must lie before the end of the next row.
+    return count if count == HALF or column.stride >= (HALF - count) * column.item_size else 1
+
+
+cdef inline specialised transpose_columns(
+    const char* source, Py_ssize_t step, Py_ssize_t n_vectors, bint is_single, int n_columns,
+    const double* origin, double* out, Py_ssize_t out_stride,
 ) noexcept nogil:
-    cdef vec left, right
+    cdef vec[HALF] origins, values
     cdef Py_ssize_t k
+    cdef int j
+    for j in range(HALF):
+        origins[j] = vsplat(origin[j] if origin and j < n_columns else 0.0)
     for k in range(n_vectors):
-        if is_single:
-            vload_float_pairs(source, step, &left, &right)
-        else:
-            vload_pairs(source, step, &left, &right)
-        vstore(left_out + k * LANES, left - left_origin)
-        vstore(right_out + k * LANES, right - right_origin)
-        source += LANES * step
+        vtranspose(source + k * LANES * step, step, is_single, values)
+        for j in range(HALF):
+            if j < 2 or j < n_columns:
+                vstore(out + j * out_stride + k * LANES, values[j] - origins[j])
 
 
 cdef inline void gather_neighbours(
-    const Table* table, Py_ssize_t index, Py_ssize_t start, Py_ssize_t count,
-    const double* origin, double* left_out, double* right_out,
+    const Table* table, Py_ssize_t index, int n_columns, Py_ssize_t start, Py_ssize_t count,
+    const double* origin, double* out, Py_ssize_t out_stride,
 ) noexcept nogil:
-    """`gather` for columns `index` and `index + 1` of a row-major array."""
+    """`gather` for several columns of a row-major array."""
     cdef const Column* column = &table.columns[index]
     cdef const char* source = column.data + start * column.stride
-    cdef vec left = vsplat(origin[index] if origin else 0.0)
-    cdef vec right = vsplat(origin[index + 1] if origin else 0.0)
-    cdef Py_ssize_t n_vectors = count // LANES
+    cdef const double* origins = origin + index if origin else NULL
+    cdef Py_ssize_t n_vectors = (count - (n_columns < HALF and start + count == table.n_rows)) // LANES
     cdef Py_ssize_t done = n_vectors * LANES
+    cdef int j
     if column.kind == Kind.FLOAT32:
-        transpose_pair(source, column.stride, n_vectors, True, left, right, left_out, right_out)
+        transpose_columns(source, column.stride, n_vectors, True, n_columns, origins, out, out_stride)
     else:
-        transpose_pair(source, column.stride, n_vectors, False, left, right, left_out, right_out)
-    if done < count:
-        gather(table, index, start + done, count - done, origin, left_out + done, left_out)
-        gather(table, index + 1, start + done, count - done, origin, right_out + done, right_out)
+        transpose_columns(source, column.stride, n_vectors, False, n_columns, origins, out, out_stride)
+    for j in range(n_columns if done < count else 0):
+        gather(table, index + j, start + done, count - done, origin, out + j * out_stride + done, out)

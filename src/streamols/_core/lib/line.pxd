@@ -19,7 +19,9 @@ cdef inline Py_ssize_t count_steps(const Block* block, Py_ssize_t n_terms) noexc
     return 2 * n_terms * ((block.length + UNROLL * LANES - 1) // (UNROLL * LANES))
 
 
-cdef inline void evaluate(const Block* block, const Line* line, double* out, Lookahead* lookahead) noexcept nogil:
+cdef inline void evaluate(
+    const Block* block, const Line* line, double* out, Lookahead* lookahead
+) noexcept nogil:
     """In float64, for a block that was packed about an origin. `out` may be one of its columns."""
     cdef vec[UNROLL] sums
     cdef vec slope

@@ -227,7 +227,8 @@ cdef inline void recentre(Plan* plan, const Sums* restored) noexcept nogil:
         plan.origin[j] = restored.origin[j]
         line = &plan.residuals[j]
         plan.n_terms += line.n_terms
-        plan.offsets[j] = dd.add(others(line, restored.offset_hi, restored.offset_lo), offset_of(restored, j)).hi
+        at_origin = others(line, restored.offset_hi, restored.offset_lo)
+        plan.offsets[j] = dd.add(at_origin, offset_of(restored, j)).hi
         at_origin = dd.of(plan.offsets[j])
         for term in range(line.n_terms if plan.compensated else 0):
             at_origin = dd.add_product(

@@ -1,16 +1,17 @@
 /* The vector type and its primitive operations, in GCC and Clang vector extensions. */
 #pragma once
+#include <math.h>
 #include <stdint.h>
 
 #if defined(__AVX512F__)
 #define LANES 8
-#define EACH(f) {f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7)}
+#define EACH(f, x) f(0, x), f(1, x), f(2, x), f(3, x), f(4, x), f(5, x), f(6, x), f(7, x)
 #elif defined(__AVX2__)
 #define LANES 4
-#define EACH(f) {f(0), f(1), f(2), f(3)}
+#define EACH(f, x) f(0, x), f(1, x), f(2, x), f(3, x)
 #else
 #define LANES 2
-#define EACH(f) {f(0), f(1)}
+#define EACH(f, x) f(0, x), f(1, x)
 #endif
 
 /* As a return type: the function is compiled anew for the constant arguments of each call. */
@@ -30,65 +31,50 @@ PRIMITIVE vec vif_less(vec a, vec b, vec x, vec y) {
     bits less = (bits)(a < b);
     return (vec)((less & (bits)x) | (~less & (bits)y));
 }
+typedef double four __attribute__((vector_size(32), aligned(8)));
+PRIMITIVE void vadd_four(double *p, const double *q) { *(four *)p += *(const four *)q; }
 PRIMITIVE double vlane(vec v, int i) { return v[i]; }
 
-#if LANES == 4
+/* JOIN loads half a vector from each of two places. */
+#if LANES == 8
 #include <immintrin.h>
-PRIMITIVE vec vfma(vec a, vec b, vec c) { return _mm256_fmadd_pd(a, b, c); }
-PRIMITIVE vec vsqrt(vec a) { return _mm256_sqrt_pd(a); }
-PRIMITIVE vec vmin(vec a, vec b) { return _mm256_min_pd(a, b); }
-PRIMITIVE vec vmax(vec a, vec b) { return _mm256_max_pd(a, b); }
-PRIMITIVE void vadd_sums(double *p, vec a, vec b, vec c, vec d) {
-    vec ab = _mm256_hadd_pd(a, b), cd = _mm256_hadd_pd(c, d);
-    vstore(p, vload(p) + (_mm256_permute2f128_pd(ab, cd, 0x21) + _mm256_blend_pd(ab, cd, 12)));
-}
-PRIMITIVE void vload_pairs(const char *p, intptr_t step, vec *left, vec *right) {
-    vec even = _mm256_loadu2_m128d((const double *)(p + 2 * step), (const double *)p);
-    vec odd = _mm256_loadu2_m128d((const double *)(p + 3 * step), (const double *)(p + step));
-    *left = _mm256_unpacklo_pd(even, odd), *right = _mm256_unpackhi_pd(even, odd);
-}
-PRIMITIVE void vload_float_pairs(const char *p, intptr_t step, vec *left, vec *right) {
-#define TWO(i, j) _mm_loadh_pi((__m128)_mm_loadu_si64(p + i * step), (const __m64 *)(p + j * step))
-    vec even = _mm256_cvtps_pd(TWO(0, 2)), odd = _mm256_cvtps_pd(TWO(1, 3));
-    *left = _mm256_unpacklo_pd(even, odd), *right = _mm256_unpackhi_pd(even, odd);
-}
-PRIMITIVE double vsum(vec v) { return (v[0] + v[1]) + (v[2] + v[3]); }
-#else
-#define FMA(i) __builtin_fma(a[i], b[i], c[i])
-#define SQRT(i) __builtin_sqrt(a[i])
-#define LEFT(i) ((const item *)(p + i * step))[0]
-#define RIGHT(i) ((const item *)(p + i * step))[1]
-#if defined(__AVX512F__)
+#define INTRINSIC(name) _mm512_##name##_pd
+#define JOIN(p, q) _mm512_insertf64x4(_mm512_castpd256_pd512(_mm256_loadu_pd(p)), _mm256_loadu_pd(q), 1)
+#define JOIN_FLOATS(p, q) _mm512_cvtps_pd(_mm256_set_m128(_mm_loadu_ps(q), _mm_loadu_ps(p)))
+#elif LANES == 4
 #include <immintrin.h>
-PRIMITIVE vec vfma(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); }
-#elif defined(__aarch64__)
-#include <arm_neon.h>
-PRIMITIVE vec vfma(vec a, vec b, vec c) { return (vec)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b); }
+#define INTRINSIC(name) _mm256_##name##_pd
+#define JOIN(p, q) _mm256_set_m128d(_mm_loadu_pd(q), _mm_loadu_pd(p))
+#define JOIN_FLOATS(p, q) _mm256_cvtps_pd((__m128)_mm_unpacklo_epi64(_mm_loadu_si64(p), _mm_loadu_si64(q)))
 #else
-PRIMITIVE vec vfma(vec a, vec b, vec c) { return (vec)EACH(FMA); }
+#define JOIN(p, q) (vec){*p, *q}
+#define JOIN_FLOATS JOIN
 #endif
-PRIMITIVE vec vsqrt(vec a) { return (vec)EACH(SQRT); }
+PRIMITIVE vec vjoin(const double *p, const double *q) { return JOIN(p, q); }
+PRIMITIVE vec vjoin_floats(const float *p, const float *q) { return JOIN_FLOATS(p, q); }
+
+#ifdef INTRINSIC
+PRIMITIVE vec vfma(vec a, vec b, vec c) { return INTRINSIC(fmadd)(a, b, c); }
+PRIMITIVE vec vsqrt(vec a) { return INTRINSIC(sqrt)(a); }
+PRIMITIVE vec vmin(vec a, vec b) { return INTRINSIC(min)(a, b); }
+PRIMITIVE vec vmax(vec a, vec b) { return INTRINSIC(max)(a, b); }
+#else
+PRIMITIVE vec vfma(vec a, vec b, vec c) { return (vec){fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1])}; }
+PRIMITIVE vec vsqrt(vec a) { return (vec){sqrt(a[0]), sqrt(a[1])}; }
 PRIMITIVE vec vmin(vec a, vec b) { return vif_less(a, b, a, b); }
 PRIMITIVE vec vmax(vec a, vec b) { return vif_less(b, a, a, b); }
-PRIMITIVE double vsum(vec v) {
-#if LANES == 8
-    return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
+#endif
+
+#if defined(__clang__) || __GNUC__ >= 12
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-    return v[0] + v[1];
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
 #endif
-}
-PRIMITIVE void vadd_sums(double *p, vec a, vec b, vec c, vec d) {
-    p[0] += vsum(a), p[1] += vsum(b), p[2] += vsum(c), p[3] += vsum(d);
-}
-PRIMITIVE void vload_pairs(const char *p, intptr_t step, vec *left, vec *right) {
-    typedef double item;
-    *left = (vec)EACH(LEFT), *right = (vec)EACH(RIGHT);
-}
-PRIMITIVE void vload_float_pairs(const char *p, intptr_t step, vec *left, vec *right) {
-    typedef float item;
-    *left = (vec)EACH(LEFT), *right = (vec)EACH(RIGHT);
-}
-#endif
+#define EVEN(i, run) ((i & run ? LANES + i - run : i) % (2 * LANES))
+#define ODD(i, run) ((i & run ? LANES + i : i + run) % (2 * LANES))
+#define BY_RUN(f) run == 1 ? SHUFFLE(a, b, EACH(f, 1)) : run == 2 ? SHUFFLE(a, b, EACH(f, 2)) : SHUFFLE(a, b, EACH(f, 4))
+PRIMITIVE vec veven(vec a, vec b, int run) { return BY_RUN(EVEN); }
+PRIMITIVE vec vodd(vec a, vec b, int run) { return BY_RUN(ODD); }
 
 #if defined(__FMA__) || defined(__FP_FAST_FMA) || defined(__aarch64__)
 #define vmuladd vfma

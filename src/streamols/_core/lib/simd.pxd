@@ -22,17 +22,20 @@ cdef extern from "simd.h" nogil:
     vec vset(vec value, uint64_t bits)
     vec vshift_right(vec value, int n_bits)
     double vlane(vec value, int lane)
-    double vsum(vec value)
-    void vadd_sums(double* four, vec a, vec b, vec c, vec d)
-    # Two adjacent items from each of LANES rows that lie `step` bytes apart.
-    void vload_pairs(const char* source, intptr_t step, vec* left, vec* right)
-    void vload_float_pairs(const char* source, intptr_t step, vec* left, vec* right)
+    void vadd_four(double* target, const double* values)
+    # Half a vector from each of two places.
+    vec vjoin(const double* low, const double* high)
+    vec vjoin_floats(const float* low, const float* high)
+    # Cut into runs of 1, 2 or 4 lanes: a's and b's even runs in turn, or their odd ones.
+    vec veven(vec a, vec b, int run)
+    vec vodd(vec a, vec b, int run)
     void prefetch "__builtin_prefetch"(const void* address, int for_writing, int locality)
 
 
 cdef enum:
     # Arrays are padded to the widest vector, so that their layout is the same in every variant.
     PADDING = 8
+    HALF = LANES // 2
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:
@@ -63,3 +66,48 @@ cdef inline double power_of_two(double value) noexcept nogil:
 
 cdef inline vec vreciprocal_or_zero(vec value) noexcept nogil:
     return vif_less(vzero(), value, vsplat(1.0) / value, vzero())
+
+
+cdef inline vec vfold(vec a, vec b, int run) noexcept nogil:
+    """The sums of neighbouring runs, from a and b in turn."""
+    if run == 1:
+        return veven(a, b, 1) + vodd(a, b, 1)
+    return veven(a, b, 2) + vodd(a, b, 2) if run == 2 else veven(a, b, 4) + vodd(a, b, 4)
+
+
+cdef inline double vsum(vec value) noexcept nogil:
+    if LANES > 4:
+        value = vfold(value, value, 4)
+    if LANES > 2:
+        value = vfold(value, value, 2)
+    return vlane(value, 0) + vlane(value, 1)
+
+
+cdef inline specialised vadd_sums(double* four, vec a, vec b, vec c, vec d) noexcept nogil:
+    """Add the sum of each vector's lanes to its place."""
+    cdef double[PADDING] sums
+    cdef int k
+    a, c = vfold(a, b, 1), vfold(c, d, 1)
+    if LANES == 2:
+        vstore(sums, a)
+        vstore(&sums[2], c)
+    else:
+        a = vfold(a, c, 2)
+        vstore(sums, vfold(a, a, 4) if LANES == 8 else a)
+    vadd_four(four, sums)
+
+
+cdef inline specialised vtranspose(const char* source, intptr_t step, bint single, vec* out) noexcept nogil:
+    """Of LANES rows that lie `step` bytes apart, the first HALF columns."""
+    cdef const char* row
+    cdef int k
+    for k in range(HALF):
+        row = source + k * step
+        if single:
+            out[k] = vjoin_floats(<const float*>row, <const float*>(row + HALF * step))
+        else:
+            out[k] = vjoin(<const double*>row, <const double*>(row + HALF * step))
+    for k in range(0, HALF - 1, 2):
+        out[k], out[k + 1] = veven(out[k], out[k + 1], 1), vodd(out[k], out[k + 1], 1)
+    for k in range(2 if HALF == 4 else 0):
+        out[k], out[k + 2] = veven(out[k], out[k + 2], 2), vodd(out[k], out[k + 2], 2)
