@@ -98,6 +98,13 @@ def test_bins_statistics_and_extremes_describe_the_influence_table_for_any_chunk
         )
 
 
+def test_the_response_values_of_used_rows_are_counted_up_to_eight(rng):
+    frame = mixed_frame(rng, 900).assign(rating=np.arange(900) // 200)
+    frame.loc[800:, "a"] = np.nan
+    for y, count in [("rating", 4), ("y", 8)]:
+        assert so.regress(frame, y, "a")._survey(chunks_of(frame, 250)).n_response_values == count
+
+
 def test_the_summary_does_not_grow_with_the_rows(rng):
     x, y = rng.normal(size=(2, 500_000))
     assert len(pickle.dumps(dataclasses.asdict(survey(x, y)))) < 400_000

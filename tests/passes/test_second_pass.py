@@ -125,7 +125,9 @@ def test_many_rows_give_the_definitions_and_the_same_bits_on_any_number_of_threa
     frame, formula = mixed_frame(rng, 150_001), "y ~ a + b + h"
     frame["firm"] %= 500
     one, three = (so.regress(frame, formula=formula, weights="w", n_threads=count) for count in (1, 3))
-    assert_like(reference_for(formula, frame, "w"), three, lambda: frame, frame["firm"])
+    reference = reference_for(formula, frame, "w")
+    assert_like(reference, three, lambda: frame, frame["firm"])
+    assert_allclose(three.influence(frame)["dffits"], reference.influence()["dffits"], 1e-11, 1e-14)
     assert_array_equal(everything(one, frame), everything(three, frame))
     assert pickle.dumps(one._survey(frame)) == pickle.dumps(three._survey(frame))
 

@@ -16,7 +16,9 @@ cdef inline void put(double[:, :, ::1] maps, Py_ssize_t output, Py_ssize_t term,
     maps[1, output, term] = value.lo
 
 
-cdef void set_constants(Fit fit, double[:, :, ::1] maps, const double[::1] origin, Py_ssize_t output, dd.Pair at_mean):
+cdef void set_constants(
+    Fit fit, double[:, :, ::1] maps, const double[::1] origin, Py_ssize_t output, dd.Pair at_mean
+):
     cdef Py_ssize_t width = fit.n_predictors + 1
     cdef dd.Pair at_zero = at_mean
     cdef dd.Pair at_origin = at_mean

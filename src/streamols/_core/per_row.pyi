@@ -13,7 +13,7 @@ def influence(
     dfbetas: NDArray[np.float64] | None,
     start: int,
     stop: int,
-) -> list[float]:
+) -> NDArray[np.float64]:
     """Fill `out`, measures × rows, and `dfbetas`, zeros of rows × terms. Returns the totals."""
 
 def intervals(

@@ -5,7 +5,7 @@ from libc.math cimport NAN, sqrt
 from streamols._core.arena cimport Arena
 from streamols._core.lib.coordinates cimport apply_form, map_row
 from streamols._core.lib.measures cimport (
-    DELETED_STUDENTIZED, DFFITS, LEVERAGE, Measures, measure, measured, open_measures,
+    DELETED_STUDENTIZED, DFFITS, LEVERAGE, Measures, gain_of, measure, measured, open_measures,
 )
 from streamols._core.lib.simd cimport LANES, vec, vload, vsplat, vsqrt, vstore
 from streamols._core.lib.whitened cimport (
@@ -17,17 +17,18 @@ from streamols._core.rows cimport Rows
 cdef void add_dfbetas(
     const Whitened* rows, const Measures* measures, const double* loadings, Py_ssize_t n_terms, double* out
 ) noexcept nogil:
-    cdef double gain, multiple
+    cdef double multiple
     cdef Py_ssize_t row
     for row in range(rows.block.count):
-        gain = 1.0 if rows.frequency else rows.share[row]
         multiple = measured(measures, DELETED_STUDENTIZED)[row] * sqrt(
-            gain / (measures.nobs * (1.0 - measured(measures, LEVERAGE)[row]))
+            gain_of(rows, row) / (measures.nobs * (1.0 - measured(measures, LEVERAGE)[row]))
         )
         map_row(rows, row, multiple if rows.share[row] else NAN, loadings, n_terms, out + row * n_terms)
 
 
-def influence(Rows data not None, basis, double[:, ::1] out, double[:, ::1] dfbetas, Py_ssize_t start, Py_ssize_t stop):
+def influence(
+    Rows data not None, basis, double[:, ::1] out, double[:, ::1] dfbetas, Py_ssize_t start, Py_ssize_t stop
+):
     cdef Arena arena = Arena.__new__(Arena)
     cdef Whitened rows
     cdef Measures measures

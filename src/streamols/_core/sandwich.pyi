@@ -8,17 +8,17 @@ from .rows import Rows
 _Floats = NDArray[np.float64]
 _Integers = NDArray[np.int64]
 
-def heteroskedastic(data: Rows, basis: Any, power: int, start: int, stop: int) -> tuple[list[float], _Floats]:
+def heteroskedastic(data: Rows, basis: Any, power: int, start: int, stop: int) -> tuple[_Floats, _Floats]:
     """The totals, and the lower triangle of the scores' products over (1 − leverage) ** power."""
 
 def clustered(
     data: Rows, basis: Any, codes: _Integers, n_clusters: int, start: int, stop: int
-) -> tuple[list[float], _Floats, int]:
+) -> tuple[_Floats, _Floats, int]:
     """The totals; each cluster's summed scores and then its rows; the first row without a cluster, or -1."""
 
 def autocorrelated(
     data: Rows, basis: Any, lags: int, start: int, stop: int
-) -> tuple[list[float], _Floats, _Floats, _Floats, int]:
+) -> tuple[_Floats, _Floats, _Floats, _Floats, int]:
     """The totals; the lower triangle of lags + 1 times the Newey-West sum; the first and the last `lags`
     scores; the first row whose frequency is not whole, or -1."""
 

@@ -7,7 +7,7 @@ from libc.string cimport memset
 from streamols._core.arena cimport Arena
 from streamols._core.lib.block cimport fill
 from streamols._core.lib.coordinates cimport add_outer, add_row, add_squares
-from streamols._core.lib.measures cimport gain_at, room_left
+from streamols._core.lib.measures cimport gain_at, gain_of, room_left
 from streamols._core.lib.simd cimport LANES, prefetch, round_up, staggered, vec, vload, vsplat, vsqrt, vstore
 from streamols._core.lib.tiles cimport HELD, Columns, Products
 from streamols._core.lib.whitened cimport Whitened, address, open_whitened, totals_of, whiten
@@ -64,7 +64,8 @@ def heteroskedastic(Rows data not None, basis, int power, Py_ssize_t start, Py_s
 
 
 def clustered(
-    Rows data not None, basis, const int64_t[::1] codes, Py_ssize_t n_clusters, Py_ssize_t start, Py_ssize_t stop
+    Rows data not None, basis, const int64_t[::1] codes, Py_ssize_t n_clusters, Py_ssize_t start,
+    Py_ssize_t stop,
 ):
     cdef Arena arena = Arena.__new__(Arena)
     cdef Whitened rows
@@ -175,11 +176,12 @@ cdef inline void slide(Window* window, const double* score) noexcept nogil:
     """Move the window on by one score, and count its sum."""
     cdef Py_ssize_t stride = round_up(window.width, LANES)
     cdef double* oldest = window.ring + window.position * stride
-    cdef vec value
+    cdef vec value, change
     cdef Py_ssize_t k
     for k in range(stride // LANES):
         value = vload(score + k * LANES)
-        vstore(window.total + k * LANES, vload(window.total + k * LANES) + (value - vload(oldest + k * LANES)))
+        change = value - vload(oldest + k * LANES)
+        vstore(window.total + k * LANES, vload(window.total + k * LANES) + change)
         vstore(oldest + k * LANES, value)
         if window.n_scores < window.span:
             vstore(window.head + window.n_scores * stride + k * LANES, value)
@@ -195,7 +197,7 @@ cdef Py_ssize_t slide_over(Window* window, const Whitened* rows, double* scores)
     cdef Py_ssize_t row, _
     memset(scores, 0, rows.block.count * stride * sizeof(double))
     for row in range(rows.block.count):
-        add_row(rows, row, rows.residual[row] * (1.0 if rows.frequency else rows.share[row]), scores + row * stride)
+        add_row(rows, row, rows.residual[row] * gain_of(rows, row), scores + row * stride)
     for row in range(rows.block.count):
         count = rows.count[row]
         if rows.frequency and count != floor(count):
@@ -219,7 +221,8 @@ def autocorrelated(Rows data not None, basis, Py_ssize_t lags, Py_ssize_t start,
     cdef const double* zeros = arena.zeros(stride)
     cdef Py_ssize_t fractional = -1
     cdef Py_ssize_t _
-    meat, ring, head = np.zeros((rows.size, rows.size)), np.zeros((lags + 1, stride)), np.zeros((lags + 1, stride))
+    meat = np.zeros((rows.size, rows.size))
+    ring, head = np.zeros((2, lags + 1, stride))
     window = Window(
         width, lags + 1, address(ring), address(head), arena.zeros(stride), 0, 0,
         arena.zeros(rows.size * staggered(WINDOW_ROWS)), 0, Products(address(meat), NULL, rows.size),

@@ -6,21 +6,19 @@ from libc.string cimport memcpy
 
 from streamols._core.arena cimport Arena
 from streamols._core.lib.bins cimport (
-    BINS, HISTOGRAM_SIDE, Axis, Grid, Ranking, add_to_grid, add_to_histogram, bin_of, clear_grid, extend, pour,
-    rank,
+    BINS, HISTOGRAM_SIDE, Axis, Grid, Ranking, add_to_grid, add_to_histogram, bin_of, clear_grid, extend,
+    pour, rank,
 )
 from streamols._core.lib.block cimport close_up, fill
 from streamols._core.lib.coordinates cimport add_outer, add_sums
-from streamols._core.lib.gather cimport gather
+from streamols._core.lib.describe cimport COUNT, GREATEST, LEAST, N_STATISTICS, add_to, describe
 from streamols._core.lib.measures cimport (
     COOKS_DISTANCE, DELETED, DELETED_STUDENTIZED, FITTED, LEVERAGE, N_MEASURES, STANDARDIZED, STUDENTIZED,
     Measures, if_unit, measure, measured, open_measures,
 )
-from streamols._core.lib.simd cimport (
-    LANES, specialised, vabs, vec, vif_less, vload, vmuladd, vsplat, vstore, vsum, vzero,
-)
+from streamols._core.lib.simd cimport LANES, vec, vload, vmuladd, vsplat, vstore, vzero
 from streamols._core.lib.whitened cimport (
-    Whitened, address, open_whitened, set_unused, totals_of, whiten, write_column,
+    Whitened, address, open_whitened, read_number, set_unused, totals_of, whiten, write_column,
 )
 from streamols._core.rows cimport Rows
 
@@ -32,7 +30,7 @@ cdef enum:  # as `Powers` in _inference/residual_tests.py names them
 
 
 cdef enum:
-    LEAST, GREATEST, COUNT, SUM, SQUARES, N_STATISTICS
+    MAX_RESPONSE_VALUES = 8
 
 
 cdef object new_grid():
@@ -51,43 +49,6 @@ cdef object open_ranking(Ranking* ranking, Py_ssize_t capacity, Py_ssize_t n_col
     records = np.empty((capacity + 1, n_columns + 3))
     ranking[0] = Ranking(address(records), capacity, n_columns + 3, 0, 0, -1.0 if capacity else INFINITY)
     return records
-
-
-cdef inline void add_to(double* total, vec value) noexcept nogil:
-    vstore(total, vload(total) + value)
-
-
-cdef inline specialised describe(
-    const double* values, const double* counts, Py_ssize_t length, double typical, bint is_plain, double* out
-) noexcept nogil:
-    """Add to a vector for each statistic. Plain values are finite, and each counts once."""
-    cdef vec least = vload(out + LEAST * LANES)
-    cdef vec greatest = vload(out + GREATEST * LANES)
-    cdef vec count = vsplat(length // LANES if is_plain else 0)
-    cdef vec total = vzero()
-    cdef vec squares = vzero()
-    cdef vec value, weight, weighted
-    cdef Py_ssize_t k
-    for k in range(length // LANES):
-        value = vload(values + k * LANES)
-        least = vif_less(value, least, value, least)
-        greatest = vif_less(greatest, value, value, greatest)
-        if is_plain:
-            value = weighted = value - vsplat(typical)
-        else:
-            weight = vif_less(vabs(value), vsplat(INFINITY), vload(counts + k * LANES), vzero())
-            value = vif_less(vabs(value), vsplat(INFINITY), value - vsplat(typical), vzero())
-            weighted = weight * value
-            count = count + weight
-        total = total + weighted
-        squares = vmuladd(weighted, value, squares)
-    vstore(out + LEAST * LANES, least)
-    vstore(out + GREATEST * LANES, greatest)
-    if is_plain and not abs(vsum(squares)) < INFINITY:
-        return
-    add_to(out + COUNT * LANES, count)
-    add_to(out + SUM * LANES, total)
-    add_to(out + SQUARES * LANES, squares)
 
 
 @cython.final
@@ -109,6 +70,8 @@ cdef class Survey:
     cdef Ranking outliers, influential, points
     cdef double first, last
     cdef bint has_rows
+    cdef double[MAX_RESPONSE_VALUES] response_values
+    cdef Py_ssize_t n_response_values
     cdef double* work
 
     cdef void add_powers(self) noexcept nogil:
@@ -157,9 +120,10 @@ cdef class Survey:
         """Of the scratch columns that `add_powers` left."""
         cdef Whitened* rows = &self.rows
         cdef Whitened* regressors = self.regressors
+        cdef const double* squares = rows.scratch + 2 * rows.block.stride
         add_sums(rows, 3, self.power_sums)
         if regressors != rows:
-            memcpy(regressors.scratch, rows.scratch + 2 * rows.block.stride, rows.block.length * sizeof(double))
+            memcpy(regressors.scratch, squares, rows.block.length * sizeof(double))
             add_sums(regressors, 1, self.square_sums)
         if self.gram:
             add_outer(regressors, rows.count, self.gram)
@@ -235,9 +199,21 @@ cdef class Survey:
                 self.work, self.spare,
             )
             add_to_grid(
-                self.by_leverage, measured(measures, LEVERAGE), measured(measures, STUDENTIZED), counts, length,
-                self.work, self.spare,
+                self.by_leverage, measured(measures, LEVERAGE), measured(measures, STUDENTIZED), counts,
+                length, self.work, self.spare,
             )
+
+    cdef void add_response_values(self, Py_ssize_t start) noexcept nogil:
+        cdef Py_ssize_t row, k
+        cdef bint is_new
+        read_number(&self.rows, self.rows.n_numbers, start, self.work)
+        for row in range(self.rows.block.count):
+            is_new = self.rows.count[row] > 0.0
+            for k in range(self.n_response_values):
+                is_new &= self.work[row] != self.response_values[k]
+            if is_new and self.n_response_values < MAX_RESPONSE_VALUES:
+                self.response_values[self.n_response_values] = self.work[row]
+                self.n_response_values += 1
 
     cdef Py_ssize_t add_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Returns where it stopped: short of `stop` at a block with an error."""
@@ -252,11 +228,15 @@ cdef class Survey:
             self.add_statistics()
             self.add_extremes(start)
             self.add_bins()
+            if self.n_response_values < MAX_RESPONSE_VALUES:
+                self.add_response_values(start)
             start += self.rows.block.count
         return start
 
 
-def survey(Rows data not None, basis, Py_ssize_t n_worst, Py_ssize_t n_points, Py_ssize_t start, Py_ssize_t stop):
+def survey(
+    Rows data not None, basis, Py_ssize_t n_worst, Py_ssize_t n_points, Py_ssize_t start, Py_ssize_t stop
+):
     cdef Arena arena = Arena.__new__(Arena)
     cdef Survey job = Survey.__new__(Survey)
     centred = basis.centred
@@ -290,7 +270,7 @@ def survey(Rows data not None, basis, Py_ssize_t n_worst, Py_ssize_t n_points, P
     if start < stop:
         data.raise_fault(True)
     return {
-        "totals": np.array(totals_of(&job.rows)),
+        "totals": totals_of(&job.rows),
         "powers": powers.sum(axis=1),
         "least": statistics[:, LEAST].min(axis=1),
         "greatest": statistics[:, GREATEST].max(axis=1),
@@ -300,6 +280,7 @@ def survey(Rows data not None, basis, Py_ssize_t n_worst, Py_ssize_t n_points, P
         "gram": gram,
         "histogram": histogram,
         "ends": (job.first, job.last) if job.has_rows else (),
+        "response_values": frozenset([job.response_values[k] for k in range(job.n_response_values)]),
         "grids": grids,
         "outliers": outliers[:job.outliers.size],
         "influential": influential[:job.influential.size],
@@ -329,10 +310,10 @@ def scatter(
     with nogil:
         while start < stop and whiten(&rows, start, stop, True):
             if by_predictor:
-                gather(&rows.table, rows.lines.columns[0], start, rows.block.count, NULL, x, work)
+                read_number(&rows, 0, start, x)
             else:
                 write_column(&rows.block, rows.fitted, unit, centre, x)
-            gather(&rows.table, rows.lines.columns[rows.n_numbers], start, rows.block.count, NULL, y, work)
+            read_number(&rows, rows.n_numbers, start, y)
             set_unused(&rows.block, y, NAN)
             add_to_grid(grid, x, y, rows.count, rows.block.length, work, spare)
             rank(&furthest, rows.residual, rows.count, x, stride, start, rows.block.length)
@@ -342,7 +323,7 @@ def scatter(
     if start < stop:
         data.raise_fault(True)
     return {
-        "totals": np.array(totals_of(&rows)),
+        "totals": totals_of(&rows),
         "grids": (counts,),
         "outliers": outliers[:furthest.size],
         "points": points[:earliest.size],
@@ -374,8 +355,8 @@ def read_grid(counts):
 
 
 def read_histogram(counts):
-    keys = ((np.arange(HISTOGRAM_SIDE + 1, dtype=np.uint64) + np.uint64(1024 << 8)) << np.uint64(44)).view(float)
-    edges = 2.0 * keys - 4.0
+    leading_bits = np.arange(HISTOGRAM_SIDE + 1, dtype=np.int64) + (1024 << 8)  # from those of 2.0
+    edges = 2.0 * (leading_bits << 44).view(float) - 4.0
     return (
         np.concatenate((-edges[:0:-1], edges)),
         np.concatenate((counts[:HISTOGRAM_SIDE - 1:-1], counts[:HISTOGRAM_SIDE])),

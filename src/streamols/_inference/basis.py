@@ -57,11 +57,10 @@ class Basis:
         self.origin = means * self.intercept
         self.origin[: self.n_levels] = 0.0
         self.centre = float(means[-1] if self.intercept else self._fit.slopes[0] @ means[:-1])
-        self.unit, self._term_size, rounding = kernel.response_scales(self._fit)
+        self.unit, self._term_size, self._rounding = kernel.response_scales(self._fit)
         self.maps = kernel.affine_maps(self._fit, self.origin, self.centre, self.unit)
         self._typical_residual = regression.norms[1] / sqrt(self.weight)
-        self._rounding = rounding
-        self.is_perfect = self._typical_residual <= rounding or not self.df_resid
+        self.is_perfect = self._typical_residual <= self._rounding or not self.df_resid
         self.spread = nan if self.is_perfect else self.residual_std * sqrt(self.weight_scale) / self.unit
         spreads = self._fit.column_norms()[:-1] / sqrt(self.weight)
         self.ill_conditioned = bool((abs(self.maps[0, :-2, :-3]) @ spreads > _CANCELLATION).any())
@@ -144,9 +143,9 @@ class Basis:
         loadings[:, [0] * first + [first + j for j in self._order]] = (bread @ self._axes).T
         return loadings
 
-    def require_fitted_rows(self, totals: Any) -> None:
+    def require_fitted_rows(self, totals: Floats) -> None:
         """Compare what the kernels added up with what the fit implies."""
-        n_rows, weight, squares, distances = map(float, totals)
+        n_rows, weight, squares, distances = totals.tolist()
         expected_rows = self.regression.moments.n_rows
         tolerance = max(1e-9, 100 * 10 ** -self.regression.fit.digits(0))
         allowed = tolerance * self._typical_residual + 1e-14 * self._term_size + self._rounding

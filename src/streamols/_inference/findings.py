@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 else:
     kernel = _core.kernel("survey")
 
+__all__ = ["COUNT", "ROW", "VALUES", "Findings", "kernel", "merge", "worst_first"]
+
 KEY, ROW, COUNT, VALUES = range(4)
 """The columns of a record: what it is ranked by, its row, its count, and then its measures."""
 _NONE = np.zeros(0)
@@ -31,6 +33,8 @@ class Findings(NamedTuple):
     influential: Floats = np.zeros((0, VALUES))
     ends: tuple[float, ...] = ()
     """The first and the last standardized residual."""
+    response_values: frozenset[float] = frozenset()
+    """A few distinct ones."""
     seams: float = 0.0
     """The squared steps of the standardized residual between the parts that were joined."""
     least: Floats = _NONE
@@ -67,6 +71,7 @@ def merge(earlier: Findings, later: Findings) -> Findings:
         points=earlier.points if len(earlier.points) > FEW_ROWS else joined("points"),
         influential=worst_first(joined("influential")),
         ends=ends[:1] + ends[-1:],
+        response_values=frozenset(sorted(earlier.response_values | later.response_values)[:8]),
         seams=earlier.seams + later.seams + step * step,
         least=np.minimum(earlier.least, later.least),
         greatest=np.maximum(earlier.greatest, later.greatest),

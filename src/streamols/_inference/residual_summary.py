@@ -55,6 +55,7 @@ def summarise(basis: Basis, findings: Findings) -> ResidualSummary:
         jarque_bera=tests.jarque_bera(*moments, n),
         effect_sizes={name: outcome.effect for name, outcome in outcomes.items()},
         n_unit_leverage=int(sums.n_unit_leverage),
+        n_response_values=len(findings.response_values),
         residual_statistics=_statistics(basis, findings),
         outliers=_table(basis, worst_first(findings.outliers)),
         influential=_table(basis, worst_first(findings.influential)),
@@ -76,7 +77,7 @@ def as_scatter(findings: Findings, predictor: str | None) -> Scatter:
 
 def explain_gaps(basis: Basis, n_unit_leverage: int) -> dict[str, str]:
     """Why columns of the influence table have NaN in rows that were used."""
-    reasons = {}
+    reasons: dict[str, str] = {}
     if n_unit_leverage:
         rows = "a row has" if n_unit_leverage == 1 else f"{n_unit_leverage:,} rows have"
         reasons |= dict.fromkeys(_NEED_ROOM, f"{rows} a leverage of 1, so the fit must pass through")

@@ -8,14 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from streamols._inference.distributions import Test
 from streamols._inference.regression import Floats
-
-if TYPE_CHECKING:
-    from streamols._inference.distributions import Test
 
 Columns = Mapping[str, NDArray[Any]]
 """Arrays of one length, by name."""
@@ -69,6 +67,8 @@ class ResidualSummary:
     """Of the standardized residuals, in absolute value."""
     n_unit_leverage: int
     """The rows that the fit must pass through."""
+    n_response_values: int
+    """The distinct values of the response, counted up to 8."""
     residual_statistics: Columns
     """`statistic`, `min`, `max`, `mean`, `std` and `n`: a row for each column of `influence` but `dffits`,
     and for `standardized_fitted`, `fitted_std_error` and `adjusted_fitted`."""

@@ -16,23 +16,25 @@ if TYPE_CHECKING:
 else:
     kernel = _core.kernel("sandwich")
 
+__all__ = ["Clusters", "Run", "Squares", "Windows", "kernel", "number_keys", "pool", "require_room"]
+
 MAX_CLUSTER_CELLS = 1 << 30
 
 
 class Squares(NamedTuple):
     """The lower triangle of a sum of outer products."""
 
-    totals: Any
+    totals: Floats
     meat: Floats
 
     def then(self, later: Squares) -> Squares:
-        return Squares(np.add(self.totals, later.totals), self.meat + later.meat)
+        return Squares(self.totals + later.totals, self.meat + later.meat)
 
 
 class Windows(NamedTuple):
     """The squares of every sum of `lags` + 1 consecutive scores, as if zeros came before and after them."""
 
-    totals: Any
+    totals: Floats
     meat: Floats
     first: Floats
     last: Floats
@@ -50,7 +52,7 @@ class Windows(NamedTuple):
             meat[: len(cross), : len(cross)] += cross + cross.T
         first = np.concatenate((self.first, later.first))[:lags]
         last = np.concatenate((self.last, later.last))
-        return Windows(np.add(self.totals, later.totals), meat, first, last[max(len(last) - lags, 0) :], lags)
+        return Windows(self.totals + later.totals, meat, first, last[max(len(last) - lags, 0) :], lags)
 
 
 class Run(NamedTuple):
@@ -63,7 +65,7 @@ class Run(NamedTuple):
 class Clusters(NamedTuple):
     """Runs that may share clusters. Each is over twice as long as the next, so pooling them stays cheap."""
 
-    totals: Any
+    totals: Floats
     runs: tuple[Run, ...]
 
     def then(self, later: Clusters) -> Clusters:
@@ -72,7 +74,7 @@ class Clusters(NamedTuple):
             runs.append(run)
             while len(runs) > 1 and len(runs[-2].keys) <= 2 * len(runs[-1].keys):
                 runs[-2:] = [pool(runs[-2:])]
-        return Clusters(np.add(self.totals, later.totals), tuple(runs))
+        return Clusters(self.totals + later.totals, tuple(runs))
 
 
 def pool(runs: list[Run] | tuple[Run, ...]) -> Run:

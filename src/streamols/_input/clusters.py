@@ -39,7 +39,8 @@ def _from_numbers(values: NDArray[Any]) -> NDArray[np.int64]:
     if values.dtype.kind in "Mm":
         unit, count = np.datetime_data(values.dtype)
         if unit in ("W", "D", "h", "m", "s", "ms", "us"):  # distant dates wrap around, and stay distinct
-            return values.astype(np.int64) * (np.timedelta64(count, unit) // np.timedelta64(1, "ns"))  # type: ignore[call-overload]
+            nanoseconds = np.ones(1, f"m8[{count}{unit}]").astype("m8[ns]").view(np.int64)
+            return values.astype(np.int64) * nanoseconds
     if values.dtype.kind != "f":
         return np.ascontiguousarray(values, dtype=np.int64)
     floats = values.astype(np.float64)

@@ -11,7 +11,7 @@ from streamols._input.sources import Chunk, Source
 from streamols._passes import driver
 from streamols._passes.segments import Fitted
 
-_MIN_ROWS = 1 << 15
+_MIN_ROWS = 1 << 16
 
 
 def diagnose(source: Source, fitted: Fitted) -> ResidualSummary:

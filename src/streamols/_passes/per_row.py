@@ -1,8 +1,9 @@
 """Passes that give a row for each row of the data."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,35 +23,34 @@ else:
 
 INTERVALS = ("fitted", "mean_low", "mean_high", "low", "high")
 
+Piece = dict[str, Floats]
+"""The columns for one chunk."""
 
-def influence(source: Source, fitted: Fitted, with_dfbetas: bool) -> dict[str, Floats]:
+
+def influence(source: Source, fitted: Fitted, with_dfbetas: bool) -> Iterator[Piece]:
+    """Data other than the fitted is refused only after the last chunk."""
     basis = fitted.basis
-    totals: Any = np.zeros(4)
-    tables, dfbetas = [], []
+    totals = np.zeros(4)
     for chunk in each_chunk(source, source.select(fitted.design)):
-        tables.append(np.empty((len(INFLUENCE), chunk.n_rows)))
-        if with_dfbetas:
-            dfbetas.append(np.zeros((chunk.n_rows, basis.loadings.shape[1])))
+        table = np.empty((len(INFLUENCE), chunk.n_rows))
+        dfbetas = np.zeros((chunk.n_rows, basis.loadings.shape[1])) if with_dfbetas else None
         with fitted.encode(chunk) as rows:
-            task = partial(kernel.influence, rows, basis, tables[-1], dfbetas[-1] if dfbetas else None)
-            totals += fitted.fold(rows, task, np.add)
+            totals += fitted.fold(rows, partial(kernel.influence, rows, basis, table, dfbetas), operator.add)
+        yield dict(zip(INFLUENCE, table, strict=True)) | ({} if dfbetas is None else {"dfbetas": dfbetas})
     basis.require_fitted_rows(totals)
-    columns = dict(zip(INFLUENCE, _joined(tables, 1), strict=True))
-    return columns | {"dfbetas": _joined(dfbetas, 0)} if dfbetas else columns
 
 
 def intervals(
     source: Source, fitted: Fitted, form: Floats | None, critical: float, allow_missing: bool
-) -> dict[str, Floats]:
+) -> Iterator[Piece]:
     """`form` is from `Basis.form_of`, or None for ordinary errors."""
     predictors = fitted.basis.regression.predictors
-    tables = []
     for encoded, places in new_rows(source, fitted.design, predictors):
         place_of = dict(zip(predictors, places, strict=True))
+        kept = [place_of[column] for column in fitted.basis.predictors]
         with encoded as rows:
-            kept = [place_of[column] for column in fitted.basis.predictors]
-            tables.append(intervals_of(rows, kept, fitted, form, critical, allow_missing))
-    return dict(zip(INTERVALS, _joined(tables, 1), strict=True))
+            piece = intervals_of(rows, kept, fitted, form, critical, allow_missing)
+        yield piece
 
 
 def intervals_of(
@@ -60,12 +60,8 @@ def intervals_of(
     form: Floats | None,
     critical: float,
     allow_missing: bool,
-) -> Floats:
+) -> Piece:
     table = np.empty((len(INTERVALS), rows.n_rows))
     task = partial(kernel.intervals, rows, fitted.basis, places, form, critical, allow_missing, table)
     fitted.fold(rows, task, lambda *_: None)
-    return table
-
-
-def _joined(parts: list[Floats], axis: int) -> Floats:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+    return dict(zip(INTERVALS, table, strict=True))

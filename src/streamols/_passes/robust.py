@@ -49,9 +49,9 @@ def robust_errors(source: Source, fitted: Fitted, kind: str, lags: int | None) -
     if kind == "HAC":
         lags = _default_lags(basis.nobs) if lags is None else int(lags)
         windows = driver.run(source, selection, partial(_sum_windows, fitted, lags), Windows.then)
-        label = (
-            f"robust to unequal variances and autocorrelation (Newey-West, {lags:,} lag{'s' * (lags != 1)})"
-        )
+        span = "1 lag" if lags == 1 else f"{lags:,} lags"
+        span = "1 lag" if lags == 1 else f"{lags:,} lags"
+        label = f"robust to unequal variances and autocorrelation (Newey-West, {span})"
         return _errors(basis, windows.totals, windows.meat, 1 / (lags + 1), basis.df_resid, label)
     power = {"HC2": 1, "HC3": 2}.get(kind, 0)
     squares = driver.run(source, selection, partial(_sum_squares, fitted, power), Squares.then)
@@ -86,7 +86,7 @@ def _clustered(source: Source, fitted: Fitted) -> RobustErrors:
     )
 
 
-def _errors(basis: Basis, totals: Any, meat: Floats, factor: float, df: float, label: str) -> RobustErrors:
+def _errors(basis: Basis, totals: Floats, meat: Floats, factor: float, df: float, label: str) -> RobustErrors:
     basis.require_fitted_rows(totals)
     if basis.is_perfect:
         factor = 0.0 if basis.df_resid else nan
@@ -127,5 +127,5 @@ def _sum_clusters(fitted: Fitted, chunk: Chunk) -> Clusters:
         return Squares(totals, sums)
 
     with fitted.encode(chunk) as rows:
-        totals, sums = fitted.fold(rows, segment, Squares.then, len(keys) * (4 + fitted.basis.n_terms // 4))
+        totals, sums = fitted.fold(rows, segment, Squares.then, len(keys) * (12 + fitted.basis.n_terms // 4))
     return Clusters(totals, (Run(keys, sums),))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
@@ -52,10 +52,7 @@ class SecondPass:
         >>> table["fitted"], table["low"].round(2), table["high"].round(2)
         (array([10.5]), array([4.05]), array([16.95]))
         """
-        from streamols._passes import per_row
-
-        critical, source = self._critical(alpha), Source(data, read_options=read_options)
-        columns = per_row.intervals(source, self._fitted, self._form, critical, self._options.allow_missing)
+        columns = _joined(self._interval_chunks(data, alpha, read_options=read_options))
         return Table(columns, f"Predictions with {100 * (1 - alpha):.10g}% intervals")
 
     def diagnose(
@@ -91,15 +88,14 @@ class SecondPass:
         array([0.7, 0.3, 0.3, 0.7])
         """
         from streamols._inference.residual_summary import explain_gaps
-        from streamols._passes import per_row
 
-        columns = per_row.influence(
-            Source(data, y, weights, read_options=read_options), self._fitted, dfbetas
+        columns = _joined(
+            self._influence_chunks(data, y, weights=weights, dfbetas=dfbetas, read_options=read_options)
         )
         n_unit_leverage = int(np.count_nonzero(columns["leverage"] == 1))
         reasons = dict.fromkeys(explain_gaps(self._fitted.basis, n_unit_leverage).values())
         title = "Influence" + (f" (NaN because {'; '.join(reasons)})" if reasons else "")
-        return Table(columns, title, labels={"dfbetas": cast("Result", self).terms} if dfbetas else None)
+        return Table(columns, title, labels=self._labels(dfbetas))
 
     def robust(
         self,
@@ -141,8 +137,8 @@ class SecondPass:
         weights: Any = None,
         read_options: Any = None,
     ) -> Any:
-        """A matplotlib figure of the data with the line of best fit and its bands, and `predict_at` in another
-        colour. With several predictors it shows the observed values against the fitted.
+        """A matplotlib figure of the data with the line of best fit and its bands, and `predict_at` in
+        another colour. With several predictors it shows the observed values against the fitted.
 
         >>> import streamols as so
         >>> x, y = [1, 2, 3, 4], [3, 5, 8, 8]
@@ -166,10 +162,34 @@ class SecondPass:
 
     def _intervals_along(self, x: Floats, alpha: float = 0.05) -> dict[str, Floats]:
         """`intervals` at values of the only term itself, such as days or log(x)."""
-        from streamols._passes.per_row import INTERVALS, intervals_of
+        from streamols._passes.per_row import intervals_of
 
-        table = intervals_of(Rows([x]), [0], self._fitted, self._form, self._critical(alpha), True)
-        return dict(zip(INTERVALS, table, strict=True))
+        return intervals_of(Rows([x]), [0], self._fitted, self._form, self._critical(alpha), True)
+
+    def _interval_chunks(
+        self, data: Any, alpha: float = 0.05, *, read_options: Any = None
+    ) -> Iterator[Table]:
+        from streamols._passes.per_row import intervals
+
+        critical, source = self._critical(alpha), Source(data, read_options=read_options)
+        return map(Table, intervals(source, self._fitted, self._form, critical, self._options.allow_missing))
+
+    def _influence_chunks(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        dfbetas: bool = False,
+        read_options: Any = None,
+    ) -> Iterator[Table]:
+        from streamols._passes.per_row import influence
+
+        pieces = influence(Source(data, y, weights, read_options=read_options), self._fitted, dfbetas)
+        return (Table(piece, labels=self._labels(dfbetas)) for piece in pieces)
+
+    def _labels(self, dfbetas: bool) -> dict[str, list[str]]:
+        return {"dfbetas": cast("Result", self).terms} if dfbetas else {}
 
     def _critical(self, alpha: float) -> float:
         robust = self._regression.robust
@@ -185,3 +205,10 @@ class SecondPass:
     def _form(self) -> Floats | None:
         robust = self._regression.robust
         return robust and self._fitted.basis.form_of(robust.covariance, robust.scale)
+
+
+def _joined(tables: Iterator[Table]) -> dict[str, Floats]:
+    first, *others = tables
+    return {
+        name: np.concatenate([t[name] for t in (first, *others)]) if others else first[name] for name in first
+    }

@@ -1,4 +1,6 @@
 # Bounded pictures of any number of rows: counts in bins, and the few rows that stand out.
+#
+# `vmin` and `vmax` pass over a NaN in their first argument.
 
 from libc.math cimport INFINITY, floor
 from libc.stdint cimport int64_t, uint64_t
@@ -115,7 +117,9 @@ cdef inline void extend(Grid* grid, Axis x, Axis y, Grid* spare) noexcept nogil:
         pour(grid, spare)
 
 
-cdef inline void store_bins(const Axis* axis, const double* values, Py_ssize_t length, double* out) noexcept nogil:
+cdef inline void store_bins(
+    const Axis* axis, const double* values, Py_ssize_t length, double* out
+) noexcept nogil:
     """Adding 1.5 · 2⁵² rounds to a whole number, and leaves that in the low bits."""
     cdef vec per_width = vsplat(1.0 / axis.width)
     cdef vec rounder = vsplat(1.5 * 2.0 ** 52)
@@ -142,10 +146,10 @@ cdef inline void add_to_grid(
         up = vload(y + k * LANES)
         up = up + (up - up)  # NaN in place of infinity
         across = vload(x + k * LANES) + (up - up)
-        x_least = vif_less(across, x_least, across, x_least)
-        x_greatest = vif_less(x_greatest, across, across, x_greatest)
-        y_least = vif_less(up, y_least, up, y_least)
-        y_greatest = vif_less(y_greatest, up, up, y_greatest)
+        x_least = vmin(across, x_least)
+        x_greatest = vmax(across, x_greatest)
+        y_least = vmin(up, y_least)
+        y_greatest = vmax(up, y_greatest)
         vstore(work + k * LANES, vif_less(up, vsplat(INFINITY), vload(weights + k * LANES), vzero()))
     if not vsum(vmax(
         vmax(vsplat(grid.x.least) - x_least, x_greatest - vsplat(grid.x.greatest)),

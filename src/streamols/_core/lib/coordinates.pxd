@@ -40,6 +40,7 @@ cdef inline void add_outer(Whitened* rows, const double* roots, double* out) noe
     """Add the lower triangle of Σ root²·v·vᵀ. Uses the scratch columns."""
     cdef Columns columns = columns_from(rows, rows.scratch)
     cdef double* levels = out + rows.n_numbers * (rows.size + 1)
+    cdef double* level
     cdef Py_ssize_t j, k, factor, row, slot, other
     for j in range(rows.n_numbers + 1):
         for k in range(columns.length // LANES):
@@ -51,8 +52,9 @@ cdef inline void add_outer(Whitened* rows, const double* roots, double* out) noe
     for factor in range(rows.n_factors):
         for row in range(rows.block.count):
             slot = slots_of(rows, factor)[row]
+            level = out + (rows.n_numbers + slot) * rows.size
             for j in range(rows.n_numbers + 1):
-                out[(rows.n_numbers + slot) * rows.size + j] += roots[row] * rows.scratch[j * columns.stride + row]
+                level[j] += roots[row] * rows.scratch[j * columns.stride + row]
             for k in range(factor + 1):
                 other = slots_of(rows, k)[row]
                 levels[max(slot, other) * rows.size + min(slot, other)] += roots[row] * roots[row]

@@ -10,6 +10,7 @@ from libc.stdint cimport int32_t
 from streamols._core.arena cimport Arena
 from streamols._core.lib cimport dd
 from streamols._core.lib.block cimport UNROLL, Block, fill, highs, open_block, pack, screen, shift
+from streamols._core.lib.gather cimport gather
 from streamols._core.lib.line cimport Line, count_steps, evaluate, evaluate_compensated
 from streamols._core.lib.lookahead cimport Lookahead, fetch, look_past
 from streamols._core.lib.simd cimport LANES, round_up, vec, vload, vmuladd, vsplat, vstore, vsum, vzero
@@ -331,7 +332,16 @@ cdef inline bint whiten(Whitened* rows, Py_ssize_t start, Py_ssize_t stop, bint 
     return True
 
 
-cdef inline void write_column(const Block* block, const double* values, double scale, double offset, double* out) noexcept nogil:
+cdef inline void read_number(
+    const Whitened* rows, Py_ssize_t term, Py_ssize_t start, double* out
+) noexcept nogil:
+    """The block's own values of a number, or after the last of those, of the response."""
+    gather(&rows.table, rows.lines.columns[term], start, rows.block.count, NULL, out, rows.scratch)
+
+
+cdef inline void write_column(
+    const Block* block, const double* values, double scale, double offset, double* out
+) noexcept nogil:
     """Give the caller a column in their own units, with NaN for the holes."""
     cdef Py_ssize_t k
     for k in range(block.count):
@@ -341,4 +351,6 @@ cdef inline void write_column(const Block* block, const double* values, double s
 
 
 cdef inline object totals_of(const Whitened* rows):
-    return [rows.totals[k] for k in range(4)]
+    import numpy
+
+    return numpy.array([rows.totals[k] for k in range(4)])
