@@ -4,6 +4,13 @@ import pytest
 from racing import Outcome, report, run_race
 
 OUTCOMES: list[Outcome] = []
+NOTES: list[str] = []
+
+
+@pytest.fixture
+def note():
+    """Records a line to print at the end."""
+    return NOTES.append
 
 
 @pytest.fixture
@@ -28,3 +35,5 @@ def pytest_terminal_summary(terminalreporter):
     if OUTCOMES:
         terminalreporter.section("races, the worst first")
         terminalreporter.write_line(report(OUTCOMES))
+    for line in NOTES:
+        terminalreporter.write_line(line)

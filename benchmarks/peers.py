@@ -40,14 +40,16 @@ def statsmodels(X, y, w=None):
 def polars_ds(frame, names, y="y", w=None):
     import polars_ds as pds
 
-    fit = pds.lin_reg(*names, target=y, add_bias=True, weights=w, null_policy="skip" if w is None else "raise")
+    fit = pds.lin_reg(
+        *names, target=y, add_bias=True, weights=w, null_policy="skip" if w is None else "raise"
+    )
     return frame.select(fit).item().to_numpy()[:-1]
 
 
 def duck_db(frame):
     import duckdb
 
-    return np.array(duckdb.sql("select regr_slope(y, x0) from frame").fetchone())
+    return np.array(duckdb.sql("select regr_slope(y, x0) from frame").fetchall()[0])
 
 
 def as_polars(X, y, w=None):

@@ -1,0 +1,62 @@
+"""Peak memory, each case in a fresh process, and growth in proportion to the rows."""
+
+import subprocess
+import sys
+
+import cases
+import peers
+import pytest
+from racing import best_time
+
+import streamols as so
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+
+PROBE = """
+import re, numpy as np, streamols as so
+def peak():
+    print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024)
+rng = np.random.default_rng(0)
+"""
+
+
+def peaks(program):
+    """The peak so far in MB, at each call of `peak()`."""
+    done = subprocess.run([sys.executable, "-c", PROBE + program], capture_output=True, text=True, check=True)
+    return [float(line) for line in done.stdout.split()]
+
+
+def test_fitting_two_gigabytes_adds_under_32_megabytes(note):
+    before, after = peaks("A = rng.random((23_000_000, 11)); peak(); so.regress(A[:, :10], A[:, 10]); peak()")
+    note(f"fitting a 2 GB array adds {after - before:.1f} MB")
+    assert after - before < 32
+
+
+def test_a_billion_rows_use_no_more_than_the_first_million(note):
+    first, last = peaks(
+        "X, y, model = rng.random((100_000, 10)), rng.random(100_000), so.LinearRegression()\n"
+        "for k in range(1, 10_001):\n"
+        "    model.partial_fit(X, y).coef_\n"
+        "    if k in (10, 10_000): peak()"
+    )
+    note(f"a billion streamed rows add {last - first:.1f} MB to the first million's {first:.0f} MB")
+    assert last - first < 1
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_file_ten_times_as_long_needs_no_more(note, tmp_path, suffix):
+    pl = pytest.importorskip("polars")
+    frame, path, found = peers.as_polars(*cases.ordinary(3_000_000, 10)), tmp_path / f"rows.{suffix}", []
+    for copies in (1, 10):
+        getattr(pl.concat([frame.lazy()] * copies), f"sink_{suffix}")(path)
+        found += peaks(f"so.regress({str(path)!r}, 'y'); peak()")
+        path.unlink()
+    note(f"{suffix}: {found[0]:.0f} MB at 3M rows, {found[1]:.0f} MB at 30M")
+    assert found[1] < min(600, 1.25 * found[0])
+
+
+def test_time_grows_in_proportion_to_the_rows(note):
+    small, large = (cases.ordinary(n, 10) for n in (1_000_000, 10_000_000))
+    growth = best_time(lambda: so.regress(*large))[0] / best_time(lambda: so.regress(*small))[0]
+    note(f"ten times the rows take {growth:.1f} times as long")
+    assert growth < 13
