@@ -1,0 +1,77 @@
+"""How often each verdict is "violated", on clean data and with one planted fault.
+
+Run `python benchmarks/simulate_verdicts.py`. It prints the table in docs/assumptions.md.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.signal import lfilter
+from tabulate import tabulate
+
+import streamols as so
+
+RUNS = {30: 2000, 1000: 1000, 1_000_000: 40}
+
+
+class Case(NamedTuple):
+    assumption: str | None
+    """The one to watch, or None for any of the six."""
+    response: object
+    """From the signal s, which is standard normal, and the errors e, likewise."""
+
+
+def with_outlier(s, e):
+    e[len(e) // 2] = 8
+    return s + e
+
+
+def autoregressive(correlation):
+    return lambda s, e: s + lfilter([1], [1, -correlation], e)
+
+
+CLEAN = Case(None, lambda s, e: s + e)
+PLANTED = {
+    "y is 0 or 1": Case("metric variables", lambda s, e: (s + e > 0) * 1.0),
+    "y = s + s² + e/2": Case("linearity", lambda s, e: s + s**2 + e / 2),
+    "one error is 8": Case("no significant outliers", with_outlier),
+    "errors correlate at 0.8": Case("independence", autoregressive(0.8)),
+    "errors are exp(s)·e": Case("constant variance", lambda s, e: s + np.exp(s) * e),
+    "errors are exp(e)": Case("normal residuals", lambda s, e: s + np.exp(e)),
+}
+MODERATE = {
+    "y = s + s²/5 + e": Case("linearity", lambda s, e: s + s**2 / 5 + e),
+    "errors correlate at 0.2": Case("independence", autoregressive(0.2)),
+    "errors are exp(s/5)·e": Case("constant variance", lambda s, e: s + np.exp(s / 5) * e),
+    "errors are exp(e/4)": Case("normal residuals", lambda s, e: s + np.exp(e / 4)),
+}
+# Significant at a million rows, and of no consequence.
+TRIFLING = {
+    "y = s + s²/100 + e": Case("linearity", lambda s, e: s + s**2 / 100 + e),
+    "errors correlate at 0.02": Case("independence", autoregressive(0.02)),
+    "errors are exp(s/50)·e": Case("constant variance", lambda s, e: s + np.exp(s / 50) * e),
+    "errors are exp(e/50)": Case("normal residuals", lambda s, e: s + np.exp(e / 50)),
+}
+
+
+def violations(case, n_rows, rng):
+    """Of one data set with two predictors."""
+    X = rng.standard_normal((n_rows, 2))
+    y = case.response(X @ [0.8, 0.6], rng.standard_normal(n_rows))
+    table = so.regress(X, y).diagnose(X, y).assumptions
+    return set(table["assumption"][table["verdict"] == "violated"])
+
+
+def rate(case, n_rows, n_runs):
+    rng = np.random.default_rng(n_rows)
+    found = (violations(case, n_rows, rng) for _ in range(n_runs))
+    return np.mean([case.assumption in names if case.assumption else bool(names) for names in found])
+
+
+if __name__ == "__main__":
+    cases = {"clean: y = s + e": CLEAN, **PLANTED, **MODERATE, **TRIFLING}
+    rows = [
+        [name, case.assumption or "any of the six", *(f"{rate(case, *size):.0%}" for size in RUNS.items())]
+        for name, case in cases.items()
+    ]
+    print(tabulate(rows, ["Data", "Assumption", *(f"{n_rows:,} rows" for n_rows in RUNS)], "github"))
