@@ -90,5 +90,12 @@ def draw_density(ax: Axes, density: Density) -> Any:
     return mesh
 
 
+def halo() -> list[Any]:
+    """A white outline, which keeps a line or a label clear over a dark density."""
+    from matplotlib.patheffects import withStroke
+
+    return [withStroke(linewidth=2.4, foreground="white")]
+
+
 def centres(edges: Floats) -> Floats:
     return edges[:-1] / 2 + edges[1:] / 2

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamols._inference.regression import Floats
 from streamols._inference.residuals import Scatter
-from streamols._report.canvas import ALERT, FIT, NEW, draw_density, draw_points, label, short
+from streamols._report.canvas import ALERT, FIT, NEW, draw_density, draw_points, halo, label, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +39,7 @@ def draw_fit(
         ax.figure.colorbar(draw_density(ax, scatter.density), ax=ax, label="Rows", fraction=0.04, pad=0.02)
         draw_points(ax, scatter.x, scatter.y, ALERT, s=12, label="Farthest from the fit")
     if line is None:
-        ax.plot(*[span(scatter, new)] * 2, color=FIT, linewidth=1.3, label="Perfect prediction")
+        ax.plot(*[span(scatter, new)] * 2, color=FIT, linewidth=1.3, path_effects=halo(), label="Perfect prediction")
         label(ax, "Observed against fitted", f"Fitted {short(response)}", short(response))
     else:
         _draw_line(ax, line)
@@ -56,7 +56,7 @@ def draw_fit(
 
 def _draw_line(ax: Axes, line: Predictions) -> None:
     x, y = line
-    ax.plot(x, y["fitted"], color=FIT, linewidth=1.3, label="Fit")
+    ax.plot(x, y["fitted"], color=FIT, linewidth=1.3, path_effects=halo(), label="Fit")
     if np.isfinite(y["mean_low"]).any():
         name = "95% interval of the mean"
         ax.fill_between(x, y["mean_low"], y["mean_high"], color=FIT, alpha=0.15, linewidth=0, label=name)

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from streamols._inference.regression import Floats
 from streamols._inference.residuals import Columns, Density, Histogram, ResidualSummary
 from streamols._report import canvas
-from streamols._report.canvas import ALERT, DATA, FIT, GUIDE, centres, draw_density, draw_points
+from streamols._report.canvas import ALERT, DATA, FIT, GUIDE, centres, draw_density, draw_points, halo
 from streamols._report.formatting import count
 
 if TYPE_CHECKING:
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 N_NAMED = 3  # rows that are shown with their numbers
 FAR = 3.0  # a deleted studentized residual that stands out
 HISTOGRAM_LIMIT = 6.0
-TREND_WIDTH = 0.1  # of the range
-TREND_ROWS = 6  # near each point of the trend
+TREND_WIDTH = 0.12  # of the range
+TREND_SPARE = 0.0005  # of the rows
 TREND_MIN_ROWS = 30
 
 
@@ -68,25 +68,23 @@ def _folded(density: Density) -> Density:
 
 
 def _draw_trend(ax: Axes, x: Floats, y: Floats, weights: Floats) -> None:
-    """A local straight-line fit, where there are enough rows for one."""
-    if weights.sum() < TREND_MIN_ROWS or not np.ptp(x):
+    """A local straight-line fit. It stops short of the last few rows at each end, which would swing it."""
+    n, order = weights.sum(), np.argsort(x)
+    if n < TREND_MIN_ROWS:
         return
-    grid = np.linspace(x.min(), x.max(), 60)
-    distance = (x - grid[:, None]) / (TREND_WIDTH * np.ptp(x))
+    spare = max(2, TREND_SPARE * n)
+    low, high = x[order][np.searchsorted(np.cumsum(weights[order]), [spare, n - spare])]
+    if low == high:
+        return
+    grid = np.linspace(low, high, 60)
+    distance = (x - grid[:, None]) / (TREND_WIDTH * (high - low))
     near = weights * np.exp(-(distance**2) / 2)
-    total = near.sum(axis=1)
-    near /= total[:, None]
+    near /= near.sum(axis=1, keepdims=True)
     centre = (near * distance).sum(axis=1)
     distance -= centre[:, None]
     slope = (near * distance) @ y / ((near * distance**2).sum(axis=1) + 0.01)  # level over a single value
-    trend = np.where((total >= TREND_ROWS) & (np.abs(centre) < 1.5), near @ y - slope * centre, np.nan)
-    ax.plot(grid, trend, color=FIT, linewidth=1.3, zorder=4, path_effects=_halo())
-
-
-def _halo() -> list[object]:
-    from matplotlib.patheffects import withStroke
-
-    return [withStroke(linewidth=2.8, foreground="white")]
+    trend = np.where(np.abs(centre) < 1.5, near @ y - slope * centre, np.nan)  # none across a gap
+    ax.plot(grid, trend, color=FIT, linewidth=1.3, zorder=4, path_effects=halo())
 
 
 def _highlight(ax: Axes, x: Floats, y: Floats, rows: Floats) -> None:
@@ -98,9 +96,8 @@ def _highlight(ax: Axes, x: Floats, y: Floats, rows: Floats) -> None:
     for i, (place, share) in enumerate(zip(places, shares, strict=True)):
         if not (np.abs(shares[:i] - share) < (0.2, 0.05)).all(axis=1).any():
             side, shift = ("right", -5) if share[0] > 0.5 else ("left", 5)
-            ax.annotate(
-                str(rows[i]), tuple(place), (shift, 0), textcoords="offset points", ha=side, va="center", size=8
-            )
+            name = ax.annotate(str(rows[i]), tuple(place), (shift, 0), textcoords="offset points", ha=side)
+            name.set(va="center", size=8, zorder=5, path_effects=halo())
 
 
 def _histogram(ax: Axes, residuals: Residuals) -> None:
@@ -117,7 +114,7 @@ def _histogram(ax: Axes, residuals: Residuals) -> None:
 
 
 def _ranked(residuals: Residuals) -> tuple[Floats, Floats]:
-    """The standardized residuals in order, and Blom's position of each. Equal ones share their mean rank."""
+    """The standardized residuals in order, and Blom's position of each. A bin takes its mean rank."""
     if (rows := residuals.summary.points) is not None:
         order = np.argsort(rows["standardized"])
         values, counts = rows["standardized"][order], rows["count"][order]
@@ -150,7 +147,8 @@ def _leverage(ax: Axes, residuals: Residuals) -> None:
         draw_density(ax, summary.by_leverage)
     elif summary.points is not None:
         draw_points(ax, summary.points["leverage"], summary.points["studentized"])
-        strong = {name: values[strong["cooks_distance"] >= 4 / summary.nobs] for name, values in strong.items()}
+        n_notable = min(int((strong["cooks_distance"] >= 4 / summary.nobs).sum()), N_NAMED)
+        strong = {name: values[:n_notable] for name, values in strong.items()}
     ax.update_datalim([(0, 0)])
     _highlight(ax, strong["leverage"], strong["studentized"], strong["row"])
     ax.autoscale_view()
@@ -167,11 +165,11 @@ def _draw_cooks_contours(ax: Axes, n_terms: int) -> None:
     leverage = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
     for distance, dashes in [(0.5, ":"), (1.0, "--")]:
         height = np.sqrt(distance * n_terms * (1 - leverage) / leverage)
-        if height[-1] < np.abs(ax.get_ylim()).max():
+        if height[-10] < np.abs(ax.get_ylim()).max():
             ax.plot(leverage, height, dashes, color=GUIDE, linewidth=1, label=f"Cook's {distance:g}")
             ax.plot(leverage, -height, dashes, color=GUIDE, linewidth=1)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="lower left", fontsize="x-small", framealpha=0.6).set_zorder(2.5)
+        ax.legend(loc="lower right", fontsize="x-small", framealpha=0.6).set_zorder(2.5)
 
 
 _Z = "Standardized residual"
