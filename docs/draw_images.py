@@ -15,7 +15,9 @@ def save(figure, name):
     """With a palette, which makes the file a third of the size."""
     png = BytesIO()
     figure.savefig(png, dpi=72)
-    picture = Image.open(png).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    picture = (
+        Image.open(png).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    )
     picture.save(DOCS / "images" / name, optimize=True)
 
 

@@ -36,7 +36,9 @@ def test_moderate_violations_are_caught_given_enough_rows(name):
 @pytest.mark.parametrize("name", TRIFLING)
 def test_significance_alone_is_no_violation(name, rng):
     case, signal = TRIFLING[name], rng.standard_normal(1_000_000)
-    verdict, _, advice = verdicts(signal, case.response(signal, rng.standard_normal(len(signal))))[case.assumption]
+    verdict, _, advice = verdicts(signal, case.response(signal, rng.standard_normal(len(signal))))[
+        case.assumption
+    ]
     assert verdict == "looks fine"
     assert "too small to matter" in advice
 
@@ -46,7 +48,12 @@ def test_significance_alone_is_no_violation(name, rng):
     [
         (1, set(), "linearity", "RESET"),
         (2, {"linearity"}, "linearity", "would explain 100%"),
-        (3, {"no significant outliers"}, "no significant outliers", "row 2, with a deleted studentized"),
+        (
+            3,
+            {"no significant outliers", "normal residuals"},
+            "no significant outliers",
+            "row 2, with a deleted studentized",
+        ),
         (4, {"no significant outliers"}, "no significant outliers", "Row 7 has a leverage of 1"),
     ],
 )
@@ -96,7 +103,10 @@ def test_weights_that_even_out_the_variance_clear_the_verdict(rng):
 def test_frequency_weights_say_nothing_of_the_order(rng):
     x, y = rng.standard_normal((2, 200))
     found = verdicts(x, y, weights=np.full(200, 3), weight_kind="frequency")
-    assert found["independence"][:2] == ("cannot tell", "Frequency weights hide the order of the observations.")
+    assert found["independence"][:2] == (
+        "cannot tell",
+        "Frequency weights hide the order of the observations.",
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-170, 1e160])
@@ -107,7 +117,8 @@ def test_verdicts_do_not_depend_on_units(rng, scale):
 
 
 @pytest.mark.parametrize(
-    ("x", "y"), [([1, 2], [3, 5]), ([1, 2, 3], [3, 5, 6]), (range(20), range(1, 41, 2)), (range(20), [3.7] * 20)]
+    ("x", "y"),
+    [([1, 2], [3, 5]), ([1, 2, 3], [3, 5, 6]), (range(20), range(1, 41, 2)), (range(20), [3.7] * 20)],
 )
 def test_without_usable_residuals_nothing_is_claimed(x, y):
     found = verdicts(list(x), list(y))

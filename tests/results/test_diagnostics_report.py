@@ -13,7 +13,14 @@ def diagnostics(diamonds):
 
 def test_the_summary_has_the_verdicts_the_tests_and_the_worst_rows(diagnostics):
     text = str(diagnostics.summary())
-    for words in ["Constant variance: VIOLATED", "HC3", "Durbin-Watson 1.183", "Jarque-Bera", "PRESS", "24067"]:
+    for words in [
+        "Constant variance: VIOLATED",
+        "HC3",
+        "Durbin-Watson 1.183",
+        "Jarque-Bera",
+        "PRESS",
+        "24067",
+    ]:
         assert words in text
     assert max(map(len, text.splitlines())) <= 110
     assert diagnostics.summary()._repr_html_().count("<table") == 6

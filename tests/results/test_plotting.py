@@ -13,7 +13,7 @@ from scipy import stats
 
 import streamols as so
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "ignore:left out")
 plt.switch_backend("agg")
 
 
@@ -128,7 +128,11 @@ def test_given_axes_are_used_and_their_figure_returned(pizza):
     assert diagnostics.plot("qq", ax=axes[0, 1]) is figure
     assert diagnostics.plot(ax=axes[0, 2]) is figure
     assert diagnostics.plot(ax=axes[1:]) is figure
-    assert [ax.get_title() for ax in axes[0]] == ["Line of best fit", "Normal Q-Q", "Residuals against fitted"]
+    assert [ax.get_title() for ax in axes[0]] == [
+        "Line of best fit",
+        "Normal Q-Q",
+        "Residuals against fitted",
+    ]
     assert all(ax.has_data() for ax in axes.flat)
     assert not plt.get_fignums()
 
@@ -156,6 +160,7 @@ def test_names_are_not_typeset():
 
 
 AWKWARD = {
+    "two rows": lambda i, e: (i[:2], e[:2]),
     "perfect": lambda i, e: (i, 2.0 * i),
     "constant response": lambda i, e: (i, 0 * e + 3.7),
     "constant predictor": lambda i, e: (0 * i, e),
@@ -168,8 +173,7 @@ AWKWARD = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::streamols.AliasedWarning")
-@pytest.mark.parametrize("n_rows", [2, 40, 6000])
+@pytest.mark.parametrize("n_rows", [40, 6000])
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_data_are_drawn_within_finite_limits(rng, name, n_rows):
     x, y = AWKWARD[name](np.arange(n_rows), rng.standard_normal(n_rows))

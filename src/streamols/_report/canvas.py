@@ -29,7 +29,11 @@ def new_axes(n_panels: int, managed: bool = True) -> list[Axes]:
     n_columns = 2 if n_panels == 4 else min(n_panels, 3)
     n_rows = ceil(n_panels / n_columns)
     size = _PANEL * (n_columns, n_rows) if n_panels > 1 else _PANEL * (1.7, 1.35)
-    create = require("matplotlib.pyplot", "plot").figure if managed else require("matplotlib.figure", "plot").Figure
+    create = (
+        require("matplotlib.pyplot", "plot").figure
+        if managed
+        else require("matplotlib.figure", "plot").Figure
+    )
     figure = create(figsize=tuple(size), layout="constrained")
     return [figure.add_subplot(n_rows, n_columns, i + 1) for i in range(n_panels)]
 

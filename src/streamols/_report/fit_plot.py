@@ -39,7 +39,13 @@ def draw_fit(
         ax.figure.colorbar(draw_density(ax, scatter.density), ax=ax, label="Rows", fraction=0.04, pad=0.02)
         draw_points(ax, scatter.x, scatter.y, ALERT, s=12, label="Farthest from the fit")
     if line is None:
-        ax.plot(*[span(scatter, new)] * 2, color=FIT, linewidth=1.3, path_effects=halo(), label="Perfect prediction")
+        ax.plot(
+            *[span(scatter, new)] * 2,
+            color=FIT,
+            linewidth=1.3,
+            path_effects=halo(),
+            label="Perfect prediction",
+        )
         label(ax, "Observed against fitted", f"Fitted {short(response)}", short(response))
     else:
         _draw_line(ax, line)

@@ -21,7 +21,8 @@ _PAGE = """<!DOCTYPE html>
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{{ title }}</title>
 <style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; }
@@ -42,7 +43,8 @@ img { display: block; max-width: 100%; margin: 1rem 0; }
 <main>
 {% for part in parts %}<div class="wide">{{ part | safe }}</div>
 {% endfor %}<h3>Plots</h3>
-{% for description, image in images.items() %}<img alt="{{ description }}" src="data:image/svg+xml;base64,{{ image }}">
+{% for description, image in images.items() -%}
+<img alt="{{ description }}" src="data:image/svg+xml;base64,{{ image }}">
 {% endfor %}</main>
 </body>
 </html>
@@ -67,7 +69,10 @@ def _encoded(figure: Figure) -> str:
     from matplotlib import rc_context
 
     image = BytesIO()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "streamols", "svg.image_inline": True}), warnings.catch_warnings():
+    with (
+        rc_context({"svg.fonttype": "none", "svg.hashsalt": "streamols", "svg.image_inline": True}),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(image, format="svg", dpi=150, metadata={"Date": None})
     return b64encode(image.getvalue()).decode()

@@ -63,7 +63,9 @@ def _folded(density: Density) -> Density:
     """The density of √|y|, taking y as uniform within each bin."""
     old = density.y_edges
     new = np.linspace(0, sqrt(np.abs(old).max()), min(len(old), 65))
-    within = np.clip(new**2, old[:-1, None], old[1:, None]) - np.clip(-(new**2), old[:-1, None], old[1:, None])
+    within = np.clip(new**2, old[:-1, None], old[1:, None]) - np.clip(
+        -(new**2), old[:-1, None], old[1:, None]
+    )
     return Density(density.x_edges, new, density.counts @ (np.diff(within) / np.diff(old)[:, None]))
 
 
@@ -91,8 +93,7 @@ def _highlight(ax: Axes, x: Floats, y: Floats, rows: Floats) -> None:
     """The first few get their row numbers, unless those would overlap."""
     draw_points(ax, x, y, ALERT, s=26 if len(x) < 10 else 14, alpha=1)
     places = np.column_stack([x, y])[:N_NAMED]
-    low, size = ax.dataLim.min, np.where(ax.dataLim.size > 0, ax.dataLim.size, 1)
-    shares = (places - low) / size
+    shares = (places - ax.dataLim.min) / [extent or 1 for extent in ax.dataLim.size]
     for i, (place, share) in enumerate(zip(places, shares, strict=True)):
         if not (np.abs(shares[:i] - share) < (0.2, 0.05)).all(axis=1).any():
             side, shift = ("right", -5) if share[0] > 0.5 else ("left", 5)
@@ -142,7 +143,9 @@ def _qq(ax: Axes, residuals: Residuals) -> None:
 def _leverage(ax: Axes, residuals: Residuals) -> None:
     summary = residuals.summary
     ax.axhline(0, color=GUIDE, linewidth=0.8)
-    strong: Columns = {name: values[summary.n_unit_leverage :] for name, values in summary.influential.items()}
+    strong: Columns = {
+        name: values[summary.n_unit_leverage :] for name, values in summary.influential.items()
+    }
     if summary.by_leverage is not None:
         draw_density(ax, summary.by_leverage)
     elif summary.points is not None:

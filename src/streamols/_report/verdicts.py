@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from textwrap import fill
+from typing import Any
 
 from streamols._inference.assumptions import COOKS_DISTANCE, Check, Checks, Finding
 from streamols._inference.residuals import ResidualSummary
@@ -30,18 +32,19 @@ ADVICE = {
     Finding.FINE: "Nothing to do.",
     Finding.SLIGHT: "Nothing to do: the departure is significant, but too small to matter.",
     Finding.UNKNOWN: "Judge it from how the data were gathered.",
-    Finding.TWO_VALUES: "Use logistic regression, or read the fit as a probability and use robust errors (HC3).",
+    Finding.TWO_VALUES: "Use logistic regression; or read the fit as a probability, with robust "
+    "errors (HC3).",
     Finding.FEW_VALUES: "If the values are ratings or codes rather than amounts, use an ordinal or a "
     "multinomial model.",
-    Finding.CURVED: "Look at the residuals against the fitted values. Add a square or an interaction, or take "
-    "logarithms. Mend this first: a curve can set off the other checks.",
+    Finding.CURVED: "Look at the residuals against the fitted values. Add a square or an interaction, "
+    "or take logarithms. Mend this first: a curve can set off the other checks.",
     Finding.OUTLIER: "Check the outlying rows for mistakes, and compare the fit with and without them. "
     "Outliers can set off the other checks.",
     Finding.INFLUENTIAL: "Check that row for mistakes, and compare the fit with and without it.",
-    Finding.DECISIVE: "Check that row's predictors for mistakes. Gather more rows like it, or merge its level "
-    "with another.",
-    Finding.CORRELATED: "If the rows are in order of time, use Newey-West errors (HAC); if they come in groups, "
-    "clustered errors. If they are merely sorted, look for a missing predictor or a curve.",
+    Finding.DECISIVE: "Check that row's predictors for mistakes. Gather more rows like it, or merge "
+    "its level with another.",
+    Finding.CORRELATED: "If the rows are in order of time, use Newey-West errors (HAC); if they come "
+    "in groups, clustered errors. If they are merely sorted, look for a missing predictor or a curve.",
     Finding.UNEQUAL: "Use robust errors (HC3) or weights, or take the logarithm of the response.",
     Finding.NOT_NORMAL: "Look at the Q-Q plot, and consider transforming the response. Prediction intervals "
     "are unreliable; with hundreds of rows, the tests of the coefficients mostly still hold.",
@@ -49,12 +52,16 @@ ADVICE = {
 # What no residual can show.
 CAVEATS = {
     "metric variables": "Declare a predictor categorical if its numbers are only codes.",
-    "independence": "Only neighbouring rows were compared: if rows share a person or a place, cluster the errors.",
+    "independence": "Only neighbouring rows were compared: if rows share a person or a place, "
+    "cluster the errors.",
 }
 
 
 class Verdicts(Table):
     """Its cells are sentences, so as text each row is a paragraph."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Verdicts, **self._style()), (self._columns, self.title)
 
     def __repr__(self) -> str:
         lines = [self.title]
@@ -135,4 +142,4 @@ def _p(pvalue: float) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{number(100 * share, 2)}%" if share >= 1e-5 else "under 0.001%"
+    return f"{float(f'{100 * share:.2g}'):g}%" if share >= 1e-5 else "under 0.001%"

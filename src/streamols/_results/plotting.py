@@ -63,7 +63,9 @@ def _term_values(result: SecondPass, data: Any) -> Floats:
     """Those of the only predictor, which a formula may compute from the data."""
     design, columns = result._state.design, result._regression.predictors
     chunks = (encoded.numbers for encoded, _ in new_rows(Source(data), design, columns))
-    return np.concatenate([prod(as_floats(chunk[name]) for name, _ in design.keys[columns[0]]) for chunk in chunks])
+    return np.concatenate(
+        [prod(as_floats(chunk[name]) for name, _ in design.keys[columns[0]]) for chunk in chunks]
+    )
 
 
 def plot_diagnostics(result: SecondPass, summary: ResidualSummary, kind: Any, ax: Any) -> Figure:

@@ -51,7 +51,10 @@ def test_json_has_the_results_names(run, line):
     ],
 )
 def test_the_options_give_the_model_that_statsmodels_fits(run, shops, options, formula, fitting):
-    values, reference = run(f"shops.csv -y y {options} --json").json, smf.ols(f"y ~ {formula}", shops).fit(**fitting)
+    values, reference = (
+        run(f"shops.csv -y y {options} --json").json,
+        smf.ols(f"y ~ {formula}", shops).fit(**fitting),
+    )
     assert values["params"] == pytest.approx(reference.params.tolist())
     assert values["std_errors"] == pytest.approx(reference.bse.tolist())
 
@@ -60,7 +63,10 @@ def test_weights_and_clusters_are_not_predictors(run, shops):
     model = "y ~ a + b + noise + kind"
     for options, reference in [
         ("-w town", smf.wls(model, shops, shops["town"]).fit()),
-        ("-w town --weight-kind frequency", smf.ols(model, shops.loc[shops.index.repeat(shops["town"])]).fit()),
+        (
+            "-w town --weight-kind frequency",
+            smf.ols(model, shops.loc[shops.index.repeat(shops["town"])]).fit(),
+        ),
         ("--cluster Town", smf.ols(model, shops).fit(cov_type="cluster", cov_kwds={"groups": shops["town"]})),
     ]:
         values = run(f"shops.csv -y y {options} --json").json

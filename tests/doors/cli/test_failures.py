@@ -78,6 +78,13 @@ def test_bad_data_get_one_line(run, folder, text, options, words):
     assert words in run(f"bad.csv -y y {options}").complaint
 
 
+def test_data_that_only_look_like_the_input_are_not_written_over(run, folder):
+    before = contents(folder)
+    assert "input's columns" in run("-y sales --influence pizza.csv", before["pizza.csv"]).complaint
+    assert contents(folder) == before
+    assert [run("pizza.csv -y sales --influence rows.csv").status for _ in range(2)] == [0, 0]
+
+
 def test_a_late_failure_leaves_every_old_output_as_it_was(run, folder):
     (folder / "more.csv").write_text("population\n3\ninf\n")
     (folder / "out.csv").write_text("old")
@@ -103,7 +110,9 @@ def test_a_redirected_input_is_not_written_over(start, folder):
             start("-y sales --influence pizza.csv", stdin=reading),
             start("pizza.csv -y sales", stdout=appending),
         ]
-    assert [(process.communicate()[1].count(b"\n"), process.returncode) for process in processes] == [(1, 2)] * 2
+    assert [(process.communicate()[1].count(b"\n"), process.returncode) for process in processes] == [
+        (1, 2)
+    ] * 2
     assert contents(folder) == before
 
 

@@ -39,8 +39,12 @@ def run(args: Namespace) -> None:
         printed = next((option for option, path in targets.items() if path == STANDARD), None)
         # Files are in place before anything is printed, so that a reader who leaves early costs nothing.
         with ExitStack() as pending:
-            files = {option: open_output(path, pending) for option, path in targets.items() if option != printed}
-            report = analysis.as_json() if args.json else "" if printed else str(analysis.document(args.diagnose))
+            files = {
+                option: open_output(path, pending) for option, path in targets.items() if option != printed
+            }
+            report = (
+                analysis.as_json() if args.json else "" if printed else str(analysis.document(args.diagnose))
+            )
             for option, file in files.items():
                 analysis.write(option, file, targets[option])
         if printed:
@@ -55,7 +59,7 @@ def _targets(args: Namespace, data: FileTable, new: FileTable | None) -> dict[st
     targets = given(args, "predictions", "influence", "html")
     if new and not args.json:
         targets = {"predictions": STANDARD, **targets}
-    targets = check_targets(targets, data.paths + (new.paths if new else ()))
+    targets = check_targets(targets, [data, new] if new else [data])
     # A page shows the explanation and the diagnostics too.
     reports = ["json"] if "html" in targets else ["json", "explain", "diagnose"]
     for option in (option for option, path in targets.items() if path == STANDARD):
@@ -73,14 +77,20 @@ class Analysis:
         self.args, self.data, self.new = args, data, new
         self.source = source = Source(data)
         if args.y is None and args.formula is None:
-            raise UsageError(f"name the response with -y, or give --formula; the columns are {listing(data.names)}")
+            raise UsageError(
+                f"name the response with -y, or give --formula; the columns are {listing(data.names)}"
+            )
         self.cluster = None if args.cluster is None else source.resolve(args.cluster)
-        self.blocks = [[source.find(n) or n for n in split_names(block, source)] for block in args.block or ()]
+        self.blocks = [
+            [source.find(n) or n for n in split_names(block, source)] for block in args.block or ()
+        ]
         self.predictors = None if args.formula is not None else self._predictors()
         if new and not (args.stepwise or args.block):
             for name in self.predictors or ():
                 if Source(new).find(name) is None:
-                    raise ValueError(f"the file of --predict has no column {name!r}, only {listing(new.names)}")
+                    raise ValueError(
+                        f"the file of --predict has no column {name!r}, only {listing(new.names)}"
+                    )
 
     def _predictors(self) -> list[str]:
         args, source = self.args, self.source

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
@@ -46,6 +47,9 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     for word in unknown:
         flags = [flag for flag in parser._option_string_actions if flag.startswith("--")]
         raise UsageError(*unknown_name("option", word.partition("=")[0], flags).args)
+    for words in [args.x, args.categorical, *(args.block or ())] if not args.files else ():
+        if words and "." in words[-1] and os.path.isfile(words[-1]):
+            raise UsageError(f"{words[-1]} is a file, but stands among the columns: name it first")
     if not args.files and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError("name a file first, as in: streamols sales.csv -y sales (--help lists the options)")
     args.files = args.files or [STANDARD]
@@ -64,7 +68,9 @@ def parse(argv: Sequence[str] | None) -> Namespace:
 
 def read_options(args: Namespace, predicting: bool = False) -> ReadOptions:
     names = [option.name for option in fields(ReadOptions)]
-    return ReadOptions(**{n: getattr(args, f"predict_{n}" if predicting and n in LAYOUT else n) for n in names})
+    return ReadOptions(
+        **{n: getattr(args, f"predict_{n}" if predicting and n in LAYOUT else n) for n in names}
+    )
 
 
 def given(args: Namespace, *names: str) -> dict[str, Any]:
@@ -134,8 +140,17 @@ def _steps(add: Callable[..., Any]) -> None:
 
 def _checks(add: Callable[..., Any]) -> None:
     add("--diagnose", action="store_true", help="check the assumptions, and list the worst rows")
-    add("--durbin-watson", action="store_true", help="track this statistic while fitting, with no more passes")
-    add("--robust", nargs="?", const=True, type=_kind, metavar="KIND", help=f"{', '.join(_ROBUST)} (default: HC3)")
+    add(
+        "--durbin-watson", action="store_true", help="track this statistic while fitting, with no more passes"
+    )
+    add(
+        "--robust",
+        nargs="?",
+        const=True,
+        type=_kind,
+        metavar="KIND",
+        help=f"{', '.join(_ROBUST)} (default: HC3)",
+    )
     add("--cluster", metavar="COLUMN", help="cluster the errors by this column")
     add("--lags", type=_whole(0), metavar="N", help="Newey-West (HAC) errors with so many lags")
     add("--influence", metavar="OUT", help="save each row's residuals, leverage and Cook's distance")

@@ -37,7 +37,10 @@ def _copy(path: str, copy: Path, title: str) -> None:
     if path == STANDARD and sys.stdin is None:
         raise ValueError("standard input is closed")
     try:
-        with nullcontext(sys.stdin.buffer) if path == STANDARD else open(path, "rb") as pipe, copy.open("wb") as file:
+        with (
+            nullcontext(sys.stdin.buffer) if path == STANDARD else open(path, "rb") as pipe,
+            copy.open("wb") as file,
+        ):
             shutil.copyfileobj(pipe, file, 1 << 20)
     except OSError as error:
         folder = copy.parent.parent

@@ -6,7 +6,7 @@ import gzip
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -18,16 +18,18 @@ from streamols._doors.cli.arguments import STANDARD
 from streamols._doors.cli.terminal import UsageError
 from streamols._doors.writing import atomic_write
 from streamols._extras import require
+from streamols._input.files import FileTable, open_files
 from streamols._report.formatting import printable
 from streamols._report.table import Table
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet")
+PAGE_SUFFIXES = (".html", ".htm")
 
 
-def check_targets(targets: Mapping[str, str], inputs: Iterable[Path]) -> dict[str, str]:
-    """`targets` has a path for each option. One that is standard output by another name becomes `STANDARD`."""
+def check_targets(targets: Mapping[str, str], inputs: Sequence[FileTable]) -> dict[str, str]:
+    """`targets` has a path for each option. Any other name for standard output becomes `STANDARD`."""
     output = _identity(sys.stdout)
-    taken = {_identity(path): f"the input {path}" for path in inputs}
+    taken = {_identity(path): f"the input {path}" for table in inputs for path in table.paths}
     if _is_regular(sys.stdin):
         taken[_identity(sys.stdin)] = "the file on standard input"
     if output is not None and output in taken:
@@ -42,10 +44,24 @@ def check_targets(targets: Mapping[str, str], inputs: Iterable[Path]) -> dict[st
             path = identity = STANDARD
         if identity in taken:
             raise UsageError(f"--{option} {path} would write over {taken[identity]}")
-        if option != "html" and Path(path).suffix and not path.lower().endswith(TABLE_SUFFIXES):
-            raise UsageError(f"--{option} {path}: the name must end in one of {', '.join(TABLE_SUFFIXES)}")
+        suffixes = PAGE_SUFFIXES if option == "html" else TABLE_SUFFIXES
+        if Path(path).suffix and not path.lower().endswith(suffixes):
+            raise UsageError(f"--{option} {path}: the name must end in one of {', '.join(suffixes)}")
+        if path != STANDARD and _looks_like_input(path, inputs):
+            raise UsageError(
+                f"--{option} {path} would write over data with the input's columns: remove it first"
+            )
         taken[identity], checked[option] = f"the output of --{option}", path
     return checked
+
+
+def _looks_like_input(path: str, inputs: Sequence[FileTable]) -> bool:
+    """As in `cat a.csv | streamols --influence a.csv`, or `--influence part-*.csv`, which takes a part."""
+    if os.path.isfile(path) and not path.lower().endswith(PAGE_SUFFIXES):
+        with suppress(ValueError):
+            names = set(open_files(path).names)
+            return any(names.issuperset(table.names) for table in inputs)
+    return False
 
 
 def _status(file: Any) -> os.stat_result | None:

@@ -18,8 +18,8 @@ BAD_INPUT, BAD_USAGE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 _IN_ASCII = {
     "−": "-", "–": "-", "—": "-", "·": "*", "×": "*", "±": "+/-", "√": "sqrt", "≈": "~", "≤": "<=", "≥": ">=",
-    "Σ": "Sum ", "²": "^2", "³": "^3", "ŷ": "y-hat", "ȳ": "y-bar", "\u0304": "-bar", "\u0302": "-hat", "ᵀ": "'",
-    "⁻": "^-", "Δ": "d",
+    "Σ": "Sum ", "²": "^2", "³": "^3", "ŷ": "y-hat", "ȳ": "y-bar", "\u0304": "-bar", "\u0302": "-hat",
+    "ᵀ": "'", "⁻": "^-", "Δ": "d",
 }  # fmt: skip
 _PYTHON_SPELLINGS = {"missing='drop'": "--missing drop", "p_enter": "--p-enter", "p_remove": "--p-remove"}
 
