@@ -22,3 +22,9 @@ cdef class Fit:
     cdef double* explained  # for each response, in the caller's units: ‖ŷ‖,
     cdef double* unexplained  # ‖y - ŷ‖,
     cdef double* term_sizes  # and the sum of the lengths of y and of each slope · x
+
+
+cdef inline Py_ssize_t response_row(Fit fit, Py_ssize_t target) except -1:
+    if not 0 <= target < fit.n_responses:
+        raise IndexError(f"no response {target} among {fit.n_responses}")
+    return fit.n_predictors + target

@@ -21,4 +21,14 @@ class Fit:
         """Times the residual standard deviation, these are the standard errors, the intercept's first."""
     def inverse_root(self) -> NDArray[np.float64]:
         """The upper triangular U for which U·Uᵀ is the inverse of the predictors' cross products."""
+    def root(self) -> NDArray[np.float64]:
+        """The upper triangular R for which Rᵀ·R is the cross products of the predictors at unit length."""
+    def whitened_means(self) -> NDArray[np.float64]:
+        """√Σw · x̄ᵀ·U, without the cancellation of that product. Zeros if there is no intercept."""
+    def effects(self, target: int) -> NDArray[np.float64]:
+        """For each predictor, the signed root of the sum of squares that it adds to the earlier ones."""
+    def noise(self, target: int) -> float:
+        """The root of the largest sum of squares that cannot be told from zero."""
+    def replaceable(self) -> set[int]:
+        """The predictors for which an aliased one could stand in."""
     def digits(self, target: int) -> float: ...

@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport NAN, log10, sqrt
 
-from streamols._core.lib.cholesky cimport inverse_row
+from streamols._core.lib.cholesky cimport Cholesky, inverse_row
 from streamols._core.lib.plan cimport BUDGET
 
 import numpy as np
@@ -24,6 +24,10 @@ cdef cnp.ndarray to_array(const double* values, Py_ssize_t n_rows, Py_ssize_t n_
     return array
 
 
+cdef cnp.ndarray factor_row(Fit fit, Py_ssize_t row):
+    return to_array(fit.factor.hi + row * fit.factor.stride, -1, fit.n_predictors, 0)
+
+
 @cython.final
 cdef class Fit:
     @property
@@ -39,9 +43,7 @@ cdef class Fit:
         return [self.intercepts[target].hi for target in range(self.n_responses)]
 
     def response_norms(self, Py_ssize_t target):
-        if not 0 <= target < self.n_responses:
-            raise IndexError(f"no response {target} among {self.n_responses}")
-        cdef Py_ssize_t j = self.n_predictors + target
+        cdef Py_ssize_t j = response_row(self, target)
         return self.explained[target], self.unexplained[target], self.norms[j] * self.scales[j]
 
     def column_norms(self):
@@ -72,6 +74,38 @@ cdef class Fit:
                 if not (self.factor.skipped[i] or self.factor.skipped[j]):
                     root[i, j] = self.factor.hi[inverse_row(&self.factor, i) + j] / self.scales[i]
         return np.asarray(root)
+
+    def root(self):
+        cdef Py_ssize_t n_predictors = self.n_predictors
+        lengths = to_array(self.norms, -1, n_predictors, 0)
+        lower = to_array(self.factor.hi, n_predictors, n_predictors, self.factor.stride)
+        return lower.T / np.where(lengths, lengths, 1.0)
+
+    def whitened_means(self):
+        return factor_row(self, self.factor.n_rows - 1)
+
+    def effects(self, Py_ssize_t target):
+        cdef Py_ssize_t row = response_row(self, target)
+        return self.scales[row] * factor_row(self, row)
+
+    def noise(self, Py_ssize_t target):
+        response_row(self, target)
+        return 2.0 ** -50 * self.term_sizes[target]
+
+    def replaceable(self):
+        cdef const Cholesky* factor = &self.factor
+        cdef const double* inverse_squares = factor.squares + factor.n_rows
+        cdef double noise
+        cdef Py_ssize_t j, k
+        found = set()
+        for j in self.aliased:
+            noise = 0.0
+            for k in range(j + 1):
+                noise += abs(factor.hi[inverse_row(factor, k) + j]) * factor.noise[k]
+            for k in range(j):  # the rank rule, were column k gone
+                if factor.hi[inverse_row(factor, k) + j] ** 2 > noise ** 2 * inverse_squares[k]:
+                    found.add(k)
+        return found
 
     def digits(self, Py_ssize_t target):
         cdef double total = self.response_norms(target)[2]

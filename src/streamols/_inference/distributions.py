@@ -5,6 +5,8 @@ from numbers import Real
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 
 class Test(NamedTuple):
     """The outcome of a test. The `df` of an F test is a pair: the numerator's and the denominator's."""
@@ -12,8 +14,6 @@ class Test(NamedTuple):
     statistic: float
     df: float | tuple[float, float]
     pvalue: float
-
-    __test__ = False  # type: ignore[misc]  # pytest would collect it
 
 
 @cache
@@ -29,6 +29,15 @@ def t_two_tails(t: Any, df: Any) -> Any:
 
 def f_tail(f: Any, df1: Any, df2: Any) -> Any:
     return _special().fdtrc(df1, df2, f)
+
+
+def log_f_tail(f: Any, df1: Any, df2: Any) -> Any:
+    """For ranking tests whose p-values underflow: there it takes the continued fraction's first term."""
+    a, b = df2 / 2, df1 / 2
+    with np.errstate(all="ignore"):
+        tail, odds = f_tail(f, df1, df2), f * df1 / df2
+        far = -a * np.log1p(odds) - b * np.log1p(1 / odds) - np.log(a) - _special().betaln(a, b)
+        return np.where(tail < 1e-280, far - np.log1p((a + b) / (a + 1) / -(1 + odds)), np.log(tail))
 
 
 def chi_square_tail(statistic: Any, df: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from math import nan, sqrt
+from math import hypot, inf, log, nan, sqrt, tau
 from typing import Any
 
 import numpy as np
@@ -82,16 +82,101 @@ class Regression:
         return np.concatenate((self.fit.constants, slopes)) if self.intercept else slopes
 
     @property
-    def std_errors(self) -> Floats:
+    def kept(self) -> NDArray[np.bool_]:
+        """Which terms are not aliased."""
+        return ~np.isnan(self.fit.error_factors())
+
+    @property
+    def parts(self) -> Floats:
+        """For each term, the signed root of the sum of squares that the fit would lose without it."""
+        return self.above_noise(self.params / self.fit.error_factors())
+
+    def above_noise(self, lengths: Floats) -> Floats:
+        """In a perfect fit, a trace of rounding would otherwise be infinitely significant."""
+        return lengths if self.norms[1] else np.where(abs(lengths) <= self.fit.noise(0), 0.0, lengths)
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """For each term, its unit direction in the whitened coordinates; zeros if it is aliased."""
+        first = int(self.intercept)
+        root = np.zeros((first + len(self.predictors),) * 2)
+        root[first:, first:] = self.fit.inverse_root()
+        if first:
+            root[0] = np.concatenate(([1.0], -self.fit.whitened_means())) / sqrt(self.moments.weight)
+        return root / np.where(self.kept, self.fit.error_factors(), 1.0)[:, None]
+
+    @cached_property
+    def whitened_covariance(self) -> Floats:
+        """Of a robust fit, in units of its scale squared."""
+        assert self.robust is not None
+        return np.where(np.outer(self.kept, self.kept), self.robust.covariance, 0.0)
+
+    @property
+    def df_errors(self) -> float:
+        return self.df_resid if self.robust is None else self.robust.df
+
+    @cached_property
+    def spreads(self) -> Floats | float:
+        """The standard errors of `parts`."""
         if self.robust is None:
-            return self.fit.error_factors() * self.residual_std
-        root = np.nan_to_num(self.fit.inverse_root())
-        if self.intercept:
-            means = self.moments.means()[list(self.predictors)]
-            root = np.block([[1 / sqrt(self.moments.weight), -means @ root], [0 * means[:, None], root]])
-        root /= self.fit.error_factors()[:, None]
-        spread = np.sqrt(((root @ self.robust.covariance) * root).sum(axis=1))
-        return self.fit.error_factors() * self.robust.scale * spread  # type: ignore[no-any-return]
+            return self.residual_std
+        variances = ((self.loadings @ self.whitened_covariance) * self.loadings).sum(axis=1)
+        return np.asarray(self.robust.scale * np.sqrt(np.maximum(variances, 0.0)))
+
+    @property
+    def std_errors(self) -> Floats:
+        return self.fit.error_factors() * self.spreads
+
+    @property
+    def tvalues(self) -> Floats:
+        if self.robust is None and self.norms[1]:  # nothing to guard against
+            return self.params / self.std_errors
+        return quotient(self.parts, self.spreads if self.norms[2] else nan)
+
+    @property
+    def covariance(self) -> Floats:
+        inner = self.loadings if self.robust is None else self.loadings @ self.whitened_covariance
+        sizes = self.fit.error_factors() * (self.residual_std if self.robust is None else self.robust.scale)
+        with np.errstate(over="ignore", invalid="ignore"):
+            lower = np.tril(inner @ self.loadings.T * sizes * sizes[:, None])
+        return lower + np.tril(lower, -1).T
+
+    @property
+    def rsquared_adj(self) -> float:
+        _, unexplained, total = self.norms
+        if not (total and self.df_resid):
+            return nan
+        return self.rsquared - (unexplained / total) ** 2 * self.df_model / self.df_resid
+
+    @property
+    def llf(self) -> float:
+        if not self.df_resid:
+            return nan
+        if not self.norms[1]:
+            return inf
+        log_weight = 0.0 if self.frequency else self.moments.log_weight
+        return (log_weight - self.nobs * (log(tau / self.nobs) + 2 * log(self.norms[1]) + 1)) / 2
+
+    def on(self, predictors: Sequence[int], tolerance: float = 0.0) -> Regression:
+        """The same response on other columns."""
+        return Regression(self.moments, predictors, self.response, self.intercept, tolerance, self.frequency)
+
+
+def quotient(a: Any, b: Any) -> Floats:
+    """Infinite or NaN where b is 0, without a warning."""
+    with np.errstate(all="ignore"):
+        return np.asarray(np.divide(a, b, dtype=float))
+
+
+def length(values: Floats) -> float:
+    """The Euclidean norm, at any scale."""
+    return hypot(*values.tolist())
+
+
+def squared(values: Any) -> Floats:
+    """Infinite where it overflows, without a warning."""
+    with np.errstate(over="ignore"):
+        return np.asarray(np.square(values, dtype=float))
 
 
 def raw_sums(moments: Moments, predictors: Sequence[int], response: int) -> tuple[Any, ...]:

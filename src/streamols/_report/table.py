@@ -102,7 +102,7 @@ class Table:
         from tabulate import tabulate
 
         headers, rows, numeric = self._cells()
-        sides = ["right" if is_number else "left" for is_number in numeric] if rows else None
+        sides = ["decimal" if is_number else "left" for is_number in numeric] if rows else None
         grid = tabulate(rows, headers, "simple", disable_numparse=True, colalign=sides)
         return "\n".join(
             filter(None, [printable(self.title), *map(str.rstrip, grid.split("\n")), self._size()])

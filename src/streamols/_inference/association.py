@@ -1,0 +1,100 @@
+"""Correlations of all kinds, and collinearity."""
+
+from __future__ import annotations
+
+from math import hypot, nan, sqrt
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from streamols import _core
+from streamols._inference.distributions import t_two_tails
+from streamols._inference.regression import Floats, Regression, quotient
+
+if TYPE_CHECKING:
+    from streamols._core import correlation
+else:
+    correlation = _core.kernel("correlation")
+
+
+class PartialCorrelation(NamedTuple):
+    """A correlation with other variables held fixed, and its two-tailed test."""
+
+    r: float
+    df: float
+    pvalue: float
+
+
+def correlations(regression: Regression, a: Any, b: Any) -> tuple[Floats, Floats]:
+    """Pearson's r for pairs of columns, and its two-tailed p."""
+    r, rest = correlation.correlate(regression.moments, np.asarray(a, np.intp), np.asarray(b, np.intp), True)
+    df = max(regression.nobs - 2, 0)
+    return r, t_two_tails(quotient(r * sqrt(df), rest), df)
+
+
+def partial_correlation(regression: Regression) -> PartialCorrelation:
+    """Between the response and the last predictor, given the others."""
+    effect = float(regression.above_noise(regression.fit.effects(0))[-1])
+    df = max(regression.df_resid - (not regression.kept[-1]), 0)
+    if not regression.kept[-1]:
+        return PartialCorrelation(nan, df, nan)
+    r = quotient(effect, hypot(effect, regression.norms[1]))
+    return PartialCorrelation(float(r), df, float(t_two_tails(regression.tvalues[-1], df)))
+
+
+def unit_free(regression: Regression) -> dict[str, Floats]:
+    """Of each term, the figures that do not depend on units. Uncentred if there is no intercept."""
+    first, (_, unexplained, total) = int(regression.intercept), regression.norms
+    lengths = np.concatenate(([nan] * first, regression.fit.column_norms()[:-1]))
+    predictors = np.array(regression.predictors, np.intp)
+    response = np.full_like(predictors, regression.response)
+    zero_order, _ = correlation.correlate(regression.moments, predictors, response, regression.intercept)
+    parts = regression.parts
+    parts[:first] = nan
+    inflation = np.maximum(regression.fit.error_factors() * lengths, 1.0) ** 2
+    return {
+        "beta": quotient(regression.params * lengths, total),
+        "zero_order": np.concatenate(([nan] * first, zero_order)),
+        "partial": quotient(parts, np.hypot(parts, unexplained)),
+        "part": quotient(parts, total),
+        "tolerance": 1 / inflation,
+        "vif": inflation,
+    }
+
+
+def durbin_watson(regression: Regression) -> float | None:
+    return correlation.durbin_watson(regression.fit, 0)
+
+
+def collinearity(regression: Regression) -> tuple[Floats, Floats]:
+    """The singular values of the design at unit length, falling, and each term's variance proportions.
+
+    An SVD gets only its larger values to full relative accuracy, so the smaller come from the inverse's.
+    """
+    kept = regression.kept
+    proportions = np.full((kept.sum(), len(kept)), nan)
+    if not kept.any():
+        return np.empty(0), proportions
+    root, loadings = (matrix[np.ix_(kept, kept)] for matrix in (_unit_root(regression), regression.loadings))
+    axes, values, _ = np.linalg.svd(root)
+    if values[0] > 1e3 * values[-1]:
+        inverse = loadings / np.einsum("ij,ji->i", loadings, root)[:, None]
+        _, reciprocals, small_axes = np.linalg.svd(inverse)
+        smaller = quotient(1.0, reciprocals[::-1])
+        # Change over where both are good, and not between values so close that their axes mix.
+        loss = np.maximum(quotient(values[0], values[:-1]), smaller[1:] / smaller[0])
+        split = 1 + np.nanargmin(quotient(loss, abs(1 - quotient(smaller[1:], values[:-1]))))
+        values[split:], axes[:, split:] = smaller[split:], small_axes[::-1].T[:, split:]
+    proportions[:, kept] = (loadings @ axes).T ** 2
+    return values, proportions
+
+
+def _unit_root(regression: Regression) -> Floats:
+    """R for which RᵀR is the cross products about zero, the constant's too, of columns of length 1."""
+    root = regression.fit.root()
+    if not regression.intercept:
+        return root
+    levels = regression.moments.means()[list(regression.predictors)] * sqrt(regression.moments.weight)
+    spreads = regression.fit.column_norms()[:-1]
+    lengths = np.hypot(levels, spreads)
+    return np.block([[1.0, quotient(levels, lengths)], [np.zeros((len(root), 1)), root * quotient(spreads, lengths)]])

@@ -1,0 +1,131 @@
+"""Sequences of models that differ by a few terms. Terms are known here by their positions."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from streamols import _core
+from streamols._inference.distributions import f_tail, log_f_tail
+from streamols._inference.hypotheses import of_last
+from streamols._inference.regression import Floats, Regression, length, quotient, squared
+
+if TYPE_CHECKING:
+    from streamols._core import sweeping
+else:
+    sweeping = _core.kernel("sweeping")
+
+
+class Gain(NamedTuple):
+    """What some terms add to a model, in numbers; or what each of several would, in arrays."""
+
+    added: Any
+    """The signed root of the R² that they add."""
+    left: Any
+    """The root of 1 − R² with them."""
+    df1: Any
+    df2: Any
+
+    @property
+    def f(self) -> Floats:
+        per_df = quotient(self.df2, np.where(np.greater(self.df2, 0), self.df1, 0))
+        return squared(quotient(self.added, self.left)) * np.where(np.isfinite(per_df), per_df, np.nan)
+
+    @property
+    def p(self) -> Floats:
+        return np.asarray(f_tail(self.f, self.df1, self.df2))
+
+
+class Step(NamedTuple):
+    entered: tuple[int, ...]
+    removed: tuple[int, ...]
+    gain: Gain
+    """Of the larger model over the smaller."""
+
+
+def gain_of_last(regression: Regression, count: int) -> Gain:
+    gaps = of_last(regression, count).gaps
+    added, left = quotient([length(gaps), regression.norms[1]], regression.norms[2]).tolist()
+    return Gain(added, left, len(gaps), regression.df_resid)
+
+
+class Search:
+    """A model that starts empty, and some terms that may enter it, each given by columns that span it."""
+
+    def __init__(self, regression: Regression, terms: Sequence[Sequence[int]]) -> None:
+        settings = (regression.response, regression.intercept, regression.tolerance)
+        self._sweep = sweeping.Sweep(regression.moments, terms, *settings)
+        self._df = regression.nobs - regression.intercept
+        self._sizes = np.array([len(columns) for columns in terms])
+        self.inside: set[int] = set()
+
+    def take(self, step: Step) -> None:
+        for term in step.removed:
+            self._sweep.remove(term)
+        for term in step.entered:
+            self._sweep.enter(term)
+        self.inside = self.inside.difference(step.removed).union(step.entered)
+
+    @property
+    def outside(self) -> list[int]:
+        return [term for term in range(len(self._sizes)) if term not in self.inside]
+
+    def select(
+        self, p_enter: float | None, p_remove: float | None, containing: Sequence[Collection[int]]
+    ) -> Iterator[Step]:
+        """As SPSS does: remove the weakest term if it fails, else enter the strongest if it passes.
+
+        An interaction is in the model only together with the terms that it contains.
+        """
+        nested = [(term, outer) for term, outer in enumerate(containing) if outer]
+        seen = {frozenset(self.inside)}
+        while True:
+            step = None
+            if p_remove is not None:
+                held = {term for term, outer in nested if not self.inside.isdisjoint(outer)}
+                step = self._removal(sorted(self.inside - held, reverse=True), p_remove)
+            if step is None and p_enter is not None:
+                waiting = {j for term, outer in nested if term not in self.inside for j in outer}
+                step = self._entry([term for term in self.outside if term not in waiting], p_enter)
+            if step is None or (after := frozenset(self.inside ^ {*step.entered, *step.removed})) in seen:
+                return
+            seen.add(after)
+            self.take(step)
+            yield step
+
+    def excluded(self) -> dict[str, Floats]:
+        """For each term outside, its figures were it to enter next. A factor has no sign."""
+        outside = self.outside
+        gain, tolerance = self._trials(outside)
+        single = np.where(self._sizes[outside] == 1, 1.0, np.nan)
+        added = np.where(gain.df1 > 0, np.where(single == 1, gain.added, abs(gain.added)), np.nan)
+        return {
+            "beta_in": quotient(added, np.sqrt(tolerance)) * single,
+            "t": np.copysign(np.sqrt(gain.f), added) * single,
+            "p": gain.p,
+            "partial": quotient(added, np.hypot(added, gain.left)),
+            "tolerance": tolerance * single,
+        }
+
+    def _trials(self, terms: Sequence[int]) -> tuple[Gain, Floats]:
+        """The terms are all inside or all outside."""
+        df1, added, left, tolerance = np.array([self._sweep.trial(term) for term in terms]).reshape(-1, 4).T
+        rank = self._sweep.rank + df1 * self.inside.isdisjoint(terms)
+        return Gain(added, left, df1, np.maximum(self._df - rank, 0)), tolerance
+
+    def _removal(self, terms: Sequence[int], p_remove: float) -> Step | None:
+        gain, _ = self._trials(terms)
+        p = np.nan_to_num(gain.p, nan=2.0)  # it adds nothing at all
+        if not terms or p.max() <= p_remove:
+            return None
+        return Step((), (terms[p.argmax()],), Gain(*(figures[p.argmax()] for figures in gain)))
+
+    def _entry(self, terms: Sequence[int], p_enter: float) -> Step | None:
+        gain, _ = self._trials(terms)
+        log_p = log_f_tail(gain.f, gain.df1, np.where(gain.df2 > 0, gain.df2, np.nan))
+        if not (log_p <= np.log(p_enter)).any():
+            return None
+        best = np.nanargmin(log_p)
+        return Step((terms[best],), (), Gain(*(figures[best] for figures in gain)))

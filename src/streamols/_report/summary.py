@@ -1,0 +1,89 @@
+"""Everything that is known of a regression from its sums."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import sqrt
+
+import numpy as np
+
+from streamols._inference.association import durbin_watson
+from streamols._inference.regression import Regression
+from streamols._report import notes
+from streamols._report import regression_tables as tables
+from streamols._report.document import Document, Heading, Part
+from streamols._report.model import Model
+from streamols._report.table import Table
+
+ESTIMATES = ("term", "estimate", "std_error", "beta", "t", "p", "ci_low", "ci_high")
+ASSOCIATIONS = ("term", "zero_order", "partial", "part", "tolerance", "vif")
+# Tables that grow with the square of the number of terms are cut down past these.
+ALL_PAIRS = 10
+ALL_PROPORTIONS = 8
+ANY_COLLINEARITY = 100
+
+
+def summary(model: Model) -> Document:
+    coefficients = tables.coefficients(model)
+    parts: list[Part] = [*opening(model), fit_table([model.regression]), tables.anova(model)]
+    parts.append(coefficients.select(*ESTIMATES, max_rows=None))
+    if model.predictors:
+        slopes = {name: coefficients[name][int(model.regression.intercept) :] for name in ASSOCIATIONS}
+        parts.append(tables.titled("Coefficients: correlations and collinearity", slopes, max_rows=None))
+        parts.append(tables.term_tests(model).select(max_rows=None))
+    parts.append(tables.descriptives(model).select(max_rows=None))
+    if model.predictors:
+        parts += [*_correlations(model), _collinearity(model)]
+    return Document(parts)
+
+
+def opening(model: Model, title: str = "Linear regression") -> list[Part]:
+    return [
+        Heading(f"{title} of {model.response}"),
+        notes.equation(model),
+        notes.rows(model),
+        *notes.aliasing(model),
+        *notes.undefined(model),
+        *notes.errors(model),
+        *notes.conventions(model),
+    ]
+
+
+def fit_table(regressions: Sequence[Regression], **leading: Sequence[int]) -> Table:
+    """A row for each of some regressions on the same moments."""
+    columns = {
+        **leading,
+        "R": [sqrt(regression.rsquared) for regression in regressions],
+        **{
+            name: [getattr(regression, name) for regression in regressions]
+            for name in ("rsquared", "rsquared_adj", "residual_std")
+        },
+    }
+    if regressions[0].moments.serial:
+        columns["durbin_watson"] = [durbin_watson(regression) for regression in regressions]
+    title = "Model summary" if regressions[0].intercept else "Model summary (uncentred)"
+    return tables.titled(title, columns, missing="undefined", max_rows=None)
+
+
+def _correlations(model: Model) -> Iterator[Part]:
+    only_response = len(model.predictors) > ALL_PAIRS
+    yield tables.correlations(model, only_response).select(max_rows=None)
+    if only_response:
+        yield "The correlations among the predictors are in the result's `correlations`."
+
+
+def _collinearity(model: Model) -> Part:
+    terms = model.terms
+    if len(terms) > ANY_COLLINEARITY:
+        return f"With over {ANY_COLLINEARITY} terms, condition indexes are left to the result's `collinearity`."
+    table = tables.collinearity(model)
+    columns = {name: table[name] for name in ("eigenvalue", "condition_index")}
+    if len(terms) <= ALL_PROPORTIONS:
+        columns["proportions"] = table["proportions"].round(3)
+        return tables.titled(table.title, columns, labels={"proportions": terms})
+    large = [
+        ", ".join(f"{terms[j]} {row[j]:.2f}" for j in np.flatnonzero(row >= 0.5)) for row in table["proportions"]
+    ]
+    return tables.titled(
+        "Collinearity diagnostics", {**columns, "Variance proportions of 0.5 or more": large}, max_rows=None
+    )

@@ -1,0 +1,175 @@
+"""Hierarchical and stepwise regression."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamols._inference.selection import Gain, Search, Step, gain_of_last
+from streamols._report.document import Document
+from streamols._report.regression_tables import titled
+from streamols._report.steps_summary import steps_summary
+from streamols._report.table import Table
+from streamols._results.terms import Terms
+
+if TYPE_CHECKING:
+    from streamols._results.result import Result
+
+METHODS = {"forward": "Forward selection", "backward": "Backward elimination", "both": "Stepwise selection"}
+EXCLUDED = ("beta_in", "t", "p", "partial", "tolerance")
+# Those of a step's model that do not grow with the square of the number of terms.
+BRIEF = ("response", "terms", "aliased", "params", "std_errors", "tvalues", "pvalues", "nobs", "n_dropped")
+BRIEF_FIT = ("r", "rsquared", "rsquared_adj", "residual_std", "aic", "bic", "anova", "coefficients")
+
+
+class Steps:
+    """A sequence of models from the same sums. Step 1 is compared with the intercept alone.
+
+    >>> import streamols as so
+    >>> data = {"age": [1, 2, 3, 4, 5], "dose": [1, 0, 2, 0, 3], "y": [4, 3, 9, 5, 12]}
+    >>> [model.terms for model in so.regress(data, "y").blocks("age", "dose").models]
+    [['Intercept', 'age'], ['Intercept', 'age', 'dose']]
+    """
+
+    def __init__(
+        self, source: Result, terms: Terms, names: Sequence[str], steps: Sequence[Step], rule: str | None
+    ) -> None:
+        """The steps count positions in `names`. `rule` says how they were selected, if they were."""
+        self._source, self._terms, self._names, self._steps, self._rule = source, terms, names, steps, rule
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __repr__(self) -> str:
+        return f"<Steps for {self._source.response!r}; see summary()>\n{self.changes}"
+
+    @property
+    def models(self) -> list[Result]:
+        """The model after each step."""
+        return list(self._models)
+
+    @property
+    def final(self) -> Result:
+        """The last model; the intercept alone if no term entered."""
+        return self._models[-1] if self._steps else self._source._with_terms({})
+
+    @cached_property
+    def changes(self) -> Table:
+        """`step`, `entered`, `removed`, `rsquared_change`, `f_change`, `df1`, `df2` and `p`."""
+        steps = self._steps
+        gain = Gain(*np.array([step.gain for step in steps], dtype=float).reshape(-1, 4).T)
+        return titled(
+            "Change statistics",
+            {
+                "step": np.arange(1, len(steps) + 1),
+                "entered": [", ".join(self._names[j] for j in step.entered) for step in steps],
+                "removed": [", ".join(self._names[j] for j in step.removed) for step in steps],
+                "rsquared_change": gain.added**2 * [-1 if step.removed else 1 for step in steps],
+                "f_change": gain.f,
+                "df1": gain.df1.astype(int),
+                "df2": gain.df2.astype(type(self._source.nobs)),
+                "p": gain.p,
+            },
+        )
+
+    @cached_property
+    def excluded(self) -> Table:
+        """For each step, the terms that are not in it, as they would be if entered next.
+
+        The columns are `step`, `term`, `beta_in`, `t`, `p`, `partial` and `tolerance`. A factor of more
+        than one column has only its F test's `p`, and its multiple `partial` correlation.
+        """
+        search = Search(self._source._regression, _spans(self._terms, self._names))
+        numbers, names, figures = [], [], []
+        for number, step in enumerate(self._steps, 1):
+            if len(search.inside) + len(step.entered) == len(self._names) and number == len(self):
+                break  # nothing is left out at the end
+            search.take(step)
+            numbers += [number] * len(search.outside)
+            names += [self._names[j] for j in search.outside]
+            figures.append(search.excluded())
+        columns = {name: np.concatenate([[], *(step[name] for step in figures)]) for name in EXCLUDED}
+        return titled("Excluded variables", {"step": np.array(numbers, dtype=int), "term": names, **columns})
+
+    def summary(self) -> Document:
+        """The report on all the steps, which prints as text and renders in a notebook.
+
+        >>> import streamols as so
+        >>> "optimistic" in str(so.regress([1, 2, 3, 4], [3, 5, 7, 8]).stepwise().summary())
+        True
+        """
+        models = [result._model for result in self._models]
+        return steps_summary(models, self.final._model, self.changes, self.excluded, self._rule)
+
+    def to_dict(self) -> dict[str, Any]:
+        """`changes`, `excluded` and the main figures of the `models`, as values that JSON can hold.
+
+        >>> import streamols as so
+        >>> so.regress([1, 2, 3, 4], [3, 5, 7, 8]).stepwise().to_dict()["changes"]["entered"]
+        ['x']
+        """
+        models = [result._plain(*BRIEF, *BRIEF_FIT) for result in self._models]
+        return {"models": models, "changes": self.changes.to_dict(), "excluded": self.excluded.to_dict()}
+
+    @cached_property
+    def _models(self) -> list[Result]:
+        models, names = [], list[str]()
+        for step in self._steps:
+            removed = [self._names[j] for j in step.removed]
+            names = [name for name in names if name not in removed] + [self._names[j] for j in step.entered]
+            models.append(self._source._with_terms(self._terms.code(names)))
+        return models
+
+
+def in_blocks(source: Result, terms: Terms, blocks: Sequence[Any]) -> Steps:
+    checked = [terms.check(block) for block in blocks]
+    names = [name for block in checked for name in block]
+    terms.check_sides(names, source._regression.response)
+    steps, stop = [], 0
+    for number, block in enumerate(checked, 1):
+        if not block:
+            raise ValueError(f"block {number} is empty")
+        entered = tuple(range(stop, stop := stop + len(block)))
+        coding = terms.code(names[:stop])
+        added = sum(len(coding[name]) for name in block)
+        steps.append(Step(entered, (), gain_of_last(source._with_terms(coding)._regression, added)))
+    return Steps(source, terms, names, steps, None)
+
+
+def stepwise(source: Result, terms: Terms, method: str, p_enter: float, p_remove: float) -> Steps:
+    _check_rule(method, p_enter, p_remove)
+    regression, names = source._regression, terms.check(source._coding)
+    terms.check_sides(names, regression.response)
+    spans = _spans(terms, names)
+    search, steps = Search(regression, spans), []
+    if method == "backward":
+        if not regression.df_resid:
+            raise ValueError("backward elimination needs more rows than coefficients: go forward instead")
+        steps.append(Step(tuple(range(len(names))), (), gain_of_last(regression, len(regression.predictors))))
+        search.take(steps[0])
+    enter, remove = None if method == "backward" else p_enter, None if method == "forward" else p_remove
+    steps += search.select(enter, remove, source._model.containing(spans))
+    conditions = [enter and f"enters at p <= {enter:g}", remove and f"leaves at p > {remove:g}"]
+    rule = f"{METHODS[method]}: a term {' and '.join(text for text in conditions if text)}."
+    return Steps(source, terms, names, steps, rule)
+
+
+def _spans(terms: Terms, names: Sequence[str]) -> list[tuple[int, ...]]:
+    """Each term's columns when it is alone. With those of any other terms, they span that model."""
+    return [terms.code([name])[name] for name in names]
+
+
+def _check_rule(method: Any, p_enter: Any, p_remove: Any) -> None:
+    if not isinstance(method, str) or method not in METHODS:
+        raise ValueError(f"method must be 'forward', 'backward' or 'both', not {method!r}")
+    for name, p in (("p_enter", p_enter), ("p_remove", p_remove)):
+        if not (isinstance(p, Real) and 0 < float(p) <= 1):
+            raise ValueError(f"{name} must be a probability above 0, not {p!r}")
+    if method == "both" and p_enter > p_remove:
+        raise ValueError(
+            f"p_enter ({p_enter:g}) must not exceed p_remove ({p_remove:g}), or a term could leave as it enters"
+        )
