@@ -97,4 +97,6 @@ def _unit_root(regression: Regression) -> Floats:
     levels = regression.moments.means()[list(regression.predictors)] * sqrt(regression.moments.weight)
     spreads = regression.fit.column_norms()[:-1]
     lengths = np.hypot(levels, spreads)
-    return np.block([[1.0, quotient(levels, lengths)], [np.zeros((len(root), 1)), root * quotient(spreads, lengths)]])
+    return np.block(
+        [[1.0, quotient(levels, lengths)], [np.zeros((len(root), 1)), root * quotient(spreads, lengths)]]
+    )

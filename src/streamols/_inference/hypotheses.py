@@ -32,7 +32,11 @@ def wald_test(regression: Regression, departure: Departure) -> Test:
     if not df or not regression.norms[2]:
         return Test(nan, (df, regression.df_errors), nan)
     if robust is None:
-        return f_test(float(squared(quotient(length(gaps) / sqrt(df), regression.residual_std))), df, regression.df_resid)
+        return f_test(
+            float(squared(quotient(length(gaps) / sqrt(df), regression.residual_std))),
+            df,
+            regression.df_resid,
+        )
     assert directions is not None
     covariance = directions @ regression.whitened_covariance @ directions.T
     if not np.isfinite(covariance).all():

@@ -120,12 +120,13 @@ class Search:
         p = np.nan_to_num(gain.p, nan=2.0)  # it adds nothing at all
         if not terms or p.max() <= p_remove:
             return None
-        return Step((), (terms[p.argmax()],), Gain(*(figures[p.argmax()] for figures in gain)))
+        worst = int(p.argmax())
+        return Step((), (terms[worst],), Gain(*(figures[worst] for figures in gain)))
 
     def _entry(self, terms: Sequence[int], p_enter: float) -> Step | None:
         gain, _ = self._trials(terms)
         log_p = log_f_tail(gain.f, gain.df1, np.where(gain.df2 > 0, gain.df2, np.nan))
         if not (log_p <= np.log(p_enter)).any():
             return None
-        best = np.nanargmin(log_p)
+        best = int(np.nanargmin(log_p))
         return Step((terms[best],), (), Gain(*(figures[best] for figures in gain)))

@@ -37,9 +37,7 @@ def explain(model: Model) -> Document:
     if count <= MAX_PREDICTORS:
         parts += _normal_equations(model, symbols, unknowns)
     else:
-        parts.append(
-            "The normal equations are XᵀX·b = Xᵀy, too many to print. Their numbers are in the result's `sums`."
-        )
+        parts.append("The normal equations are XᵀX·b = Xᵀy, too many to print. See the result's `sums`.")
     solution = zip(unknowns, regression.params.tolist(), strict=True)
     parts += ["Their solution:", Lines([f"{b} = {_figure(v)}" for b, v in solution if not isnan(v)])]
     parts += notes.aliasing(model)

@@ -12,6 +12,8 @@ def number(value: float, digits: int = DIGITS) -> str:
     if value == 0:
         return "0"
     whole = floor(log10(abs(value))) + 1
+    if digits >= DIGITS:  # 11256.98 must not pass for a whole number
+        whole = max(whole, min(whole + 2, 8))
     return f"{value:.{max(digits, whole) if whole <= 12 else digits}g}"
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from math import isinf, isnan
+from math import inf, isinf, isnan, log10, sqrt
+
+import numpy as np
 
 from streamols._inference.hypotheses import overall_test
-from streamols._inference.regression import squared
+from streamols._inference.regression import Regression, quotient, squared
 from streamols._input.errors import listing
 from streamols._report.document import WIDTH, Lines
 from streamols._report.formatting import DIGITS, count, number
@@ -23,6 +25,7 @@ def signed(products: Iterable[str]) -> list[str]:
 
 def equation(model: Model, digits: int = DIGITS) -> Lines:
     regression = model.regression
+    digits = min(digits + _digits_that_cancel(regression), 17)
     factors = [""] * regression.intercept + [f" * {name}" for name in model.predictors]
     pairs = zip(regression.params.tolist(), factors, strict=True)
     pieces = signed(number(b, digits) + factor for b, factor in pairs if not isnan(b))
@@ -34,6 +37,15 @@ def equation(model: Model, digits: int = DIGITS) -> Lines:
             lines.append("   ")
         lines[-1] += f" {piece}"
     return Lines(lines)
+
+
+def _digits_that_cancel(regression: Regression) -> int:
+    """Far from zero, as timestamps are, a rounded equation would predict nothing."""
+    columns = [*regression.predictors, regression.response]
+    sizes = np.hypot(regression.moments.means() * sqrt(regression.moments.weight), regression.moments.norms())
+    terms = abs(regression.fit.slopes[0]) * sizes[columns[:-1]]
+    ratio = float(quotient(max(terms.max(initial=0.0), sizes[columns[-1]]), regression.norms[2]))
+    return max(int(log10(ratio)) - 1, 0) if 1 < ratio < inf else 0
 
 
 def rows(model: Model) -> str:

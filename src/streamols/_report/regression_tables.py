@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import nan, sqrt
 from typing import Any
 
@@ -73,11 +73,15 @@ def descriptives(model: Model) -> Table:
     )
 
 
-def correlations(model: Model, only_response: bool = False) -> Table:
+def correlations(model: Model, among: Sequence[int] | None = None) -> Table:
+    """The response with each predictor, and all pairs `among` some predictors, by default all."""
     regression = model.regression
     columns = np.array([regression.response, *regression.predictors])
     names = np.array([model.response, *model.predictors], dtype=object)
-    a, b = np.triu_indices(1 if only_response else len(columns), 1, len(columns))
+    a, b = np.triu_indices(len(columns) if among is None else 1, 1, len(columns))
+    if among is not None:
+        first, second = 1 + np.array(among, dtype=int)[np.array(np.triu_indices(len(among), 1))]
+        a, b = np.append(a, first), np.append(b, second)
     r, p = association.correlations(regression, columns[a], columns[b])
     return titled("Correlations", {"a": names[a], "b": names[b], "r": r, "p": p, "p_one_tailed": p / 2})
 
@@ -143,6 +147,10 @@ def collinearity(model: Model) -> Table:
     values, proportions = association.collinearity(model.regression)
     return titled(
         "Collinearity diagnostics, with variance proportions",
-        {"eigenvalue": values**2, "condition_index": quotient(values[:1], values), "proportions": proportions},
+        {
+            "eigenvalue": values**2,
+            "condition_index": quotient(values[:1], values),
+            "proportions": proportions,
+        },
         labels={"proportions": model.terms},
     )

@@ -30,15 +30,21 @@ def steps_summary(
         return Document([*parts, "No term met the condition to enter."])
     steps = range(1, len(models) + 1)
     parts.append(fit_table([model.regression for model in models], step=steps))
-    parts.append(changes.select(*(name for name in changes if name != "removed" or any(changes[name])), max_rows=None))
+    parts.append(
+        changes.select(*(name for name in changes if name != "removed" or any(changes[name])), max_rows=None)
+    )
     shown = dict(zip(steps, models, strict=True))
     if len(models) > ALL_STEPS:
         parts.append("The tables below are of the last step. The others are in `models` and `excluded`.")
         shown = {len(models): final}
     parts.append(_stacked({step: tables.anova(model) for step, model in shown.items()}))
-    parts.append(_stacked({step: tables.coefficients(model).select(*ESTIMATES) for step, model in shown.items()}))
+    parts.append(
+        _stacked({step: tables.coefficients(model).select(*ESTIMATES) for step, model in shown.items()})
+    )
     if (rows := np.isin(excluded["step"], list(shown))).any():
-        parts.append(tables.titled(excluded.title, {name: excluded[name][rows] for name in excluded}, max_rows=None))
+        parts.append(
+            tables.titled(excluded.title, {name: excluded[name][rows] for name in excluded}, max_rows=None)
+        )
     return Document(parts)
 
 

@@ -8,7 +8,7 @@ from math import sqrt
 import numpy as np
 
 from streamols._inference.association import durbin_watson
-from streamols._inference.regression import Regression
+from streamols._inference.regression import Floats, Regression
 from streamols._report import notes
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document, Heading, Part
@@ -66,24 +66,31 @@ def fit_table(regressions: Sequence[Regression], **leading: Sequence[int]) -> Ta
 
 
 def _correlations(model: Model) -> Iterator[Part]:
-    only_response = len(model.predictors) > ALL_PAIRS
-    yield tables.correlations(model, only_response).select(max_rows=None)
-    if only_response:
-        yield "The correlations among the predictors are in the result's `correlations`."
+    keys = [model.design.keys[j] for j in model.regression.predictors]
+    numeric = [j for j, key in enumerate(keys) if all(level is None for _, level in key)]
+    among = None if len(keys) <= ALL_PAIRS else numeric if len(numeric) <= ALL_PAIRS else []
+    yield tables.correlations(model, among).select(max_rows=None)
+    if among is not None:
+        yield "The other pairs of predictors are in the result's `correlations`."
 
 
 def _collinearity(model: Model) -> Part:
     terms = model.terms
     if len(terms) > ANY_COLLINEARITY:
-        return f"With over {ANY_COLLINEARITY} terms, condition indexes are left to the result's `collinearity`."
+        return (
+            f"With over {ANY_COLLINEARITY} terms, condition indexes are left to the result's `collinearity`."
+        )
     table = tables.collinearity(model)
     columns = {name: table[name] for name in ("eigenvalue", "condition_index")}
     if len(terms) <= ALL_PROPORTIONS:
         columns["proportions"] = table["proportions"].round(3)
         return tables.titled(table.title, columns, labels={"proportions": terms})
-    large = [
-        ", ".join(f"{terms[j]} {row[j]:.2f}" for j in np.flatnonzero(row >= 0.5)) for row in table["proportions"]
-    ]
+    large = [_large_shares(terms, row) for row in table["proportions"]]
     return tables.titled(
         "Collinearity diagnostics", {**columns, "Variance proportions of 0.5 or more": large}, max_rows=None
     )
+
+
+def _large_shares(terms: Sequence[str], proportions: Floats) -> str:
+    shares = [f"{terms[j]} {proportions[j]:.2f}" for j in np.flatnonzero(proportions >= 0.5)]
+    return ", ".join(shares[:3]) + (f" and {len(shares) - 3} more" if len(shares) > 3 else "")

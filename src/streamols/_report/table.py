@@ -101,16 +101,15 @@ class Table:
     def __repr__(self) -> str:
         from tabulate import tabulate
 
-        headers, rows, numeric = self._cells()
-        sides = ["decimal" if is_number else "left" for is_number in numeric] if rows else None
-        grid = tabulate(rows, headers, "simple", disable_numparse=True, colalign=sides)
+        headers, rows, sides = self._cells()
+        grid = tabulate(rows, headers, "simple", disable_numparse=True, colalign=sides if rows else None)
         return "\n".join(
             filter(None, [printable(self.title), *map(str.rstrip, grid.split("\n")), self._size()])
         )
 
     def _repr_html_(self) -> str:
-        headers, rows, numeric = self._cells()
-        styles = [f' style="text-align:{"right" if is_number else "left"}"' for is_number in numeric]
+        headers, rows, sides = self._cells()
+        styles = [f' style="text-align:{"left" if side == "left" else "right"}"' for side in sides]
 
         def line(tag: str, cells: Sequence[str]) -> str:
             tagged = (f"<{tag}{style}>{as_html(c)}</{tag}>" for style, c in zip(styles, cells, strict=True))
@@ -144,20 +143,21 @@ class Table:
         width = sum(1 for _ in self._vectors())
         return f"[{len(self):,} rows, {width:,} columns]" if self._is_long() or width > MAX_COLUMNS else ""
 
-    def _cells(self) -> tuple[list[str], list[tuple[str, ...]], list[bool]]:
-        """The printed headers and rows, and which columns hold numbers."""
+    def _cells(self) -> tuple[list[str], list[tuple[str, ...]], list[str]]:
+        """The printed headers and rows, and how each column is aligned."""
         vectors = list(self._vectors())
-        headers, columns, numeric = [], [], []
+        headers, columns, sides = [], [], []
         for name, label, values in vectors[:MAX_COLUMNS]:
             header = self._headers.get(name, name)
             headers.append(printable(header if label is None else f"{header}[{label}]" if header else label))
             ends = [values[:10], values[-10:]] if self._is_long() else [values]
             cells = [self._cell(name, value) for end in ends for value in end]
             columns.append([*cells[:10], GAP, *cells[10:]] if self._is_long() else cells)
-            numeric.append(values.dtype.kind in "iuf")
+            is_plain = not any(cell[-1:].isalpha() or "e" in cell for cell in cells)
+            sides.append("left" if values.dtype.kind not in "iuf" else "decimal" if is_plain else "right")
         if len(vectors) > MAX_COLUMNS:
             headers[-1], columns[-1] = GAP, [GAP] * len(columns[-1])
-        return headers, list(zip(*columns, strict=True)), numeric
+        return headers, list(zip(*columns, strict=True)), sides
 
     def _cell(self, name: str, value: Any) -> str:
         if not isinstance(value, float | np.floating):

@@ -53,7 +53,9 @@ class Result(Figures, SecondPass):
         self._model = Model(self._regression, state.design, options, coding)
 
     def __repr__(self) -> str:
-        terms = ", ".join(f"{name!r}: {number(b)}" for name, b in zip(self.terms[:6], self.params, strict=False))
+        terms = ", ".join(
+            f"{name!r}: {number(b)}" for name, b in zip(self.terms[:6], self.params, strict=False)
+        )
         more = f", and {len(self.terms) - 6:,} more" if len(self.terms) > 6 else ""
         robust = f", errors {errors.label}" if (errors := self._regression.robust) else ""
         return (

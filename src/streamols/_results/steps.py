@@ -171,5 +171,5 @@ def _check_rule(method: Any, p_enter: Any, p_remove: Any) -> None:
             raise ValueError(f"{name} must be a probability above 0, not {p!r}")
     if method == "both" and p_enter > p_remove:
         raise ValueError(
-            f"p_enter ({p_enter:g}) must not exceed p_remove ({p_remove:g}), or a term could leave as it enters"
+            f"p_enter ({p_enter:g}) must not exceed p_remove ({p_remove:g}), or terms would cycle"
         )

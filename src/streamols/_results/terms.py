@@ -32,7 +32,9 @@ class Terms:
             return found
         if self._design.factors.keys() & found:
             level = self._design.names[self.code([":".join(found)], False)[":".join(found)][-1]]
-            raise ValueError(f"{name!r} is categorical: name a column of numbers, or a level such as {level!r}")
+            raise ValueError(
+                f"{name!r} is categorical: name a column of numbers, or a level such as {level!r}"
+            )
         return self._design.places[tuple((variable, None) for variable in found)]
 
     def code(self, names: Sequence[str], intercept: bool | None = None) -> dict[str, tuple[int, ...]]:
