@@ -8,6 +8,8 @@ import pytest
 
 import streamols as so
 
+sm = pytest.importorskip("statsmodels.api")
+
 SIZES = [(10, 1), (10_000, 10), (1_000_000, 10)]
 sizes = pytest.mark.parametrize(("n", "p"), SIZES)
 
@@ -19,8 +21,6 @@ def sample(n, p):
 
 
 def statsmodels_fit(X, y, **options):
-    import statsmodels.api as sm
-
     return sm.OLS(y, sm.add_constant(X)).fit(**options)
 
 
@@ -94,7 +94,6 @@ def test_fit_and_influence(race, n, p):
 @sizes
 def test_intervals(race, n, p):
     X, y = sample(n, p)
-    pytest.importorskip("statsmodels")
     ours, theirs, design = so.regress(X, y), statsmodels_fit(X, y), np.column_stack([np.ones(n), X])
 
     def statsmodels():

@@ -2,6 +2,7 @@
 
 import pickle
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -234,10 +235,55 @@ def test_data_other_than_the_fitted_is_refused(rng, method):
         run(chunks)
 
 
+def test_bad_arrays_are_named(rng):
+    X, y = rng.normal(size=(30, 2)), rng.normal(size=30)
+    result = so.regress(X, y, weights=np.ones(30))
+    for data, weights, message in [
+        ((X, y[1:]), None, "30 rows, but y has 29"),
+        ((X[:, 0], y), None, "the model takes 2"),
+        ((X, y), -np.ones(30), "row 0: the weight is negative"),
+        ((X,), None, "the response is missing"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            result.influence(*data, weights=weights)
+    with pytest.raises(ValueError, match="row 0: column 'x1' is infinite"):
+        result.intervals(np.array([[1, np.inf]]))
+
+
 def test_other_predictors_are_noticed_where_the_slope_is_zero():
     y = [1.0, 2, 2, 1]
     with pytest.raises(ValueError, match="predictors have other values"):
         so.regress([1, 2, 3, 4], y).influence([1, 2, 3, 5], y)
+
+
+def test_a_submodel_drops_the_rows_that_its_fit_dropped(rng):
+    frame = mixed_frame(rng, 300)
+    frame.loc[::7, "b"] = np.nan
+    used = frame.dropna()
+    swapped = so.regress(frame, "y", ["a", "b", "g"]).submodel(["y", "g"], y="a")
+    reference = reference_for("y ~ a + g", used.rename(columns={"y": "a", "a": "y"}))
+    assert_like(reference, swapped, lambda: frame, used["firm"])
+    assert_allclose(swapped.intervals(used[["y", "g"]])["fitted"], reference.fitted)
+
+
+def test_tasks_and_parts_can_travel_and_merge_in_any_tree(rng, monkeypatch):
+    def sent(value):
+        return pickle.loads(pickle.dumps(value))
+
+    def run(source, selection, task, merge):
+        parts = [sent(sent(task)(chunk)) for chunk in source.chunks(selection)]
+        while len(parts) > 1:
+            at = rng.integers(len(parts) - 1)
+            parts[at : at + 2] = [sent(merge)(*parts[at : at + 2])]
+        return parts[0]
+
+    frame, formula = mixed_frame(rng, 6000), "y ~ a + g"
+    result = so.regress(frame, formula=formula)
+    pieces = [frame[start:stop] for start, stop in pairwise([0, 0, 1, 20, 20, 35, 3000, 5990, 6000])]
+    worst = result._survey(frame).outliers["row"]
+    monkeypatch.setattr("streamols._passes.driver.run", run)
+    assert_like(reference_for(formula, frame), result, lambda: pieces, frame["firm"])
+    assert_array_equal(result._survey(pieces).outliers["row"], worst)
 
 
 def test_a_file_needs_no_other_argument(rng, tmp_path):

@@ -14,5 +14,8 @@ def response_scales(fit: Fit) -> tuple[float, float, float]:
     """For a typical row: a power of two near the response's spread, the size of the terms that cancel in
     its residual, and the error with which the response is stored."""
 
+def whitening_growth(fit: Fit) -> float:
+    """How many times larger than a whitened predictor the terms that add up to it can be."""
+
 def rotation(fit: Fit, reordered: Fit, order: NDArray[np.intp]) -> NDArray[np.float64]:
     """The whitened predictors of `fit` in terms of those of `reordered`, which has its predictors `order`."""

@@ -70,6 +70,18 @@ def response_scales(Fit fit not None):
     return power_of_two(total or size) or 1.0, fit.term_sizes[0] / root_weight, rounding
 
 
+def whitening_growth(Fit fit not None):
+    cdef double[::1] sizes = np.zeros(fit.n_predictors)
+    cdef double growth = 0.0
+    cdef Py_ssize_t term, output
+    for term in range(fit.n_predictors):
+        for output in range(term, fit.n_predictors):
+            if not fit.factor.skipped[output]:
+                sizes[output] += abs(fit.factor.hi[inverse_row(&fit.factor, term) + output]) * fit.norms[term]
+                growth = max(growth, sizes[output])
+    return growth
+
+
 def rotation(Fit fit not None, Fit reordered not None, const Py_ssize_t[::1] order):
     """Uᵀ·L, as a sum of outer products over the predictors."""
     cdef const Cholesky* inverse = &fit.factor

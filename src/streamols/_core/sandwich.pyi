@@ -9,7 +9,7 @@ _Floats = NDArray[np.float64]
 _Integers = NDArray[np.int64]
 
 def heteroskedastic(data: Rows, basis: Any, power: int, start: int, stop: int) -> tuple[_Floats, _Floats]:
-    """The totals, and the lower triangle of the scores' products over (1 − leverage) ** power."""
+    """The totals, and the sum of the scores' products over (1 − leverage) ** power."""
 
 def clustered(
     data: Rows, basis: Any, codes: _Integers, n_clusters: int, start: int, stop: int
@@ -19,8 +19,8 @@ def clustered(
 def autocorrelated(
     data: Rows, basis: Any, lags: int, start: int, stop: int
 ) -> tuple[_Floats, _Floats, _Floats, _Floats, int]:
-    """The totals; the lower triangle of lags + 1 times the Newey-West sum; the first and the last `lags`
-    scores; the first row whose frequency is not whole, or -1."""
+    """The totals; lags + 1 times the Newey-West sum; the first and the last `lags` scores;
+    the first row whose frequency is not whole, or -1."""
 
 def number_keys(keys: _Integers) -> tuple[_Integers, _Integers]:
     """Each key's code, and the distinct keys in order of arrival."""
@@ -29,4 +29,4 @@ def add_by_code(scores: _Floats, codes: _Integers, out: _Floats) -> None:
     """`out[codes] += scores`, repeats included."""
 
 def square(scores: _Floats) -> _Floats:
-    """The lower triangle of scoresᵀ·scores."""
+    """scoresᵀ·scores, padded with zeros."""

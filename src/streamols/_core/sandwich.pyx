@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from streamols._core.arena cimport Arena
 from streamols._core.lib.block cimport fill
-from streamols._core.lib.coordinates cimport add_outer, add_row, add_squares
+from streamols._core.lib.coordinates cimport add_outer, add_row, add_squares, mirrored
 from streamols._core.lib.measures cimport gain_at, gain_of, room_left
 from streamols._core.lib.simd cimport LANES, prefetch, round_up, staggered, vec, vload, vsplat, vsqrt, vstore
 from streamols._core.lib.tiles cimport HELD, Columns, Products
@@ -60,7 +60,7 @@ def heteroskedastic(Rows data not None, basis, int power, Py_ssize_t start, Py_s
             start += rows.block.count
     if start < stop:
         data.raise_fault(True)
-    return totals_of(&rows), meat
+    return totals_of(&rows), mirrored(meat)
 
 
 def clustered(
@@ -243,7 +243,7 @@ def autocorrelated(Rows data not None, basis, Py_ssize_t lags, Py_ssize_t start,
         for _ in range(lags):
             slide(&window, zeros)
         flush(&window)
-    return totals_of(&rows), meat, first, last, fractional
+    return totals_of(&rows), mirrored(meat), first, last, fractional
 
 
 def square(const double[:, ::1] scores):
@@ -259,4 +259,4 @@ def square(const double[:, ::1] scores):
         for row in range(scores.shape[0]):
             record(&window, &scores[row, 0], 1.0)
         flush(&window)
-    return meat
+    return mirrored(meat)

@@ -10,7 +10,7 @@ from streamols._core.lib.bins cimport (
     pour, rank,
 )
 from streamols._core.lib.block cimport close_up, fill
-from streamols._core.lib.coordinates cimport add_outer, add_sums
+from streamols._core.lib.coordinates cimport add_outer, add_sums, mirrored
 from streamols._core.lib.describe cimport COUNT, GREATEST, LEAST, N_STATISTICS, add_to, describe
 from streamols._core.lib.measures cimport (
     COOKS_DISTANCE, DELETED, DELETED_STUDENTIZED, FITTED, LEVERAGE, N_MEASURES, STANDARDIZED, STUDENTIZED,
@@ -253,7 +253,7 @@ def survey(
     statistics[:, LEAST], statistics[:, GREATEST] = INFINITY, -INFINITY
     power_sums = np.zeros((3, job.rows.size))
     square_sums = power_sums[2] if centred is basis else np.zeros(job.centred.size)
-    gram = np.zeros((job.regressors.size,) * 2 if data.table.weighted and not basis.frequency else 0)
+    gram = np.zeros((job.regressors.size if data.table.weighted and not basis.frequency else 0,) * 2)
     histogram = np.zeros(2 * HISTOGRAM_SIDE)
     grids = () if n_points else (new_grid(), new_grid())
     job.powers, job.statistics, job.histogram = address(powers), address(statistics), address(histogram)
@@ -277,7 +277,7 @@ def survey(
         "statistics": statistics[:, COUNT:].sum(axis=2),
         "power_sums": power_sums[:2],
         "square_sums": square_sums,
-        "gram": gram,
+        "gram": mirrored(gram),
         "histogram": histogram,
         "ends": (job.first, job.last) if job.has_rows else (),
         "response_values": frozenset([job.response_values[k] for k in range(job.n_response_values)]),

@@ -62,8 +62,7 @@ class Basis:
         self._typical_residual = regression.norms[1] / sqrt(self.weight)
         self.is_perfect = self._typical_residual <= self._rounding or not self.df_resid
         self.spread = nan if self.is_perfect else self.residual_std * sqrt(self.weight_scale) / self.unit
-        spreads = self._fit.column_norms()[:-1] / sqrt(self.weight)
-        self.ill_conditioned = bool((abs(self.maps[0, :-2, :-3]) @ spreads > _CANCELLATION).any())
+        self.ill_conditioned = kernel.whitening_growth(self._fit) > _CANCELLATION
         self.cancels = (
             self._term_size > _CANCELLATION * self._typical_residual
             or moments.n_rows <= _SMALL_FIT
@@ -102,31 +101,23 @@ class Basis:
     @cached_property
     def level_form(self) -> Floats:
         """The squared length of the whitened levels, as a form in [1, levels, spare]."""
-        return self._level_axes.T @ self._level_axes
+        if not self.n_levels:
+            return np.zeros((2, 2))
+        axes = self._axes[self.intercept :][: self.n_levels, self.n_numbers :]
+        return axes.T @ axes
 
     def on_axes(self, sums: Floats) -> Floats:
         """Turn sums of multiples of v, along the first dimension, into those of the orthogonal axes."""
-        start = self.n_numbers
-        levels = self._level_axes @ sums[start : start + self.n_levels + 2]
-        return np.concatenate((sums[start : start + self.intercept], levels, sums[:start]))
+        return self._axes @ sums[: self._axes.shape[1]]
 
-    def square_on_axes(self, triangle: Floats) -> Floats:
-        """`on_axes` for the lower triangle of a sum of multiples of v·vᵀ."""
-        return self.on_axes(self.on_axes(np.tril(triangle) + np.tril(triangle, -1).T).T)
-
-    @cached_property
-    def to_fit(self) -> Floats:
-        """The fit's own whitened terms, aliased ones too, as combinations of the orthogonal axes."""
-        fit, first = self.regression.fit, int(self.intercept)
-        matrix = np.eye(first + fit.n_predictors, self.n_terms)
-        if self._fit is not fit:
-            matrix[first:, first:] = kernel.rotation(fit, self._fit, np.array(self._order, dtype=np.intp))
-        return matrix
+    def on_terms(self, squares: Floats) -> Floats:
+        """Turn a sum of multiples of v·vᵀ into that of the fit's own whitened terms."""
+        size = self._terms.shape[1]
+        return self._terms @ squares[:size, :size] @ self._terms.T
 
     def form_of(self, covariance: Floats, scale: float) -> Floats:
         """The variance of a fitted value as a form in v, from a covariance as `RobustErrors` holds it."""
-        terms = self.to_fit @ self._axes
-        return terms.T @ covariance @ terms * (scale / self.unit / sqrt(self.weight)) ** 2
+        return self._terms.T @ covariance @ self._terms * (scale / self.unit / sqrt(self.weight)) ** 2
 
     @cached_property
     def loadings(self) -> Floats:
@@ -178,11 +169,21 @@ class Basis:
         return Basis(regression, self.indicators)
 
     @cached_property
-    def _level_axes(self) -> Floats:
-        """The whitened levels as combinations of [1, levels, spare]."""
-        maps = self.maps[0, : self.n_levels]
-        return np.column_stack((maps[:, -2], maps[:, : self.n_levels], np.zeros(self.n_levels)))
+    def _axes(self) -> Floats:
+        """The orthogonal axes as combinations of v."""
+        first, n_levels, one = int(self.intercept), self.n_levels, self.n_numbers
+        axes = np.eye(self.n_terms, len(self.predictors) + 2, -first - n_levels)
+        axes[:first, one] = 1.0
+        if n_levels:
+            axes[first : first + n_levels, one] = self.maps[0, :n_levels, -2]
+            axes[first : first + n_levels, one + 1 : -1] = self.maps[0, :n_levels, :n_levels]
+        return axes
 
     @cached_property
-    def _axes(self) -> Floats:
-        return self.on_axes(np.eye((len(self.predictors) + 2 + 3) // 4 * 4))  # v is padded for the tiles
+    def _terms(self) -> Floats:
+        """The fit's own whitened terms, aliased ones too, as combinations of v."""
+        fit, first = self.regression.fit, int(self.intercept)
+        if self._fit is fit:
+            return self._axes
+        rotation = kernel.rotation(fit, self._fit, np.array(self._order, dtype=np.intp))
+        return np.concatenate((self._axes[:first], rotation @ self._axes[first:]))

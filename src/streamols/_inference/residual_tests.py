@@ -77,7 +77,7 @@ def breusch_pagan(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
     regressors, n = basis.centred, basis.nobs
     products = regressors.on_axes(findings.square_sums)
     if findings.gram.size:
-        gram = regressors.square_on_axes(findings.gram)
+        gram = regressors.on_axes(regressors.on_axes(findings.gram).T)
         explained, rank = _explain_about_mean(gram, products)
     else:
         explained, rank = float(products[1:] @ products[1:]) / n, len(products) - 1

@@ -22,7 +22,7 @@ MAX_CLUSTER_CELLS = 1 << 30
 
 
 class Squares(NamedTuple):
-    """The lower triangle of a sum of outer products."""
+    """A plain sum over the rows."""
 
     totals: Floats
     meat: Floats
@@ -96,7 +96,7 @@ def pool(runs: list[Run] | tuple[Run, ...]) -> Run:
 def number_keys(keys: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
     """Each key's code, and the distinct keys."""
     if keys.dtype != object:
-        return kernel.number_keys(keys)
+        return kernel.number_keys(np.ascontiguousarray(keys))
     first_seen: dict[str, int] = {}
     codes, firsts = kernel.number_keys(
         np.fromiter(map(first_seen.setdefault, keys, count()), np.int64, len(keys))

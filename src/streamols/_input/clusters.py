@@ -42,7 +42,7 @@ def _from_numbers(values: NDArray[Any]) -> NDArray[np.int64]:
             nanoseconds = np.ones(1, f"m8[{count}{unit}]").astype("m8[ns]").view(np.int64)
             return values.astype(np.int64) * nanoseconds
     if values.dtype.kind != "f":
-        return np.ascontiguousarray(values, dtype=np.int64)
+        return np.asarray(values, dtype=np.int64)
     floats = values.astype(np.float64)
     with np.errstate(invalid="ignore"):
         whole = floats.astype(np.int64)

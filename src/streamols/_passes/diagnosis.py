@@ -4,38 +4,36 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from streamols._core import Rows
 from streamols._inference import findings, residual_summary
 from streamols._inference.findings import ROW, Findings, kernel
 from streamols._inference.residuals import FEW_ROWS, N_WORST, ResidualSummary, Scatter
-from streamols._input.sources import Chunk, Source
-from streamols._passes import driver
-from streamols._passes.segments import Fitted
+from streamols._passes.segments import Data, Fitted
 
 _MIN_ROWS = 1 << 16
 
 
-def diagnose(source: Source, fitted: Fitted) -> ResidualSummary:
+def diagnose(data: Data, fitted: Fitted) -> ResidualSummary:
     n_rows = fitted.basis.regression.moments.n_rows
-    found = _run(source, fitted, "survey", N_WORST, n_rows if n_rows <= FEW_ROWS else 0)
+    found = _run(data, fitted, "survey", N_WORST, n_rows if n_rows <= FEW_ROWS else 0)
     fitted.basis.require_fitted_rows(found.totals)
     return residual_summary.summarise(fitted.basis, found)
 
 
-def scatter(source: Source, fitted: Fitted) -> Scatter:
+def scatter(data: Data, fitted: Fitted) -> Scatter:
     """Of any rows, not just the fitted ones."""
     basis, predictor = fitted.basis, None
     if len(basis.regression.predictors) == basis.n_numbers == 1:
         predictor = fitted.design.names[basis.predictors[0]]
-    found = _run(source, fitted, "scatter", predictor is not None, N_WORST, FEW_ROWS)
+    found = _run(data, fitted, "scatter", predictor is not None, N_WORST, FEW_ROWS)
     return residual_summary.as_scatter(found, predictor)
 
 
-def _run(source: Source, fitted: Fitted, name: str, *arguments: Any) -> Findings:
-    task = partial(_survey_chunk, fitted, name, arguments)
-    return driver.run(source, source.select(fitted.design), task, findings.merge)
+def _run(data: Data, fitted: Fitted, name: str, *arguments: Any) -> Findings:
+    return fitted.run(data, partial(_survey_rows, fitted, name, arguments), findings.merge)
 
 
-def _survey_chunk(fitted: Fitted, name: str, arguments: tuple[Any, ...], chunk: Chunk) -> Findings:
+def _survey_rows(fitted: Fitted, name: str, arguments: tuple[Any, ...], rows: Rows) -> Findings:
     """The kernel goes by name, since a worker may have another build of it."""
     gather: Callable[..., dict[str, Any]] = getattr(kernel, name)
 
@@ -46,5 +44,4 @@ def _survey_chunk(fitted: Fitted, name: str, arguments: tuple[Any, ...], chunk: 
                 records[:, ROW] -= start
         return found
 
-    with fitted.encode(chunk) as rows:
-        return fitted.fold(rows, segment, findings.merge, max(_MIN_ROWS, fitted.basis.n_terms**2 // 4))
+    return fitted.fold(rows, segment, findings.merge, max(_MIN_ROWS, fitted.basis.n_terms**2 // 4))

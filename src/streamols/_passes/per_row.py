@@ -2,19 +2,18 @@
 
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from streamols import _core
-from streamols._core import Rows
+from streamols._core import BadCell, Rows
 from streamols._inference.basis import INFLUENCE
 from streamols._inference.regression import Floats
-from streamols._input.sources import Source
-from streamols._passes.driver import each_chunk
-from streamols._passes.prediction import new_rows
-from streamols._passes.segments import Fitted
+from streamols._passes.prediction import new_rows, plain_predictors
+from streamols._passes.segments import Data, Fitted
 
 if TYPE_CHECKING:
     from streamols._core import per_row as kernel
@@ -27,29 +26,34 @@ Piece = dict[str, Floats]
 """The columns for one chunk."""
 
 
-def influence(source: Source, fitted: Fitted, with_dfbetas: bool) -> Iterator[Piece]:
+def influence(data: Data, fitted: Fitted, with_dfbetas: bool) -> Iterator[Piece]:
     """Data other than the fitted is refused only after the last chunk."""
     basis = fitted.basis
     totals = np.zeros(4)
-    for chunk in each_chunk(source, source.select(fitted.design)):
-        table = np.empty((len(INFLUENCE), chunk.n_rows))
-        dfbetas = np.zeros((chunk.n_rows, basis.loadings.shape[1])) if with_dfbetas else None
-        with fitted.encode(chunk) as rows:
-            totals += fitted.fold(rows, partial(kernel.influence, rows, basis, table, dfbetas), operator.add)
-        yield dict(zip(INFLUENCE, table, strict=True)) | ({} if dfbetas is None else {"dfbetas": dfbetas})
+
+    def measure(rows: Rows) -> Piece:
+        table = np.empty((len(INFLUENCE), rows.n_rows))
+        dfbetas = np.zeros((rows.n_rows, basis.loadings.shape[1])) if with_dfbetas else None
+        totals[:] += fitted.fold(rows, partial(kernel.influence, rows, basis, table, dfbetas), operator.add)
+        return dict(zip(INFLUENCE, table, strict=True)) | ({} if dfbetas is None else {"dfbetas": dfbetas})
+
+    yield from fitted.each(data, measure)
     basis.require_fitted_rows(totals)
 
 
 def intervals(
-    source: Source, fitted: Fitted, form: Floats | None, critical: float, allow_missing: bool
+    data: Data, fitted: Fitted, form: Floats | None, critical: float, allow_missing: bool
 ) -> Iterator[Piece]:
     """`form` is from `Basis.form_of`, or None for ordinary errors."""
-    predictors = fitted.basis.regression.predictors
-    for encoded, places in new_rows(source, fitted.design, predictors):
+    predictors, kept = fitted.basis.regression.predictors, fitted.basis.predictors
+    if not data.read_options and (rows := plain_predictors(data.data, fitted.design, predictors)):
+        with suppress(BadCell):
+            yield intervals_of(rows, kept, fitted, form, critical, allow_missing)
+            return
+    for encoded, places in new_rows(data.source(), fitted.design, predictors):
         place_of = dict(zip(predictors, places, strict=True))
-        kept = [place_of[column] for column in fitted.basis.predictors]
         with encoded as rows:
-            piece = intervals_of(rows, kept, fitted, form, critical, allow_missing)
+            piece = intervals_of(rows, [place_of[j] for j in kept], fitted, form, critical, allow_missing)
         yield piece
 
 

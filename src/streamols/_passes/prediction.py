@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols import _core
-from streamols._core import Fit
+from streamols._core import Fit, Rows
 from streamols._input.design import Design
 from streamols._input.encoding import Encoded
 from streamols._input.options import Options
@@ -34,15 +34,26 @@ def predict(
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
+def is_numeric_array(values: Any) -> bool:
+    return type(values) is np.ndarray and values.ndim in (1, 2) and values.dtype.kind in "fiub"
+
+
+def plain_predictors(X: Any, design: Design, columns: Sequence[int]) -> Rows | None:
+    """A short cut for a plain array of all the predictors, whose columns are then those of the design."""
+    if is_numeric_array(X) and design.is_plain:
+        width = X.shape[1] if X.ndim == 2 else 1
+        if width == len(columns) == len(design.recipe.terms) > max(columns, default=width):
+            return Rows((X,))
+    return None
+
+
 def predict_array(
     X: Any, design: Design, columns: Sequence[int], fit: Fit, options: Options
 ) -> NDArray[np.float64] | None:
-    """A short cut for a plain array of all the predictors. None leaves all else to `predict`."""
-    if type(X) is np.ndarray and design.is_plain and X.ndim in (1, 2) and X.dtype.kind in "fiub":
-        width = X.shape[1] if X.ndim == 2 else 1
-        if width == len(columns) == len(design.recipe.terms) > max(columns, default=width):
-            try:
-                return _core.predict(fit, _core.Rows((X,)), columns, options.allow_missing, options.n_threads)
-            except _core.BadCell:
-                pass
+    """None leaves all but plain arrays, and all errors, to `predict`."""
+    if rows := plain_predictors(X, design, columns):
+        try:
+            return _core.predict(fit, rows, columns, options.allow_missing, options.n_threads)
+        except _core.BadCell:
+            pass
     return None

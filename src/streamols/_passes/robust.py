@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from functools import partial
-from math import nan, sqrt
+from math import isnan, nan, sqrt
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from streamols._core import Rows
 from streamols._inference import scores
 from streamols._inference.basis import Basis
 from streamols._inference.regression import Floats
 from streamols._inference.robust_errors import RobustErrors
 from streamols._inference.scores import Clusters, Run, Squares, Windows, kernel
 from streamols._input.clusters import CLUSTER, cluster_keys
-from streamols._input.errors import unknown_name
-from streamols._input.sources import WEIGHTS, Chunk, Source
+from streamols._input.errors import UnusableCell, unknown_name
+from streamols._input.sources import Chunk
 from streamols._passes import driver
-from streamols._passes.segments import Fitted
+from streamols._passes.prediction import is_numeric_array
+from streamols._passes.segments import Data, Fitted
 
 KINDS = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
@@ -41,40 +43,49 @@ def choose_kind(kind: Any, cluster: Any, lags: Any, nobs: float) -> str:
     return kind
 
 
-def robust_errors(source: Source, fitted: Fitted, kind: str, lags: int | None) -> RobustErrors:
-    if kind == "cluster":
-        return _clustered(source, fitted)
+def robust_errors(data: Data, fitted: Fitted, kind: str, cluster: Any, lags: int | None) -> RobustErrors:
     basis = fitted.basis
-    selection = source.select(fitted.design)
+    if kind == "cluster":
+        return _clustered(data, fitted, cluster)
     if kind == "HAC":
-        lags = _default_lags(basis.nobs) if lags is None else int(lags)
-        windows = driver.run(source, selection, partial(_sum_windows, fitted, lags), Windows.then)
-        span = "1 lag" if lags == 1 else f"{lags:,} lags"
-        span = "1 lag" if lags == 1 else f"{lags:,} lags"
-        label = f"robust to unequal variances and autocorrelation (Newey-West, {span})"
-        return _errors(basis, windows.totals, windows.meat, 1 / (lags + 1), basis.df_resid, label)
-    power = {"HC2": 1, "HC3": 2}.get(kind, 0)
-    squares = driver.run(source, selection, partial(_sum_squares, fitted, power), Squares.then)
+        return _newey_west(data, fitted, _default_lags(basis.nobs) if lags is None else int(lags))
+    squares = fitted.run(data, partial(_sum_squares, fitted, {"HC2": 1, "HC3": 2}.get(kind, 0)), Squares.then)
     factor = basis.nobs / basis.df_resid if kind == "HC1" and basis.df_resid else 1.0
     errors = _errors(basis, *squares, factor, basis.df_resid, f"robust to unequal variances ({kind})")
-    if basis.df_resid and np.isnan(errors.covariance).any():
+    if basis.df_resid and isnan(errors.covariance[0, 0]):
         note = (
-            f"{kind} errors are undefined, because a row has a leverage of 1, as the only row of a level has. "
-            "HC0 and HC1 do not depend on leverage."
+            f"{kind} errors are undefined, because a row has a leverage of 1, as the only row of a level "
+            "has. HC0 and HC1 do not depend on leverage."
         )
-        return errors._replace(covariance=np.full_like(errors.covariance, nan), note=note)
+        return errors._replace(note=note)
     return errors
+
+
+def _newey_west(data: Data, fitted: Fitted, lags: int) -> RobustErrors:
+    windows = fitted.run(data, partial(_sum_windows, fitted, lags), Windows.then)
+    span = "1 lag" if lags == 1 else f"{lags:,} lags"
+    label = f"robust to unequal variances and autocorrelation (Newey-West, {span})"
+    return _errors(fitted.basis, windows.totals, windows.meat, 1 / (lags + 1), fitted.basis.df_resid, label)
 
 
 def _default_lags(nobs: float) -> int:
     return int(4 * (nobs / 100) ** (2 / 9) + 1e-12)  # 51,200 rows give 16 exactly
 
 
-def _clustered(source: Source, fitted: Fitted) -> RobustErrors:
-    basis = fitted.basis
-    totals, runs = driver.run(
-        source, source.select(fitted.design), partial(_sum_clusters, fitted), Clusters.then
-    )
+def _clustered(data: Data, fitted: Fitted, cluster: Any) -> RobustErrors:
+    basis, parts = fitted.basis, []
+    if (
+        is_numeric_array(cluster)
+        and cluster.dtype == np.int64
+        and cluster.shape == getattr(data.y, "shape", None)
+    ):
+        parts = fitted.on_arrays(data, partial(_sum_clusters, fitted, cluster, None))
+    if not parts:
+        source = data.source(cluster=cluster)
+        parts = [
+            driver.run(source, source.select(fitted.design), partial(_cluster_chunk, fitted), Clusters.then)
+        ]
+    totals, runs = parts[0]
     basis.require_fitted_rows(totals)
     sums = scores.pool(runs).scores
     n_clusters = int(np.count_nonzero(sums[:, -1]))
@@ -90,31 +101,32 @@ def _errors(basis: Basis, totals: Floats, meat: Floats, factor: float, df: float
     basis.require_fitted_rows(totals)
     if basis.is_perfect:
         factor = 0.0 if basis.df_resid else nan
-    covariance = basis.to_fit @ basis.square_on_axes(meat) @ basis.to_fit.T * (factor / basis.nobs)
-    return RobustErrors((covariance + covariance.T) / 2, basis.unit / sqrt(basis.weight_scale), df, label)
+    covariance = basis.on_terms(meat) * (factor / basis.nobs)
+    return RobustErrors(covariance, basis.unit / sqrt(basis.weight_scale), df, label)
 
 
-def _sum_squares(fitted: Fitted, power: int, chunk: Chunk) -> Squares:
+def _sum_squares(fitted: Fitted, power: int, rows: Rows) -> Squares:
     def segment(start: int, stop: int) -> Squares:
         return Squares(*kernel.heteroskedastic(rows, fitted.basis, power, start, stop))
 
-    with fitted.encode(chunk) as rows:
-        return fitted.fold(rows, segment, Squares.then, fitted.basis.n_terms**2 // 4)
+    return fitted.fold(rows, segment, Squares.then, fitted.basis.n_terms**2 // 4)
 
 
-def _sum_windows(fitted: Fitted, lags: int, chunk: Chunk) -> Windows:
+def _sum_windows(fitted: Fitted, lags: int, rows: Rows) -> Windows:
     def segment(start: int, stop: int) -> Windows:
         totals, meat, first, last, fractional = kernel.autocorrelated(rows, fitted.basis, lags, start, stop)
         if fractional >= 0:
-            raise chunk.fault(WEIGHTS, fractional, "is not whole, so it cannot count rows in time")
+            raise UnusableCell(fractional, "is not whole, so it cannot count rows in time")
         return Windows(totals, meat, first, last, lags)
 
-    with fitted.encode(chunk) as rows:
-        return fitted.fold(rows, segment, Windows.then, 16 * (lags + fitted.basis.n_terms))
+    return fitted.fold(rows, segment, Windows.then, 16 * (lags + fitted.basis.n_terms))
 
 
-def _sum_clusters(fitted: Fitted, chunk: Chunk) -> Clusters:
-    labels, places = cluster_keys(chunk)
+def _cluster_chunk(fitted: Fitted, chunk: Chunk) -> Clusters:
+    return fitted.on_chunk(partial(_sum_clusters, fitted, *cluster_keys(chunk)), chunk, CLUSTER)
+
+
+def _sum_clusters(fitted: Fitted, labels: Any, places: Any, rows: Rows) -> Clusters:
     codes, keys = scores.number_keys(labels)
     if places is not None:
         codes = np.append(codes, -1).take(places, mode="wrap")
@@ -123,9 +135,8 @@ def _sum_clusters(fitted: Fitted, chunk: Chunk) -> Clusters:
     def segment(start: int, stop: int) -> Squares:
         totals, sums, unlabelled = kernel.clustered(rows, fitted.basis, codes, len(keys), start, stop)
         if unlabelled >= 0:
-            raise chunk.fault(CLUSTER, unlabelled, "is missing, in a row that the fit used")
+            raise UnusableCell(unlabelled, "is missing, in a row that the fit used")
         return Squares(totals, sums)
 
-    with fitted.encode(chunk) as rows:
-        totals, sums = fitted.fold(rows, segment, Squares.then, len(keys) * (12 + fitted.basis.n_terms // 4))
+    totals, sums = fitted.fold(rows, segment, Squares.then, len(keys) * (12 + fitted.basis.n_terms // 4))
     return Clusters(totals, (Run(keys, sums),))

@@ -15,11 +15,11 @@ from streamols._input.options import Options
 from streamols._input.sources import Source
 from streamols._passes import prediction
 from streamols._passes.fitting import State
+from streamols._passes.segments import Data, Fitted
 from streamols._report.table import Table
 
 if TYPE_CHECKING:
     from streamols._inference.residuals import ResidualSummary, Scatter
-    from streamols._passes.segments import Fitted
     from streamols._results.diagnostics import Diagnostics
     from streamols._results.result import Result
 
@@ -124,8 +124,8 @@ class SecondPass:
         from streamols._passes import robust
 
         kind = robust.choose_kind(kind, cluster, lags, self._regression.nobs)
-        source = Source(data, y, weights, {"cluster": cluster}, read_options)
-        return cast("Result", self)._with_errors(robust.robust_errors(source, self._fitted, kind, lags))
+        errors = robust.robust_errors(Data(data, y, weights, read_options), self._fitted, kind, cluster, lags)
+        return cast("Result", self)._with_errors(errors)
 
     def plot(
         self,
@@ -153,12 +153,12 @@ class SecondPass:
     ) -> ResidualSummary:
         from streamols._passes.diagnosis import diagnose
 
-        return diagnose(Source(data, y, weights, read_options=read_options), self._fitted)
+        return diagnose(Data(data, y, weights, read_options), self._fitted)
 
     def _scatter(self, data: Any, y: Any = None, weights: Any = None, read_options: Any = None) -> Scatter:
         from streamols._passes.diagnosis import scatter
 
-        return scatter(Source(data, y, weights, read_options=read_options), self._fitted)
+        return scatter(Data(data, y, weights, read_options), self._fitted)
 
     def _intervals_along(self, x: Floats, alpha: float = 0.05) -> dict[str, Floats]:
         """`intervals` at values of the only term itself, such as days or log(x)."""
@@ -171,7 +171,7 @@ class SecondPass:
     ) -> Iterator[Table]:
         from streamols._passes.per_row import intervals
 
-        critical, source = self._critical(alpha), Source(data, read_options=read_options)
+        critical, source = self._critical(alpha), Data(data, read_options=read_options)
         return map(Table, intervals(source, self._fitted, self._form, critical, self._options.allow_missing))
 
     def _influence_chunks(
@@ -185,7 +185,7 @@ class SecondPass:
     ) -> Iterator[Table]:
         from streamols._passes.per_row import influence
 
-        pieces = influence(Source(data, y, weights, read_options=read_options), self._fitted, dfbetas)
+        pieces = influence(Data(data, y, weights, read_options), self._fitted, dfbetas)
         return (Table(piece, labels=self._labels(dfbetas)) for piece in pieces)
 
     def _labels(self, dfbetas: bool) -> dict[str, list[str]]:
@@ -197,8 +197,6 @@ class SecondPass:
 
     @cached_property
     def _fitted(self) -> Fitted:
-        from streamols._passes.segments import Fitted
-
         return Fitted.of(self._state.design, self._regression, self._options.n_threads)
 
     @cached_property

@@ -1,4 +1,4 @@
-# Sums and forms over the vectors v of a whitened block. Rows of the matrices lie `rows.size` apart.
+# Sums and forms over the vectors v of a whitened block. Rows of the sums lie `rows.size` apart.
 
 from libc.stdint cimport int32_t, intptr_t
 
@@ -60,6 +60,16 @@ cdef inline void add_outer(Whitened* rows, const double* roots, double* out) noe
                 levels[max(slot, other) * rows.size + min(slot, other)] += roots[row] * roots[row]
 
 
+cdef inline object mirrored(square):
+    """Copy the lower triangle of a matrix into the upper."""
+    cdef double[:, ::1] entries = square
+    cdef Py_ssize_t i, j
+    for i in range(entries.shape[0]):
+        for j in range(i):
+            entries[j, i] = entries[i, j]
+    return square
+
+
 cdef inline void add_row(const Whitened* rows, Py_ssize_t row, double multiple, double* out) noexcept nogil:
     """Add a multiple of one row's v."""
     cdef Py_ssize_t j
@@ -89,13 +99,14 @@ cdef inline void map_row(
 
 cdef inline void apply_form(const Whitened* rows, const double* form, double* out) noexcept nogil:
     """vᵀ·form·v for each row, with a symmetric form that is never negative."""
+    cdef Py_ssize_t size = rows.n_numbers + rows.n_levels + 2
     cdef const double* entries
     cdef vec total, inner
     cdef Py_ssize_t i, j, k, row
     for k in range(rows.block.length // LANES):
         total = vzero()
         for i in range(rows.n_numbers):
-            entries = form + i * rows.size
+            entries = form + i * size
             inner = vsplat(0.5 * entries[i]) * vload(coordinate(rows, i) + k * LANES)
             for j in range(i + 1, rows.n_numbers + 1):
                 inner = vmuladd(vsplat(entries[j]), vload(coordinate(rows, j) + k * LANES), inner)
@@ -103,7 +114,7 @@ cdef inline void apply_form(const Whitened* rows, const double* form, double* ou
         vstore(out + k * LANES, total + total)
     for k in range(rows.n_factors):
         for row in range(rows.block.count):
-            entries = form + (rows.n_numbers + slots_of(rows, k)[row]) * rows.size
+            entries = form + (rows.n_numbers + slots_of(rows, k)[row]) * size
             for j in range(rows.n_numbers):
                 out[row] += 2.0 * entries[j] * coordinate(rows, j)[row]
-    add_level_form(rows, form + rows.n_numbers * (rows.size + 1), rows.size, out)
+    add_level_form(rows, form + rows.n_numbers * (size + 1), size, out)
