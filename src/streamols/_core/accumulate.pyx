@@ -13,7 +13,7 @@ from streamols._core.lib.levels cimport sum_levels
 from streamols._core.lib.plan cimport (
     BUDGET, Plan, find_offenders, is_worthwhile, open_plan, restore, revise,
 )
-from streamols._core.lib.state cimport State, clear_state, merge_states, open_state
+from streamols._core.lib.state cimport State, add_row, clear_state, merge_states, open_state
 from streamols._core.lib.table cimport roundoff_of
 from streamols._core.moments cimport Moments, new_moments
 from streamols._core.rows cimport Rows, plain_rows
@@ -42,6 +42,8 @@ cdef inline double cycles_for(Py_ssize_t width, bint serial, bint is_fast) noexc
 
 
 @cython.final
+@cython.no_gc
+@cython.freelist(8)
 cdef class Sweep:
     """One pass over some rows, by a plan or else exactly."""
 
@@ -227,7 +229,6 @@ cdef Moments within_range(Moments moments):
 
 cpdef Moments summarise(Rows rows, bint allow_missing=False, bint serial=False, n_threads=None):
     cdef Moments dense, moments
-    cdef Py_ssize_t j
     if rows.table.n_factors and not serial:
         # A factor may explain nearly all of a column, which the budget of the dense ones cannot see.
         dense = sum_columns(rows.dense(), False, allow_missing, False, n_threads)
@@ -235,21 +236,31 @@ cpdef Moments summarise(Rows rows, bint allow_missing=False, bint serial=False, 
         sum_levels(&moments.state, &dense.state, &rows.table)
     else:
         moments = sum_columns(rows, not rows.table.n_factors, allow_missing, serial, n_threads)
+    note_dtypes(moments, rows)
+    return within_range(moments)
+
+
+cdef inline void note_dtypes(Moments moments, Rows rows) noexcept:
+    cdef Py_ssize_t j
     for j in range(rows.table.width if moments.state.n_rows else 0):
         moments.roundoff[j] = roundoff_of(&rows.table, j)
-    return within_range(moments)
+
+
+cdef inline void inherit_rounding(Moments moments, Moments part) noexcept:
+    cdef Py_ssize_t j
+    moments.rounded |= part.rounded
+    for j in range(moments.state.values.width):
+        moments.roundoff[j] = max(moments.roundoff[j], part.roundoff[j])
 
 
 cpdef Moments merge(Moments earlier, Moments later):
     cdef Py_ssize_t width = earlier.state.values.width
-    cdef Py_ssize_t j
     if later.state.values.width != width or later.state.serial != earlier.state.serial:
         raise ValueError("only moments of the same columns can merge")
     cdef Moments merged = new_moments(width, earlier.state.serial)
     merge_states(&merged.state, &earlier.state, &later.state)
-    merged.rounded = earlier.rounded or later.rounded
-    for j in range(width):
-        merged.roundoff[j] = max(earlier.roundoff[j], later.roundoff[j])
+    inherit_rounding(merged, earlier)
+    inherit_rounding(merged, later)
     return within_range(merged)
 
 
@@ -276,5 +287,16 @@ def add_arrays(Moments earlier not None, Py_ssize_t n_responses, X, y, weights, 
         or not 0 < rows.table.n_rows * cycles_for(width, earlier.state.serial, True) < CYCLES_ALONE
     ):
         return None
-    cdef Moments later = summarise_or_decline(rows, allow_missing, earlier.state.serial, 1)
-    return None if later is None else merge(earlier, later)
+    cdef Moments moments
+    if rows.table.n_rows == 1 and not (rows.table.weighted or earlier.state.serial):
+        moments = new_moments(width, False)
+        if not add_row(&moments.state, &earlier.state, &rows.table):
+            return None
+        note_dtypes(moments, rows)
+    else:
+        moments = summarise_or_decline(rows, allow_missing, earlier.state.serial, 1)
+        if moments is None or moments.state.serial:
+            return moments and merge(earlier, moments)
+        merge_states(&moments.state, &earlier.state, &moments.state)
+    inherit_rounding(moments, earlier)
+    return within_range(moments)

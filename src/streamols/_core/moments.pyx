@@ -100,6 +100,8 @@ def from_arrays(arrays):
 
 
 @cython.final
+@cython.no_gc
+@cython.freelist(8)
 cdef class Moments:
     def __cinit__(self, Py_ssize_t width, bint serial=False):
         self.arena = Arena.__new__(Arena)

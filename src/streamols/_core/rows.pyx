@@ -98,6 +98,8 @@ cdef Rows plain_rows(X, y, weights):
 
 
 @cython.final
+@cython.no_gc
+@cython.freelist(8)
 cdef class Rows:
     def __init__(self, arrays, weights=None, factors=()):
         cdef Py_ssize_t index = 0

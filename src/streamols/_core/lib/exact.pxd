@@ -8,7 +8,7 @@ from streamols._core.lib.block cimport (
 )
 from streamols._core.lib.lookahead cimport look_past
 from streamols._core.lib.simd cimport (
-    LANES, power_of_two, vabs, vec, vlane, vload, vmax, vmin, vmuladd, vsplat, vstore, vsum, vzero,
+    LANES, power_of_two, vabs, vec, vlane, vleast, vload, vmax, vmin, vmuladd, vsplat, vstore, vsum, vzero,
 )
 from streamols._core.lib.state cimport Edge, State
 from streamols._core.lib.sums cimport Sums, centre
@@ -32,13 +32,14 @@ cdef inline void find_range(Block* block, Py_ssize_t column, double* least, doub
     for k in range(block.count // LANES):
         low = vmin(low, vload(values + k * LANES))
         high = vmax(high, vload(values + k * LANES))
-    least[0] = most[0] = values[0]
-    for k in range(LANES):
-        least[0] = min(least[0], vlane(low, <int>k))
-        most[0] = max(most[0], vlane(high, <int>k))
-    for k in range(block.count // LANES * LANES, block.count):
-        least[0] = min(least[0], values[k])
-        most[0] = max(most[0], values[k])
+    if block.count >= LANES:  # the last rows, some for the second time
+        low = vmin(low, vload(values + block.count - LANES))
+        high = vmax(high, vload(values + block.count - LANES))
+    for k in range(block.count if block.count < LANES else 0):
+        low = vmin(low, vsplat(values[k]))
+        high = vmax(high, vsplat(values[k]))
+    least[0] = vleast(low)
+    most[0] = -vleast(-high)
 
 
 cdef inline void take_roots(Block* block, double unit) noexcept nogil:
@@ -191,15 +192,6 @@ cdef inline void sum_exactly(Sums* sums, Block* block, Frame frame) noexcept nog
     centre(sums, frame.origin, frame.units)
 
 
-cdef inline void sum_one_row(Sums* sums, const Block* block) noexcept nogil:
-    """A single row is its own mean."""
-    cdef Py_ssize_t j
-    sums.weight = dd.of(highs(block, block.width)[0])
-    for j in range(block.width):
-        sums.origin[j] = highs(block, j)[0]
-        sums.offset_hi[j] = lows(block, j)[0] if is_wide(block, j) else 0.0
-
-
 cdef inline void sum_block(State* state, Block* block, Frame frame) noexcept nogil:
     """Fill a cleared state from a block that was packed without an origin and has no holes."""
     cdef Py_ssize_t n_tiles = count_tiles(block.width + 1, True) * (1 + state.serial)
@@ -210,9 +202,6 @@ cdef inline void sum_block(State* state, Block* block, Frame frame) noexcept nog
         return
     if block.table.weighted:
         state.log_weight = log_weight(block)
-    if block.count == 1 and not state.serial:
-        sum_one_row(&state.values, block)
-        return
     standardise(block, frame)
     sum_exactly(&state.values, block, frame)
     if state.serial:

@@ -83,6 +83,14 @@ cdef inline double vsum(vec value) noexcept nogil:
     return vlane(value, 0) + vlane(value, 1)
 
 
+cdef inline double vleast(vec value) noexcept nogil:
+    if LANES > 4:
+        value = vmin(value, vodd(value, value, 4))
+    if LANES > 2:
+        value = vmin(value, vodd(value, value, 2))
+    return min(vlane(value, 0), vlane(value, 1))
+
+
 cdef inline specialised vadd_sums(double* four, vec a, vec b, vec c, vec d) noexcept nogil:
     """Add the sum of each vector's lanes to its place."""
     cdef double[PADDING] sums

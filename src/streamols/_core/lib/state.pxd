@@ -3,14 +3,17 @@
 # A serial state also sums the differences of consecutive weighted rows, √w·[x 1], for Durbin-Watson.
 # They are centred like any rows, with the differences of √w in the part of the root weights.
 
+from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from streamols._core.arena cimport Arena
 from streamols._core.lib cimport dd
+from streamols._core.lib.gather cimport gather
 from streamols._core.lib.sums cimport (
     Sums, add_products, clear_sums, merge_means, merge_sums, open_sums,
 )
+from streamols._core.lib.table cimport Table
 
 
 ctypedef struct Edge:  # one row's values, and then its root weight
@@ -86,7 +89,7 @@ cdef inline void copy_edge(Edge target, Edge source, Py_ssize_t width) noexcept 
 
 
 cdef inline void merge_states(State* out, const State* earlier, const State* later) noexcept nogil:
-    """`out` may be `earlier`."""
+    """`out` may be `earlier`, or if they are not serial, `later`."""
     merge_sums(&out.values, &earlier.values, &later.values)
     if out.serial:
         merge_sums(&out.steps, &earlier.steps, &later.steps)
@@ -97,3 +100,19 @@ cdef inline void merge_states(State* out, const State* earlier, const State* lat
     out.n_rows = earlier.n_rows + later.n_rows
     out.n_dropped = earlier.n_dropped + later.n_dropped
     out.log_weight = earlier.log_weight + later.log_weight
+
+
+cdef inline bint add_row(State* out, const State* earlier, const Table* table) noexcept nogil:
+    """Set a fresh state to a plain one and one unweighted row. False if a cell is not finite."""
+    cdef Sums point = out.values  # a single row is its own mean, and has no cross products
+    cdef Py_ssize_t j
+    point.weight = dd.of(1.0)
+    for j in range(table.width):
+        gather(table, j, 0, 1, NULL, point.origin + j, point.offset_hi + j)
+        if not isfinite(point.origin[j]):
+            return False
+    add_products(&out.values, &earlier.values, NULL, merge_means(&out.values, &earlier.values, &point))
+    out.n_rows = earlier.n_rows + 1
+    out.n_dropped = earlier.n_dropped
+    out.log_weight = earlier.log_weight
+    return True

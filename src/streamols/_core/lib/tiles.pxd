@@ -12,6 +12,7 @@ from streamols._core.lib.simd cimport (
 cdef enum:
     HELD = 4
     STREAMED = 3  # 4 × 3 sums and their operands fill 16 registers
+    EXACT_STREAMED = 1 + (LANES == 8)  # with 32 registers
     PANEL = 96  # streamed columns that stay in the second-level cache together
 
 
@@ -97,9 +98,13 @@ cdef inline void fast_corner(
         fast_tile(a, a, columns.stride, columns.length, 4, True, out, out_stride, ahead)
 
 
+cdef inline vec offset_for(const Columns* columns, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return vsplat(4.0 * columns.norms[a]) * vsplat(columns.norms[b])
+
+
 cdef inline specialised exact_tile(
-    const Columns* columns, Py_ssize_t held, Py_ssize_t streamed, bint has_low,
-    double* out_hi, double* out_lo, Lookahead* lookahead,
+    const Columns* columns, Py_ssize_t held, Py_ssize_t streamed, int n_streamed, bint has_low,
+    Products out, Lookahead* lookahead,
 ) noexcept nogil:
     """Each sum starts at an offset of four times its Cauchy-Schwarz bound. It then never halves or
     doubles in a step, so `before - after` is exact and a second FMA recovers what the first rounded away.
@@ -108,32 +113,34 @@ cdef inline specialised exact_tile(
     cdef Py_ssize_t length = columns.length
     cdef const double* hi = columns.hi
     cdef const double* lo = columns.lo
-    cdef vec[HELD] offsets, highs, lows
+    cdef vec[EXACT_STREAMED][HELD] highs, lows
     cdef vec x, z, after, error
     cdef Lookahead ahead = lookahead[0]
-    cdef int i
+    cdef int i, j
     cdef Py_ssize_t row = 0
-    for i in range(HELD):
-        offsets[i] = vsplat(4.0 * columns.norms[streamed] * columns.norms[held + i])
-        highs[i] = offsets[i]
-        lows[i] = vzero()
-    while row < length:
-        fetch(&ahead)
-        z = vload(hi + streamed * stride + row)
+    for j in range(n_streamed):
         for i in range(HELD):
-            x = vload(hi + (held + i) * stride + row)
-            after = vfma(x, z, highs[i])
-            error = vfma(x, z, highs[i] - after)
-            if has_low:
-                error = vmuladd(x, vload(lo + streamed * stride + row), error)
-                error = vmuladd(vload(lo + (held + i) * stride + row), z, error)
-            lows[i] = lows[i] + error
-            highs[i] = after
+            highs[j][i] = offset_for(columns, streamed + j, held + i)
+            lows[j][i] = vzero()
+    while row < length:
+        for j in range(n_streamed):
+            fetch(&ahead)
+            z = vload(hi + (streamed + j) * stride + row)
+            for i in range(HELD):
+                x = vload(hi + (held + i) * stride + row)
+                after = vfma(x, z, highs[j][i])
+                error = vfma(x, z, highs[j][i] - after)
+                if has_low:
+                    error = vmuladd(x, vload(lo + (streamed + j) * stride + row), error)
+                    error = vmuladd(vload(lo + (held + i) * stride + row), z, error)
+                lows[j][i] = lows[j][i] + error
+                highs[j][i] = after
         row += LANES
-    for i in range(HELD):
-        highs[i] = highs[i] - offsets[i]  # small multiples of one ulp: the lanes add up exactly
-    vadd_sums(out_hi, highs[0], highs[1], highs[2], highs[3])
-    vadd_sums(out_lo, lows[0], lows[1], lows[2], lows[3])
+    for j in range(n_streamed):
+        for i in range(HELD):  # small multiples of one ulp remain: the lanes add up exactly
+            highs[j][i] = highs[j][i] - offset_for(columns, streamed + j, held + i)
+        vadd_sums(out.hi + j * out.stride, highs[j][0], highs[j][1], highs[j][2], highs[j][3])
+        vadd_sums(out.lo + j * out.stride, lows[j][0], lows[j][1], lows[j][2], lows[j][3])
     lookahead.cursor = ahead.cursor
 
 
@@ -142,13 +149,20 @@ cdef inline void exact_strip(
     double* out_hi, double* out_lo, Py_ssize_t out_stride, Lookahead* ahead,
 ) noexcept nogil:
     """Sums good to about 100 bits, as high and low parts. The outputs must hold zeros."""
-    cdef Py_ssize_t streamed, at
-    for streamed in range(first, stop):
-        at = (streamed - first) * out_stride
+    cdef Products out = Products(out_hi, out_lo, out_stride)
+    cdef int taken
+    while first < stop:
+        taken = 1
         if columns.lo:
-            exact_tile(columns, held, streamed, True, out_hi + at, out_lo + at, ahead)
+            exact_tile(columns, held, first, 1, True, out, ahead)
+        elif stop - first < EXACT_STREAMED:
+            exact_tile(columns, held, first, 1, False, out, ahead)
         else:
-            exact_tile(columns, held, streamed, False, out_hi + at, out_lo + at, ahead)
+            taken = EXACT_STREAMED
+            exact_tile(columns, held, first, EXACT_STREAMED, False, out, ahead)
+        first += taken
+        out.hi += taken * out_stride
+        out.lo += taken * out_stride
 
 
 cdef inline Py_ssize_t count_tiles(Py_ssize_t n_columns, bint exact) noexcept nogil:
