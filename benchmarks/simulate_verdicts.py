@@ -54,24 +54,32 @@ TRIFLING = {
 }
 
 
-def violations(case, n_rows, rng):
+def verdicts(case, n_rows, rng):
     """Of one data set with two predictors."""
     X = rng.standard_normal((n_rows, 2))
     y = case.response(X @ [0.8, 0.6], rng.standard_normal(n_rows))
     table = so.regress(X, y).diagnose(X, y).assumptions
-    return set(table["assumption"][table["verdict"] == "violated"])
+    watched = table["assumption"] == case.assumption if case.assumption else slice(None)
+    return set(table["verdict"][watched])
 
 
-def rate(case, n_rows, n_runs):
+def rates(case, n_rows, n_runs):
+    """The share of runs with a violation, and with that or a doubt."""
     rng = np.random.default_rng(n_rows)
-    found = (violations(case, n_rows, rng) for _ in range(n_runs))
-    return np.mean([case.assumption in names if case.assumption else bool(names) for names in found])
+    found = [verdicts(case, n_rows, rng) for _ in range(n_runs)]
+    return [
+        np.mean([bool(run & words) for run in found]) for words in ({"violated"}, {"violated", "doubtful"})
+    ]
+
+
+def cell(violated, flagged):
+    return f"{violated:.0%}" + (f" ({flagged:.0%})" if round(flagged, 2) > round(violated, 2) else "")
 
 
 if __name__ == "__main__":
     cases = {"clean: y = s + e": CLEAN, **PLANTED, **MODERATE, **TRIFLING}
     rows = [
-        [name, case.assumption or "any of the six", *(f"{rate(case, *size):.0%}" for size in RUNS.items())]
+        [name, case.assumption or "any of the six", *(cell(*rates(case, *size)) for size in RUNS.items())]
         for name, case in cases.items()
     ]
     print(tabulate(rows, ["Data", "Assumption", *(f"{n_rows:,} rows" for n_rows in RUNS)], "github"))

@@ -17,6 +17,7 @@ from streamols._inference.regression import Regression
 from streamols._inference.residuals import ResidualSummary
 
 ALPHA = 0.01
+ALPHA_DOUBT = 0.05
 MIN_DF = 3
 MAX_RATING_VALUES = 7
 ROWS_PER_RATING_VALUE = 3
@@ -35,6 +36,7 @@ KURTOSIS = 1.0
 class Finding(Enum):
     FINE = "fine"
     SLIGHT = "significant, but too small to matter"
+    CHANCE = "large, but not significant"
     UNKNOWN = "unknown"
     TWO_VALUES = "two values"
     FEW_VALUES = "few values"
@@ -54,6 +56,7 @@ class Check(NamedTuple):
     row: int | None = None
     reason: str = ""
     """Why the finding is unknown."""
+    doubtful: bool = False
 
 
 class Checks(NamedTuple):
@@ -82,7 +85,11 @@ def check_assumptions(regression: Regression, summary: ResidualSummary) -> Check
 
 
 def _weigh(finding: Finding, pvalue: float, effect: float, matters: bool) -> Check:
-    return Check(Finding.FINE if pvalue >= ALPHA else finding if matters else Finding.SLIGHT, pvalue, effect)
+    if not matters:
+        return Check(Finding.SLIGHT if pvalue < ALPHA else Finding.FINE, pvalue, effect)
+    if pvalue >= ALPHA_DOUBT:
+        return Check(Finding.CHANCE, pvalue, effect)
+    return Check(finding, pvalue, effect, doubtful=pvalue >= ALPHA)
 
 
 def _unknown(summary: ResidualSummary, statistic: str) -> Check:
@@ -97,7 +104,8 @@ def _metric(summary: ResidualSummary) -> Check:
         return Check(Finding.UNKNOWN, reason="the response is constant")
     if n_values > MAX_RATING_VALUES or summary.nobs < ROWS_PER_RATING_VALUE * n_values:
         return Check(Finding.FINE)
-    return Check(Finding.TWO_VALUES if n_values == 2 else Finding.FEW_VALUES, effect=n_values)
+    finding = Finding.TWO_VALUES if n_values == 2 else Finding.FEW_VALUES
+    return Check(finding, effect=n_values, doubtful=n_values > 2)
 
 
 def _linearity(summary: ResidualSummary) -> Check:

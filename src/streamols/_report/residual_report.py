@@ -58,7 +58,7 @@ def _tests(summary: ResidualSummary) -> Table:
         "test": list(TESTS.values()),
         "against": ["curvature", "variance by predictors", "variance by fitted value", "skew or heavy tails"],
         "statistic": statistics,
-        "df": ["; ".join(map(count, df if isinstance(df, tuple) else [df])) for df in dfs],
+        "df": ["; ".join(count(n) for n in (df if isinstance(df, tuple) else [df]) if n == n) for df in dfs],
         "p": pvalues,
     }
     return Table(columns, "Tests", headers={name: name.capitalize() for name in list(columns)[:3]})

@@ -24,13 +24,14 @@ ASSUMPTIONS = (
 VERDICTS = {
     Finding.FINE: "looks fine",
     Finding.SLIGHT: "looks fine",
+    Finding.CHANCE: "looks fine",
     Finding.UNKNOWN: "cannot tell",
-    Finding.FEW_VALUES: "doubtful",
 }
 VIOLATED = "violated"
 ADVICE = {
     Finding.FINE: "Nothing to do.",
     Finding.SLIGHT: "Nothing to do: the departure is significant, but too small to matter.",
+    Finding.CHANCE: "Nothing to do: with so few rows, that much can be chance.",
     Finding.UNKNOWN: "Judge it from how the data were gathered.",
     Finding.TWO_VALUES: "Use logistic regression; or read the fit as a probability, with robust "
     "errors (HC3).",
@@ -80,7 +81,7 @@ def verdict_table(checks: Checks, summary: ResidualSummary, n_factors: int) -> T
             evidence[i] = f"{check.reason[:1].upper()}{check.reason[1:]}."
         elif check.finding is Finding.FINE:
             advice[i] = CAVEATS.get(name, advice[i])
-    verdicts = [VERDICTS.get(check.finding, VIOLATED) for check in checks]
+    verdicts = ["doubtful" if check.doubtful else VERDICTS.get(check.finding, VIOLATED) for check in checks]
     columns = {"assumption": ASSUMPTIONS, "verdict": verdicts, "evidence": evidence, "advice": advice}
     return Verdicts(columns, "Assumptions", headers={name: name.capitalize() for name in columns})
 

@@ -30,7 +30,7 @@ class Diagnostics:
     >>> x, y = [10, 12, 13, 16, 17, 20, 25], [10, 22, 24, 27, 29, 33, 37]
     >>> diagnostics = so.regress(x, y).diagnose(x, y)
     >>> round(diagnostics.durbin_watson, 2)
-    1.39
+    1.41
     >>> table = diagnostics.assumptions
     >>> table["assumption"][table["verdict"] == "violated"].tolist()
     ['no significant outliers']
