@@ -4,6 +4,7 @@
 # and no scaling. That suits nearly all data. A group that it does not suit is marked as hard.
 
 from libc.math cimport log
+from libc.stdint cimport int32_t
 
 from streamols._core.arena cimport Arena
 from streamols._core.lib cimport vdd
@@ -67,16 +68,16 @@ cdef inline int open_scatter(
     return 0
 
 
-cdef inline void find_targets(Scatter* scatter, const Block* block, const double* codes) noexcept nogil:
+cdef inline void find_targets(Scatter* scatter, const Block* block, const int32_t* groups) noexcept nogil:
     """For a screened block. Holes are counted here, and then sent to the spare tally."""
     cdef double* spare = scatter.tallies + scatter.n_groups * scatter.size
-    cdef double n_groups = scatter.n_groups
+    cdef double* tallies = scatter.tallies
+    cdef double** targets = scatter.targets
+    cdef Py_ssize_t size = scatter.size
     cdef double* rare
     cdef Py_ssize_t row
     for row in range(block.count):
-        scatter.targets[row] = scatter.tallies + scatter.size * <Py_ssize_t>(
-            codes[row] if 0.0 <= codes[row] < n_groups else n_groups
-        )
+        targets[row] = tallies + size * groups[row]
     for row in range(block.count, block.length + AHEAD):
         scatter.targets[row] = spare
     for row in block.holes[:block.n_holes]:
@@ -206,8 +207,8 @@ cdef inline specialised scatter_rows(
             break
 
 
-cdef inline void scatter_block(Scatter* scatter, const Block* block, const double* codes) noexcept nogil:
-    find_targets(scatter, block, codes)
+cdef inline void scatter_block(Scatter* scatter, const Block* block, const int32_t* groups) noexcept nogil:
+    find_targets(scatter, block, groups)
     if block.table.weighted or not 2 <= block.width <= 4:
         scatter_rows(scatter, block, block.width, block.table.weighted)
     elif block.width == 2:
