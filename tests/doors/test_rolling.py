@@ -217,3 +217,17 @@ def test_bad_data_is_refused(series):
     X[250, 1] = np.inf
     with pytest.raises(ValueError, match="row 250: column 'x1' is infinite"):
         so.rolling([(X[:200], y[:200]), (X[200:], y[200:])], window=5)
+
+
+@given(st.floats(0, 7), st.floats(-7, 4), st.floats(0, 8), st.booleans(), st.sampled_from([14, 200]))
+def test_wide_windows_have_ten_digits_on_either_side_of_the_float64_bound(
+    collinearity, noise, offset, intercept, window
+):
+    rng = np.random.default_rng(window)
+    X = rng.normal(size=(220, 8)) / 10**collinearity + rng.normal(size=(220, 1))
+    y = X @ rng.normal(size=8) + 10**noise * rng.normal(size=220)
+    X += 10**offset * intercept
+    fits = so.rolling(X, y, window=window, fit_intercept=intercept)
+    if not np.isnan(fits.params[-1]).any():
+        assert_exact(fits, -1, list(X.T), y, None, slice(-window, None), intercept)
+    assert_alike(pick(fits, -1), so.regress(X[-window:], y[-window:], fit_intercept=intercept), rtol=1e-6)

@@ -35,7 +35,6 @@ cdef enum:
     # A segment has this many rows for each group, so that making and merging its records costs little.
     SCATTERED_ROWS = 128
     SORTED_ROWS = 256
-    MAX_WIDTH_OF_LARGE_GROUPS = 6  # beyond it, sorting is quicker than scattering
 
 
 class Unusable(Exception):
@@ -129,8 +128,7 @@ cdef class Grouping:
 
     cdef run(self):
         cdef Py_ssize_t n_rows = self.rows.table.n_rows
-        cdef bint are_large = n_rows >= SORTED_ROWS * self.n_groups
-        self.scatters = n_rows and self.width <= (MAX_WIDTH_OF_LARGE_GROUPS if are_large else MAX_WIDTH)
+        self.scatters = n_rows and self.width <= MAX_WIDTH
         min_rows = (SCATTERED_ROWS if self.scatters else SORTED_ROWS) * (self.n_groups + 1)
         bounds = cut(n_rows, record_size(self.width), min_rows)
         self.is_one_segment = len(bounds) == 2
@@ -149,7 +147,7 @@ cdef class SortedGroups:
     cdef Py_ssize_t[::1] chosen, order
     cdef Py_ssize_t[::1] starts  # in `order`, for each group
 
-    def __cinit__(self, Grouping job, Py_ssize_t start, Py_ssize_t stop, records, const uint8_t[::1] wanted):
+    def __cinit__(self, Grouping job, Py_ssize_t start, Py_ssize_t stop, records, uint8_t[::1] wanted):
         cdef int32_t[::1] groups = np.empty(stop - start + 1, dtype=np.int32)
         cdef Py_ssize_t[::1] starts = np.zeros(job.n_groups + 3, dtype=np.intp)
         cdef Py_ssize_t[::1] order = np.empty(stop - start + 1, dtype=np.intp)

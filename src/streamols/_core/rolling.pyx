@@ -11,16 +11,15 @@ from libc.math cimport NAN
 from libc.string cimport memcpy, memset
 
 from streamols._core.arena cimport Arena
-from streamols._core.lib cimport vdd
 from streamols._core.lib.block cimport fill
 from streamols._core.lib.excerpt cimport fill_excerpt, open_excerpt
 from streamols._core.lib.gather cimport gather
 from streamols._core.lib.lane_solver cimport Solver, close_solver, fit_lanes, open_solver
 from streamols._core.lib.lanes cimport (
-    Gap, Head, add_row, load_records, means_of, merge_lanes, new_gaps, new_states, numbers_of, pair_if_less,
-    point_at, record_size, state_at, store_records,
+    Gap, Head, add_row, load_records, means_of, merge_lanes, new_gaps, new_states, numbers_of, point_at,
+    record_size, state_at, store_records,
 )
-from streamols._core.lib.simd cimport LANES, PADDING, vec, vif_less, vsplat, vzero
+from streamols._core.lib.simd cimport LANES, PADDING, vec, vif_less, vload, vsplat, vzero
 from streamols._core.lib.table cimport Table, code_at, roundoff_of
 from streamols._core.rows cimport Rows
 
@@ -30,10 +29,6 @@ from streamols._core.estimates import Estimates
 from streamols._core.threads import cut, fold
 
 cnp.import_array()
-
-
-cdef extern from "transpose.h" nogil:
-    vec vload_strided(const double* source, Py_ssize_t step)
 
 
 cdef enum:
@@ -51,6 +46,7 @@ ctypedef struct Stage:  # consecutive rows by column, and then their weights: 0 
     Py_ssize_t first, stride
     double* hi
     double* lo
+    bint has_low
 
 
 def copy_rows(Rows rows not None):
@@ -101,6 +97,7 @@ cdef class Series:
     cdef readonly Py_ssize_t count
     cdef Part* parts
     cdef double* records
+    cdef bint has_low  # some column needs more than 53 bits
     cdef object owners
 
     def __init__(self, parts, Py_ssize_t width):
@@ -116,6 +113,7 @@ cdef class Series:
                 places[j] = columns[j]
                 if places[j] >= rows.table.width:
                     raise IndexError(f"no column {places[j]} among {rows.table.width}")
+                self.has_low |= places[j] >= 0 and rows.table.columns[places[j]].wide
             if rows.table.n_rows:
                 self.parts[self.n_parts] = Part(&rows.table, self.count, places)
                 self.n_parts += 1
@@ -134,7 +132,7 @@ cdef class Series:
 
     cdef Stage new_stage(self, Arena arena, Py_ssize_t capacity) except *:
         cdef double* hi = arena.zeros(2 * (self.width + 1) * capacity)
-        return Stage(0, capacity, hi, hi + (self.width + 1) * capacity)
+        return Stage(0, capacity, hi, hi + (self.width + 1) * capacity, self.has_low)
 
     cdef void stage(self, Stage* stage, Py_ssize_t first) noexcept nogil:
         """Prepare to load items from `first` on."""
@@ -173,19 +171,25 @@ cdef Series new_records(Py_ssize_t count, Py_ssize_t width):
     return series
 
 
-cdef void load_rows(
+cdef inline vec load_spaced(const double* source, Py_ssize_t step) noexcept nogil:
+    cdef double[LANES] lanes
+    cdef int lane
+    for lane in range(LANES):
+        lanes[lane] = source[lane * step]
+    return vload(lanes)
+
+
+cdef inline void load_rows(
     Head* row, const Stage* stage, Py_ssize_t at, Py_ssize_t step, Py_ssize_t width
 ) noexcept nogil:
-    cdef vec weight = vload_strided(stage.hi + width * stage.stride + at, step)
-    cdef vdd.Pair value
+    cdef vec weight = load_spaced(stage.hi + width * stage.stride + at, step)
     cdef Py_ssize_t j
     row.n_rows = vif_less(vzero(), weight, vsplat(1.0), vzero())
     row.weight.hi = vif_less(vzero(), weight, weight, vzero())
     for j in range(width):
-        value = vdd.pair(vload_strided(stage.hi + at, step), vload_strided(stage.lo + at, step))
-        value = pair_if_less(vzero(), weight, value, vdd.of(vzero()))
-        means_of(row)[j].origin = value.hi
-        means_of(row)[j].offset.hi = value.lo
+        means_of(row)[j].origin = vif_less(vzero(), weight, load_spaced(stage.hi + at, step), vzero())
+        if stage.has_low:
+            means_of(row)[j].offset.hi = vif_less(vzero(), weight, load_spaced(stage.lo + at, step), vzero())
         at += stage.stride
 
 

@@ -8,12 +8,9 @@ cimport numpy as cnp
 from streamols._core.arena cimport Arena
 from streamols._core.lib cimport vdd
 from streamols._core.lib.simd cimport (
-    LANES, specialised, vec, vif_less, vload, vmax, vpower_of_two, vreciprocal_or_zero, vsqrt, vstore, vzero,
+    LANES, specialised, vec, veven, vif_less, vload, vmax, vodd, vpower_of_two, vreciprocal_or_zero, vsqrt,
+    vstore, vzero,
 )
-
-
-cdef extern from "transpose.h" nogil:
-    void vtranspose(vec* square)
 
 
 cdef enum:  # where a record keeps the fields of `Head`, and those of a `Mean`
@@ -87,6 +84,20 @@ cdef inline vdd.Pair quotient_or_zero(vdd.Pair a, vdd.Pair b) noexcept nogil:
     return pair_if_less(vzero(), b.hi, vdd.divide(a, b), vdd.of(vzero()))
 
 
+cdef inline specialised swap_runs(vec* square, int run) noexcept nogil:
+    cdef vec* upper
+    cdef int k
+    for k in range(LANES // 2 if run < LANES else 0):
+        upper = square + k + k // run * run
+        upper[0], upper[run] = veven(upper[0], upper[run], run), vodd(upper[0], upper[run], run)
+
+
+cdef inline specialised transpose(vec* square) noexcept nogil:
+    swap_runs(square, 1)
+    swap_runs(square, 2)
+    swap_runs(square, 4)
+
+
 cdef inline void load_records(void* target, double** records, Py_ssize_t size) noexcept nogil:
     """A record into each lane. The last square overlaps the one before, so `size` is at least LANES."""
     cdef vec[LANES] square
@@ -96,7 +107,7 @@ cdef inline void load_records(void* target, double** records, Py_ssize_t size) n
         at = min(k * LANES, size - LANES)
         for lane in range(LANES):
             square[lane] = vload(records[lane] + at)
-        vtranspose(square)
+        transpose(square)
         for lane in range(LANES):
             vstore(<double*>target + (at + lane) * LANES, square[lane])
 
@@ -109,7 +120,7 @@ cdef inline void store_records(double** records, const void* source, Py_ssize_t 
         at = min(k * LANES, size - LANES)
         for lane in range(LANES):
             square[lane] = vload(<const double*>source + (at + lane) * LANES)
-        vtranspose(square)
+        transpose(square)
         for lane in range(LANES):
             vstore(records[lane] + at, square[lane])
 

@@ -10,11 +10,12 @@ from streamols._core.arena cimport Arena
 from streamols._core.lib cimport vdd
 from streamols._core.lib.block cimport Block, highs, is_wide, lows
 from streamols._core.lib.lanes cimport (
-    Head, means_of, products_of, quotient_or_zero, set_mean, triangle, vtranspose,
+    Head, means_of, products_of, quotient_or_zero, set_mean, triangle,
 )
+from streamols._core.lib.lookahead cimport fetch, look_past
 from streamols._core.lib.simd cimport (
-    LANES, PADDING, prefetch, round_up, specialised, vabs, vec, vif_less, vlane, vload, vmin,
-    vpower_of_two, vreciprocal_or_zero, vsplat, vsqrt, vstore, vzero,
+    HALF, LANES, PADDING, prefetch, round_up, specialised, vabs, vec, vif_less, vlane, vload, vmin,
+    vpower_of_two, vreciprocal_or_zero, vsplat, vsqrt, vstore, vtranspose, vzero,
 )
 
 
@@ -106,7 +107,7 @@ cdef inline void note_weight(double* rare, double weight) noexcept nogil:
 
 
 cdef inline specialised enrol(
-    const Scatter* scatter, const Block* block, Py_ssize_t first, Py_ssize_t width, bint weighted
+    const Scatter* scatter, Block* block, Py_ssize_t first, Py_ssize_t width, bint weighted
 ) noexcept nogil:
     """Count a vector of rows, and fetch their origins."""
     cdef Py_ssize_t stride = block.stride
@@ -114,8 +115,9 @@ cdef inline specialised enrol(
     cdef double* count
     cdef Py_ssize_t row, j
     for row in range(first, first + LANES):
-        for j in range((rare_at(width) + PADDING - 1) // PADDING):
+        for j in range(count_at(width) // PADDING, (rare_at(width) + PADDING - 1) // PADDING):
             prefetch(scatter.targets[row + AHEAD] + j * PADDING, 1, 3)
+        fetch(&block.ahead)
         tally = scatter.targets[row]
         count = tally + count_at(width)
         if <Py_ssize_t>count[0] & (ROWS_PER_CARRY - 1) == 0:
@@ -133,16 +135,22 @@ cdef inline specialised enrol(
 
 cdef inline specialised add_square(double** targets, Py_ssize_t at, vec* hi, vec* lo) noexcept nogil:
     """Add LANES products of LANES rows."""
+    cdef vec[LANES] rows_hi, rows_lo
     cdef vdd.Pair total
     cdef double* target
     cdef int lane
-    vtranspose(hi)
-    vtranspose(lo)
+    for lane in range(2):
+        vtranspose(<const char*>hi + lane * HALF * 8, sizeof(vec), False, &rows_hi[lane * HALF])
+        vtranspose(<const char*>lo + lane * HALF * 8, sizeof(vec), False, &rows_lo[lane * HALF])
     for lane in range(LANES):
+        # Spread through the arithmetic like this, the fetches do not wait for one another.
+        prefetch(targets[lane + AHEAD] + at, 1, 3)
+        if 2 * LANES > PADDING:
+            prefetch(targets[lane + AHEAD] + at + LANES, 1, 3)
         target = targets[lane] + at
-        total = vdd.exact_sum(vload(target), hi[lane])
+        total = vdd.exact_sum(vload(target), rows_hi[lane])
         vstore(target, total.hi)
-        vstore(target + LANES, vload(target + LANES) + (total.lo + lo[lane]))
+        vstore(target + LANES, vload(target + LANES) + (total.lo + rows_lo[lane]))
 
 
 cdef inline specialised add_rows(
@@ -189,8 +197,9 @@ cdef inline void mark_tiny_steps(const Scatter* scatter, const Block* block) noe
 
 
 cdef inline specialised scatter_rows(
-    const Scatter* shared, const Block* packed, Py_ssize_t width, bint weighted
+    const Scatter* shared, Block* packed, Py_ssize_t width, bint weighted
 ) noexcept nogil:
+    look_past(&packed.ahead, packed.length + LANES)
     # Copies of their own tell the compiler that no store to a tally changes them.
     cdef Scatter scatter = shared[0]
     cdef Block block = packed[0]
@@ -207,7 +216,7 @@ cdef inline specialised scatter_rows(
             break
 
 
-cdef inline void scatter_block(Scatter* scatter, const Block* block, const int32_t* groups) noexcept nogil:
+cdef inline void scatter_block(Scatter* scatter, Block* block, const int32_t* groups) noexcept nogil:
     find_targets(scatter, block, groups)
     if block.table.weighted or not 2 <= block.width <= 4:
         scatter_rows(scatter, block, block.width, block.table.weighted)

@@ -11,7 +11,7 @@ from streamols._core.lib.table cimport Table
 
 cdef enum:
     # Copying the rows of many groups at once lets them share the cache lines of a column.
-    EXCERPT_CELLS = 1 << 19
+    EXCERPT_CELLS = 1 << 21
 
 
 ctypedef struct SortedSums:
