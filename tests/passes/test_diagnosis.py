@@ -31,7 +31,7 @@ def test_pizza_has_its_published_figures(examples):
     assert_allclose(table["leverage"][:3], [0.3535, 0.2127, 0.1634], atol=5e-5)
     assert_allclose(table["studentized"][:3], [-1.0792, 1.2224, -0.9487], atol=5e-5)
     assert table["residual"][:3].tolist() == [-12, 15, -12]
-    assert result._survey(path).durbin_watson == pytest.approx(3.223529, abs=5e-7)
+    assert result.diagnose(path).durbin_watson == pytest.approx(3.223529, abs=5e-7)
     limits = result.intervals([10])
     assert_allclose([limits[name][0] for name in limits], [110, 98.583, 121.417, 76.127, 143.873], atol=5e-4)
 

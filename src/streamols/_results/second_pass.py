@@ -63,7 +63,7 @@ class SecondPass:
         >>> import streamols as so
         >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [3, 5, 8, 8, 12, 12]}
         >>> round(so.regress(data, "y").diagnose(data).durbin_watson, 3)
-        3.327
+        3.404
         """
         from streamols._results.diagnostics import Diagnostics
 
@@ -113,7 +113,7 @@ class SecondPass:
         >>> import streamols as so
         >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [3, 5, 8, 8, 12, 12]}
         >>> so.regress(data, "y").robust(data, kind="HC1").std_errors.round(3)
-        array([0.614, 0.21 ])
+        array([0.535, 0.189])
 
         Args:
             kind: "HC0" to "HC3", "cluster", or "HAC" for Newey-West. By default "HC3", unless `cluster` or
