@@ -48,6 +48,7 @@ cdef class Sweep:
     """One pass over some rows, by a plan or else exactly."""
 
     cdef Rows rows
+    cdef Rows packed  # without the factors, if those are summed by level
     cdef const Plan* plan
     cdef Plan own_plan  # other threads may still be at work when the caller has given up
     cdef Arena plan_memory
@@ -57,26 +58,36 @@ cdef class Sweep:
     cdef Moments run(self, n_threads):
         cdef Py_ssize_t n_rows = self.rows.table.n_rows
         cdef Py_ssize_t width = self.rows.table.width
-        self.cycles_per_row = cycles_for(width, self.serial, self.plan != NULL)
+        cdef Py_ssize_t min_rows = 8 * width  # so that a segment's rows outweigh its matrices
+        self.packed = self.rows
+        if self.rows.table.n_factors and not self.serial:
+            self.packed = self.rows.dense()
+            min_rows = width * width
+        self.cycles_per_row = cycles_for(self.packed.table.width, self.serial, self.plan != NULL)
         if n_rows * self.cycles_per_row < CYCLES_ALONE:
             return self.segment(0, n_rows)
         try:
-            return fold(self.segment, absorb, cut(n_rows, self.cycles_per_row, 8 * width), n_threads)
+            return fold(self.segment, absorb, cut(n_rows, self.cycles_per_row, min_rows), n_threads)
         finally:
             self.abandoned = True
 
     cpdef Moments segment(self, Py_ssize_t start, Py_ssize_t stop):
-        cdef Py_ssize_t width = self.rows.table.width
+        cdef Py_ssize_t width = self.packed.table.width
         cdef Moments moments = new_moments(width, self.serial)
+        cdef Moments with_levels
         cdef Arena arena = Arena.__new__(Arena)
         cdef Block block
         cdef Py_ssize_t capacity = fast_block_rows(width) if self.plan else block_rows(width)
-        open_block_of(&block, arena, &self.rows.table, width, start, stop, capacity)
+        open_block_of(&block, arena, &self.packed.table, width, start, stop, capacity)
         if self.plan:
             self.add_fast(&moments.state, &block, arena, start, stop)
         else:
             self.add_exactly(&moments.state, &block, arena, start, stop)
-        return moments
+        if self.packed is self.rows:
+            return moments
+        with_levels = new_moments(self.rows.table.width, False)
+        sum_levels(&with_levels.state, &moments.state, &self.rows.table, start, stop)
+        return with_levels
 
     cdef Py_ssize_t next_pause(self, const Block* block, Py_ssize_t start, Py_ssize_t stop) except -1:
         PyErr_CheckSignals()
@@ -202,8 +213,10 @@ cdef Moments sum_within_budget(Rows rows, bint allow_missing, bint serial, n_thr
     return None
 
 
-cdef Moments sum_columns(Rows rows, bint may_round, bint allow_missing, bint serial, n_threads):
+cdef Moments sum_columns(Rows rows, bint allow_missing, bint serial, n_threads):
     cdef Moments moments = None
+    # A factor may explain nearly all of a column, which the budget of the dense ones cannot see.
+    cdef bint may_round = not rows.table.n_factors
     try:
         if may_round and rows.table.n_rows >= max(<Py_ssize_t>MIN_FAST_ROWS, 3 * rows.table.width // 2):
             moments = sum_within_budget(rows, allow_missing, serial, n_threads)
@@ -228,14 +241,7 @@ cdef Moments within_range(Moments moments):
 
 
 cpdef Moments summarise(Rows rows, bint allow_missing=False, bint serial=False, n_threads=None):
-    cdef Moments dense, moments
-    if rows.table.n_factors and not serial:
-        # A factor may explain nearly all of a column, which the budget of the dense ones cannot see.
-        dense = sum_columns(rows.dense(), False, allow_missing, False, n_threads)
-        moments = new_moments(rows.table.width, False)
-        sum_levels(&moments.state, &dense.state, &rows.table)
-    else:
-        moments = sum_columns(rows, not rows.table.n_factors, allow_missing, serial, n_threads)
+    cdef Moments moments = sum_columns(rows, allow_missing, serial, n_threads)
     note_dtypes(moments, rows)
     return within_range(moments)
 

@@ -14,7 +14,7 @@ from streamols._input.errors import UnusableCell
 
 
 class Labels(NamedTuple):
-    """A column as codes into its distinct values. A negative code is missing; a value may go unused."""
+    """A column as codes into its distinct values. The code -1 is missing; a value may go unused."""
 
     codes: NDArray[np.integer[Any]]
     values: Sequence[Any] | NDArray[Any]
@@ -23,11 +23,16 @@ class Labels(NamedTuple):
     def used(self) -> list[int]:
         """The codes that occur."""
         seen = np.zeros(len(self.values) + 1, dtype=bool)
-        seen[self.codes] = True
+        head = 16 * len(seen) + 1000  # often enough to meet them all
+        seen[self.codes[:head]] = True
+        if not seen[:-1].all():
+            seen[self.codes[head:]] = True
         return np.flatnonzero(seen[:-1]).tolist()
 
     def recoded(self, new_codes: dict[int, int]) -> NDArray[np.int32]:
         """The codes translated. Those that are not listed become missing."""
+        if len(new_codes) == len(self.values) and all(old == new for old, new in new_codes.items()):
+            return self.codes.astype(np.int32, copy=False)
         lookup = np.full(len(self.values) + 1, -1, dtype=np.int32)
         lookup[list(new_codes)] = list(new_codes.values())
         return lookup.take(self.codes, mode="wrap")
@@ -35,7 +40,7 @@ class Labels(NamedTuple):
 
 def spell(value: Any) -> str:
     """A level's name, which is also its identity: 4 and 4.0 are one level, whatever a chunk's dtype."""
-    if isinstance(value, str):
+    if isinstance(value, str | int):
         return str(value)
     if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
