@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from math import sqrt
 
-import numpy as np
-
 from streamols._inference.association import durbin_watson
 from streamols._inference.regression import Floats, Regression
 from streamols._report import notes
@@ -92,5 +90,5 @@ def _collinearity(model: Model) -> Part:
 
 
 def _large_shares(terms: Sequence[str], proportions: Floats) -> str:
-    shares = [f"{terms[j]} {proportions[j]:.2f}" for j in np.flatnonzero(proportions >= 0.5)]
+    shares = [f"{terms[j]} {share:.2f}" for j, share in enumerate(proportions) if share >= 0.5]
     return ", ".join(shares[:3]) + (f" and {len(shares) - 3} more" if len(shares) > 3 else "")

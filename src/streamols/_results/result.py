@@ -151,7 +151,7 @@ class Result(Figures, SecondPass):
         >>> import streamols as so
         >>> data = {"age": [1, 2, 3, 4, 5], "dose": [1, 0, 2, 0, 3], "y": [4, 3, 9, 5, 12]}
         >>> so.regress(data, "y").blocks("age", ["dose"]).changes["rsquared_change"].round(3)
-        array([0.566, 0.428])
+        array([0.566, 0.422])
         """
         steps = in_blocks(self, self._choosable("blocks"), blocks)
         warn_aliased(steps.final.aliased)
@@ -178,7 +178,7 @@ class Result(Figures, SecondPass):
         >>> import streamols as so
         >>> data = {"age": [1, 2, 3, 4, 5], "dose": [1, 0, 2, 0, 3], "y": [4, 3, 9, 5, 12]}
         >>> round(so.regress(data, "y").partial_correlation("y", "dose", ["age"]).r, 3)
-        0.993
+        0.986
         """
         options = self._options._replace(fit_intercept=True, tolerance=0.0)
         terms = Terms(self._state.design, options)
