@@ -169,7 +169,13 @@ def test_keys_in_files_keep_their_type(table, tmp_path, suffix, keys):
 
 def test_a_date_finds_its_group_in_any_spelling(table):
     fits = so.regress_by(table | {"g": DAYS.astype("datetime64[ns]")[table["g"]]}, "y", by="g")
-    for key in ("2024-01-02", datetime.date(2024, 1, 2), pd.Timestamp("2024-01-02"), DAYS[1]):
+    for key in (
+        "2024-01-02",
+        datetime.date(2024, 1, 2),
+        pd.Timestamp("2024-01-02"),
+        pd.Period("2024-01-02"),
+        DAYS[1],
+    ):
         assert_alike(fits[key], pick(fits, 1))
     assert not any(key in fits for key in ("2024-01-03", "soon", 3, None, [1]))
 
@@ -194,12 +200,16 @@ def test_many_sparse_keys(rng):
     np.testing.assert_allclose(fits.params[:, 1], np.arange(len(keys)), rtol=1e-9)
 
 
-@pytest.mark.parametrize("width", [2, 14])
-def test_any_thread_count_gives_the_same_bits(rng, width):
-    X, y, group = rng.normal(size=(100_000, width)), rng.normal(size=100_000), rng.integers(0, 50, 100_000)
+@pytest.mark.parametrize(("width", "n_groups"), [(2, 50), (14, 50), (1, 20_000), (14, 1000)])
+def test_any_thread_count_gives_the_same_bits(rng, width, n_groups):
+    X, y, group = (
+        rng.normal(size=(100_000, width)),
+        rng.normal(size=100_000),
+        rng.integers(0, n_groups, 100_000),
+    )
     alone, shared = (so.regress_by(X, y, by=group, n_threads=n) for n in (1, 3))
     assert_same_bits(alone, shared)
-    assert_alike(pick(shared, 49), so.regress(X[group == 49], y[group == 49]))
+    assert_alike(pick(shared, -2), so.regress(*(a[group == shared.keys[-2]] for a in (X, y))))
 
 
 def test_the_result_prints_and_pickles(table):

@@ -19,10 +19,12 @@ from streamols._core.lib.sorted_sums cimport SortedSums, add_next_block, finish_
 from streamols._core.lib.table cimport roundoff_of
 from streamols._core.rows cimport Rows
 
+from functools import partial
+
 import numpy as np
 
 from streamols._core import kernel
-from streamols._core.threads import cut, fold
+from streamols._core.threads import cut, default_threads, fold
 
 cnp.import_array()
 
@@ -35,6 +37,7 @@ cdef enum:
     # A segment has this many rows for each group, so that making and merging its records costs little.
     SCATTERED_ROWS = 128
     SORTED_ROWS = 256
+    MIN_SHARED_GROUPS = 8192
 
 
 class Unusable(Exception):
@@ -51,15 +54,18 @@ cdef class Grouping:
     cdef bint allow_missing, scatters, is_one_segment, skips_rows
     cdef object n_threads
 
-    cdef void read_groups(self, Py_ssize_t start, Py_ssize_t count, int32_t* groups) noexcept nogil:
-        """A row that has no group gets `n_groups`."""
+    cdef void read_groups(
+        self, Py_ssize_t start, Py_ssize_t count, int first, int last, int32_t* groups
+    ) noexcept nogil:
+        """Counted from `first`. A row that is in none of the groups up to `last` gets that one."""
+        cdef double origin = self.least + first
         cdef double[CODE_ROWS + PADDING] codes, lows
-        cdef vec none = vsplat(self.n_groups)
+        cdef vec none = vsplat(last - first)
         cdef vec code
         cdef Py_ssize_t k, length
         while count > 0:
             length = min(count, <Py_ssize_t>CODE_ROWS)
-            gather(&self.codes.table, 0, start, length, &self.least, codes, lows)
+            gather(&self.codes.table, 0, start, length, &origin, codes, lows)
             vstore(&codes[length], none)
             for k in range((length + LANES - 1) // LANES):
                 code = vload(&codes[k * LANES])
@@ -75,35 +81,45 @@ cdef class Grouping:
         records = np.empty((self.n_groups, record_size(self.width)))
         unfinished = np.zeros(self.n_groups + LANES, dtype=np.uint8)
         if self.scatters:
-            self.scatter(start, stop, numbers_of(records), unfinished)
+            task = partial(self.scatter, start, stop, records, unfinished)
+            fold(task, max, self.share_groups(), self.n_threads)
         else:
             unfinished[:self.n_groups] = 1
         if np.count_nonzero(unfinished):
             SortedGroups(self, start, stop, records, unfinished).run()
         return records
 
+    cdef list share_groups(self):
+        """With too many groups to cut the rows, threads share the groups, and each reads every row."""
+        cdef Py_ssize_t count = 1
+        if self.is_one_segment and self.n_groups >= MIN_SHARED_GROUPS:
+            count = min(self.n_threads or default_threads(), 4)
+        return [self.n_groups * k // count // PADDING * PADDING for k in range(count)] + [self.n_groups]
+
     def join(self, earlier, later):
         merge_records(earlier, np.arange(self.n_groups), later)
         return earlier
 
-    cdef int scatter(self, Py_ssize_t start, Py_ssize_t stop, double* records, uint8_t[::1] hard) except -1:
+    def scatter(self, Py_ssize_t start, Py_ssize_t stop, records, uint8_t[::1] is_hard, int first, int last):
+        """Fill the records of the groups from `first` to `last`."""
         cdef Arena arena = Arena.__new__(Arena)
         cdef Block block
         cdef Scatter scatter
-        memory = np.zeros((self.n_groups + 1) * tally_size(self.width) + PADDING)  # NumPy asks for huge pages
+        memory = np.zeros((last - first + 1) * tally_size(self.width) + PADDING)  # NumPy asks for huge pages
         cdef double* tallies = <double*>((<uintptr_t>numbers_of(memory) + 63) & ~<uintptr_t>63)
         open_block(&block, arena, &self.rows.table, self.width, start, stop)
-        open_scatter(&scatter, arena, &block, tallies, self.n_groups)
+        open_scatter(&scatter, arena, &block, tallies, last - first)
         cdef int32_t* groups = <int32_t*>arena.zeros(block.stride)
         with nogil:
             while start < stop:
                 pack(&block, start, stop, NULL)
                 if screen(&block, self.allow_missing) >= 0:
                     raise Unusable
-                self.read_groups(start, block.count, groups)
+                self.read_groups(start, block.count, first, last, groups)
                 scatter_block(&scatter, &block, groups)
                 start += block.count
-        return self.centre(&scatter, arena, records, &hard[0])
+        self.centre(&scatter, arena, numbers_of(records[first:]), &is_hard[first])
+        return last
 
     cdef int centre(self, const Scatter* scatter, Arena arena, double* records, uint8_t* is_hard) except -1:
         cdef Py_ssize_t size = record_size(self.width)
@@ -115,11 +131,11 @@ cdef class Grouping:
         cdef Py_ssize_t first = 0
         cdef int lane
         with nogil:
-            while first < self.n_groups:
-                point_at(lanes, scatter.tallies, scatter.size, self.n_groups, first, 1, empty)
+            while first < scatter.n_groups:
+                point_at(lanes, scatter.tallies, scatter.size, scatter.n_groups, first, 1, empty)
                 load_records(tally, lanes, scatter.size)
                 hard = centre_tallies(state, tally, self.width, self.rows.table.weighted)
-                point_at(lanes, records, size, self.n_groups, first, 1, empty + scatter.size)
+                point_at(lanes, records, size, scatter.n_groups, first, 1, empty + scatter.size)
                 store_records(lanes, state, size)
                 for lane in range(LANES):
                     is_hard[first + lane] = vlane(hard, lane) > 0.0
@@ -153,7 +169,7 @@ cdef class SortedGroups:
         cdef Py_ssize_t[::1] order = np.empty(stop - start + 1, dtype=np.intp)
         cdef Py_ssize_t row, group
         with nogil:
-            job.read_groups(start, stop - start, &groups[0])
+            job.read_groups(start, stop - start, 0, <int>job.n_groups, &groups[0])
             for row in range(stop - start):
                 starts[groups[row] + 2] += wanted[groups[row]]
             for group in range(job.n_groups):

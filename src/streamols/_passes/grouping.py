@@ -65,7 +65,8 @@ class Groups(NamedTuple):
         )
 
     def has_rows(self) -> bool:
-        return bool(records.counts_of(self.records)[0].any())
+        counts = records.counts_of(self.records)[0]
+        return bool(counts[:1].any() or counts.any())
 
 
 class Pile(NamedTuple):
@@ -96,10 +97,10 @@ def _sum_chunk(design: Design, options: Options, roles: Sequence[str], chunk: Ch
         sums, roundoff = groups.sum_groups(
             rows, codes, least, len(keys[0]), options.allow_missing, options.n_threads
         )
-    n_rows, n_seen = records.counts_of(sums)
-    if not n_seen.all():
-        sums, keys = sums[n_seen > 0], [column[n_seen > 0] for column in keys]
-    return Pile((Groups(encoded.design, keys, sums, roundoff * n_rows.any()),), len(sums))
+    if not (seen := records.counts_of(sums)[1] > 0).all():
+        sums, keys = sums[seen], [column[seen] for column in keys]
+    part = Groups(encoded.design, keys, sums, roundoff)
+    return Pile((part if part.has_rows() else part._replace(roundoff=0 * roundoff),), len(sums))
 
 
 def _stack(earlier: Pile, later: Pile) -> Pile:

@@ -40,10 +40,10 @@ class Numbering(NamedTuple):
     """Some may have no row."""
 
     def groups(self) -> NDArray[np.int64]:
-        """Each row's group, or a negative number."""
-        groups = np.ma.getdata(self.codes).astype(np.int64) - self.least
-        groups[np.ma.getmaskarray(self.codes)] = -1
-        return groups
+        """Each row's group, or -1. It may be the codes themselves."""
+        groups = np.ma.getdata(self.codes).astype(np.int64, copy=False)
+        groups = groups - self.least if self.least else groups
+        return np.where(np.ma.getmask(self.codes), -1, groups) if np.ma.is_masked(self.codes) else groups
 
 
 def read_keys(chunk: Chunk, roles: Sequence[str], allow_missing: bool, spare: int) -> Numbering:
@@ -116,8 +116,11 @@ def _number(column: Column, spare: int) -> Numbering:
     values, missing = np.ma.getdata(column), np.ma.getmask(column)
     if values.dtype.kind in "iu" and len(values) and spare:
         least, most = int(values.min()), int(values.max())
-        if most - least < spare and max(-least, most) < 2**53:
-            return Numbering(column, least, [np.arange(least, most + 1).astype(values.dtype)])
+        if most - least < max(spare, len(values)) and max(-least, most) < 2**53:
+            numbering = Numbering(
+                column, least, [np.arange(least, most + 1).astype(values.dtype, copy=False)]
+            )
+            return numbering if most - least < spare else _without_unused(numbering)
     if values.dtype.kind in "fMm":
         missing = missing | np.isnan(values)
     if values.dtype.kind == "f":
@@ -136,18 +139,23 @@ def _number(column: Column, spare: int) -> Numbering:
 
 
 def _number_labels(labels: Labels, spare: int) -> Numbering:
-    codes, values = labels.codes, labels.values
-    if len(values) > spare:
-        used = np.zeros(len(values) + 1, dtype=bool)
-        used[codes] = True
-        if not used[:-1].all():
-            codes = np.append(used[:-1].cumsum(dtype=np.int32) - 1, -1)[codes]
-            values = as_objects(values)[used[:-1]]
-    keys = typed(values)
+    numbering = Numbering(labels.codes, 0, [as_objects(labels.values)])
+    codes, _, (values,) = _without_unused(numbering) if len(labels.values) > spare else numbering
     if len(set(values)) == len(values):
-        return Numbering(codes, 0, [keys])
-    merged = _number(keys, 0)  # an Arrow dictionary may repeat a value
+        return Numbering(codes, 0, [typed(values)])
+    merged = _number(typed(values), 0)  # an Arrow dictionary may repeat a value
     return merged._replace(codes=np.append(merged.codes, -1)[codes])
+
+
+def _without_unused(numbering: Numbering) -> Numbering:
+    groups, (keys,) = numbering.groups(), numbering.keys
+    used = np.zeros(len(keys) + 1, dtype=bool)
+    used[groups] = True
+    if used[:-1].all():
+        return numbering
+    places = used.cumsum(dtype=np.int32) - 1
+    places[-1] = -1
+    return Numbering(places.take(groups, mode="wrap"), 0, [keys[used[:-1]]])
 
 
 def _cross(columns: Sequence[Numbering], spare: int) -> Numbering:
@@ -176,7 +184,7 @@ def _concatenate(arrays: Sequence[Array]) -> Array:
 
 def _argsort(column: Array) -> NDArray[np.intp]:
     if column.dtype != object:
-        return np.argsort(column)
+        return np.arange(len(column)) if (column[:-1] < column[1:]).all() else np.argsort(column)
     keys = column.tolist()
     try:
         order = sorted(range(len(keys)), key=keys.__getitem__)

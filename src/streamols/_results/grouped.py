@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._input.errors import listing
+from streamols._input.series import is_a
 from streamols._passes.grouping import Groups
 from streamols._passes.keys import as_objects, sorting, typed
 from streamols._passes.layout import Layout
@@ -124,6 +125,8 @@ class _Spelled(str):
 def _as_stored(key: Any, column: NDArray[Any]) -> Any:
     if column.dtype.kind not in "Mm":
         return key
+    if is_a(key, "pandas", "Period"):
+        key = key.to_timestamp()
     given = np.array([key], dtype=column.dtype.kind + "8") if isinstance(key, str) else typed([key])
     stored = given.astype(column.dtype, casting="same_kind")
     return stored.astype(np.int64).item() if stored == given else None
