@@ -14,7 +14,7 @@ from streamols._input.labels import Labels, label_numbers
 from streamols._input.options import Options, as_tuple
 from streamols._input.recipe import Recipe
 from streamols._input.series import Column, to_column
-from streamols._input.streams import Piece, Request, open_stream
+from streamols._input.streams import Piece, Request, dask_header, is_dask, open_stream
 from streamols._input.tables import Table, as_table, seams, shared_index
 
 Converted = TypeVar("Converted")
@@ -79,7 +79,10 @@ class Selection:
         return Request(list(dict.fromkeys(actual.values())), labels, numbers)
 
     def chunks(self, piece: Piece, first_row: int = 0, extras: Mapping[str, Table] = {}) -> Iterator[Chunk]:
-        """`extras` are more vectors with the piece's rows. Errors count rows from `first_row`."""
+        """`extras` are more values with the piece's rows, by role. Errors count rows from `first_row`."""
+        if extras:
+            piece = piece._replace(y=extras.get("y", piece.y), weights=extras.get(WEIGHTS, piece.weights))
+            extras = {role: vector for role, vector in extras.items() if role not in ("y", WEIGHTS)}
         table = piece.table
         series = {name: table.series(place) for name, place in self._find(table, first_row).items()}
         beside = {title(name): vector for name, vector in extras.items()}
@@ -170,13 +173,26 @@ class Source:
                 "chunks that are tuples bring their own y and weights: leave those arguments out"
             )
         self.y_name = self.resolve(y) if self._is_name(y) else None
-        self._whole_y = as_table(y, "y") if y is not None and self.y_name is None else None
+        self.spread: dict[str, Any] = {}
+        """The Dask collections among the values beside the data, by role."""
+        self._whole_y = self._open_beside("y", y) if y is not None and self.y_name is None else None
         self.y = self._whole_y or self.y
         roles = {
             f"\0{role}": value for role, value in {"weights": weights, **extras}.items() if value is not None
         }
         self.roles = {role: self.resolve(value) for role, value in roles.items() if self._is_name(value)}
-        self.vectors = {role: as_table(v, role[1:]) for role, v in roles.items() if role not in self.roles}
+        self.vectors = {
+            role: self._open_beside(role, v) for role, v in roles.items() if role not in self.roles
+        }
+
+    def _open_beside(self, role: str, values: Any) -> Table:
+        stem = role.lstrip("\0")
+        if not is_dask(values):
+            return as_table(values, stem)
+        if self.stream.collection is None:
+            return as_table(values.compute(), stem)
+        self.spread[role] = values
+        return dask_header(values, stem)
 
     def _is_name(self, value: object) -> bool:
         return isinstance(value, str) or (isinstance(value, Integral) and self.table.named)
@@ -293,23 +309,24 @@ class Source:
             + ("; pass a single row as [[a, b]]" if self.table.flat else "")
         )
 
-    def chunks(self, selection: Selection) -> Iterator[Chunk]:
-        """One pass over the data."""
+    def request(self, selection: Selection) -> Request:
+        """What to read. If the selection needs no column, one must still count the rows."""
         request = selection.request()
-        if not request.columns:  # something must count the rows
-            request = Request(self.names[:1], self.names[:1])
-        beside = self.vectors | ({"y": self._whole_y} if self._whole_y and selection.responses else {})
+        return request if request.columns else Request(self.names[:1], self.names[:1])
+
+    def beside(self, selection: Selection) -> dict[str, Table]:
+        """The values that were passed beside the data, by role."""
+        return self.vectors | ({"y": self._whole_y} if self._whole_y and selection.responses else {})
+
+    def chunks(self, selection: Selection) -> Iterator[Chunk]:
+        """One pass over the data. `driver` also takes Dask's."""
+        beside = self.beside(selection)
         row = 0
-        pieces = iter(self.stream.read(request))
+        pieces = iter(self.stream.read(self.request(selection)))
         for piece in chain([next(pieces, self.stream.first)], pieces):
             stop = row + piece.table.n_rows
-            parts = (
-                beside if self.stream.in_memory else {k: _rows_of(v, row, stop) for k, v in beside.items()}
-            )
-            piece = piece._replace(y=parts.get("y", piece.y), weights=parts.get(WEIGHTS, piece.weights))
-            yield from selection.chunks(
-                piece, row, {k: v for k, v in parts.items() if k not in ("y", WEIGHTS)}
-            )
+            parts = beside if self.stream.in_memory else {k: rows_of(v, row, stop) for k, v in beside.items()}
+            yield from selection.chunks(piece, row, parts)
             row = stop
             del piece
         for role, vector in beside.items():
@@ -319,13 +336,14 @@ class Source:
                 )
 
 
-def _rows_of(table: Table, start: int, stop: int) -> Table:
+def rows_of(table: Table, start: int, stop: int) -> Table:
+    """It holds only these rows, so it can travel to a worker."""
     if stop > table.n_rows:
         raise ValueError(
             f"the data has more rows than the {table.n_rows:,} values that were passed beside it"
         )
     return table._replace(
-        series=lambda place: table.series(place)[start:stop],
+        series=[table.series(place)[start:stop] for place in range(len(table.names))].__getitem__,
         n_rows=stop - start,
         row_index=None if table.row_index is None else table.row_index[start:stop],
     )

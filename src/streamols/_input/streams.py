@@ -41,6 +41,8 @@ class Stream(NamedTuple):
     read: Callable[[Request], Iterable[Piece]]
     in_memory: bool = False
     files: tuple[os.PathLike[str], ...] = ()
+    collection: Any = None
+    """Dask's. It is not `read`: `partitions` takes it apart."""
 
 
 def open_stream(data: Any, read_options: Any = None) -> Stream:
@@ -48,6 +50,8 @@ def open_stream(data: Any, read_options: Any = None) -> Stream:
         return _from_files(data, read_options)
     if read_options:
         raise ValueError("read_options apply only to files")
+    if is_dask(data):
+        return Stream(Piece(dask_header(data)), lambda _: (), collection=data)
     if is_a(data, "polars", "LazyFrame"):
         return _from_lazy_frame(data)
     if not (is_table(data) or is_series(data)):
@@ -67,6 +71,26 @@ def as_piece(chunk: Any) -> Piece:
         raise ValueError(f"a chunk must be a table, (X, y) or (X, y, weights), not a tuple of {len(chunk)}")
     weights = as_table(chunk[2], "weights") if len(chunk) == 3 and chunk[2] is not None else None
     return Piece(as_table(chunk[0]), as_table(chunk[1], "y"), weights)
+
+
+def is_dask(data: object) -> str | None:
+    """The kind of a Dask collection: "array" or "frame"."""
+    if not hasattr(type(data), "__dask_graph__"):
+        return None
+    if is_a(data, "dask.array", "Array"):
+        return "array"
+    return "frame" if is_a(data, "dask.dataframe", "DataFrame", "Series") else None
+
+
+def dask_header(collection: Any, stem: str = "x") -> Table:
+    """The columns of a Dask collection, with no rows."""
+    if is_dask(collection) == "frame":
+        return as_table(collection._meta, stem)
+    if not collection.ndim:
+        raise ValueError(f"{stem} must have one or two dimensions, but it is a single value")
+    if np.isnan(collection.shape[1:]).any():
+        raise ValueError(f"the number of columns of {stem} is unknown: call its compute_chunk_sizes() first")
+    return as_table(np.empty((0, *collection.shape[1:]), collection.dtype), stem)
 
 
 def _is_path(data: object) -> bool:

@@ -12,18 +12,37 @@ Part = TypeVar("Part")
 
 def each_chunk(source: Source, selection: Selection) -> Iterator[Chunk]:
     """The chunks in order, at least one, with a progress bar where one is wanted."""
-    chunks = source.chunks(selection)
-    if source.progress is None:
-        wanted = not source.stream.in_memory and sys.stderr is not None and sys.stderr.isatty()
-        return _with_bar(chunks, bool(source.stream.files), delay=1.0) if wanted else chunks
-    return _with_bar(chunks, bool(source.stream.files), delay=0.0) if source.progress else chunks
+    if is_spread := source.stream.collection is not None:
+        from streamols._passes import cluster
+
+        chunks = cluster.walk(source, selection)
+    else:
+        chunks = source.chunks(selection)
+    delay = _bar_delay(source)
+    return chunks if delay is None else _with_bar(chunks, is_spread or bool(source.stream.files), delay)
 
 
 def run(
     source: Source, selection: Selection, task: Callable[[Chunk], Part], merge: Callable[[Part, Part], Part]
 ) -> Part:
     """Run `task` on each chunk, and merge the parts in order. Both must be picklable, as must the parts."""
-    return reduce(merge, map(task, each_chunk(source, selection)))
+    if source.stream.collection is None:
+        return reduce(merge, map(task, each_chunk(source, selection)))
+    from streamols._passes import cluster
+
+    if not source.progress:  # Dask's callbacks are global, so a bar is not shown unasked
+        return cluster.run(source, selection, task, merge)
+    from tqdm.dask import TqdmCallback
+
+    with TqdmCallback(leave=False):
+        return cluster.run(source, selection, task, merge)
+
+
+def _bar_delay(source: Source) -> float | None:
+    """The seconds before a progress bar shows, if it ever does."""
+    if source.progress is not None:
+        return 0.0 if source.progress else None
+    return 1.0 if not source.stream.in_memory and sys.stderr is not None and sys.stderr.isatty() else None
 
 
 def _with_bar(chunks: Iterable[Chunk], has_end: bool, delay: float) -> Iterator[Chunk]:
