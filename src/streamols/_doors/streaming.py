@@ -15,7 +15,9 @@ from streamols._doors.protocol import Regressor, check_names, check_width, not_f
 from streamols._inference.regression import Floats
 from streamols._input.design import Design
 from streamols._input.options import Options, check_options
+from streamols._input.recipe import Recipe
 from streamols._input.sources import Source
+from streamols._input.tables import default_names
 from streamols._passes import fitting, prediction, scoring
 from streamols._passes.fitting import State
 from streamols._results.aliasing import warn_aliased
@@ -45,6 +47,10 @@ class Fitted:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fitted, (self.design, self.moments, self.flat_y)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.moments.n_rows or self.moments.n_dropped)
 
     @property
     def state(self) -> State:
@@ -85,6 +91,8 @@ class StreamingRegressor(Regressor):
         """Add the rows that `other` has seen, as if they came after this model's own."""
         if not isinstance(other, StreamingRegressor):
             raise TypeError(f"only a streamols model can be merged, not a {type(other).__name__}")
+        if hasattr(self, "alpha") != hasattr(other, "alpha"):
+            raise ValueError(f"a {type(other).__name__} cannot merge into a {type(self).__name__}")
         ours, theirs = self._options(), other._options()
         for name in ("fit_intercept", "weight_kind", "durbin_watson"):
             if getattr(ours, name) != getattr(theirs, name):
@@ -104,7 +112,10 @@ class StreamingRegressor(Regressor):
         """R² of the predictions for `X`, about the mean of `y`, averaged over the responses."""
         fitted, solution = self._solved()
         source = self._open(X, y, sample_weight, fitted)
-        return scoring.score(source, fitted.design, solution.columns, solution.fit, solution.settings[0])
+        design = fitted.design
+        if design.recipe.weights is not None:  # as in scikit-learn, only `sample_weight` weighs a score
+            design = replace(design, recipe=replace(design.recipe, weights=None))
+        return scoring.score(source, design, solution.columns, solution.fit, solution.settings[0])
 
     @property
     def coef_(self) -> Floats:
@@ -195,12 +206,12 @@ class StreamingRegressor(Regressor):
     def _open(self, X: Any, y: Any, weights: Any, fitted: Fitted | None) -> Source:
         """The data, checked against what the model has seen."""
         source = Source(X, y, weights, progress=False)
-        if source.table.flat and source.table.n_rows:
+        if source.table.flat and (source.table.n_rows or source.stream.collection is not None):
             raise ValueError(
                 "X must be 2-D, but it is 1-D. Reshape your data with reshape(-1, 1) if it is one predictor, "
                 "or with reshape(1, -1) if it is one row"
             )
-        if fitted is not None and not source.table.flat:
+        if fitted is not None and not fitted.is_empty and not source.table.flat:
             recipe = fitted.design.recipe
             names = source.others()
             if source.table.named and not recipe.positions:
@@ -224,12 +235,11 @@ class StreamingRegressor(Regressor):
         return Fitted(*state, source.y is None or source.y.flat)
 
     def _add(self, later: Fitted) -> Self:
-        is_empty = not (later.moments.n_rows or later.moments.n_dropped)
         with _swapping:
             earlier = self._fitted
-            if earlier is None or not (earlier.moments.n_rows or earlier.moments.n_dropped):
+            if earlier is None or earlier.is_empty:
                 self._fitted = later
-            elif not is_empty:
+            elif not later.is_empty:
                 self._fitted = Fitted(*fitting.merge(*self._align(earlier, later)), earlier.flat_y)
         return self
 
@@ -247,13 +257,21 @@ class StreamingRegressor(Regressor):
             raise ValueError(
                 f"y has {len(second.responses)} column(s), but it had {len(first.responses)} before"
             )
-        if first.responses != second.responses and set(first.responses) & set(second.responses):
+        if first.responses != second.responses and (
+            set(first.responses) & set(second.responses) or (_names_y(first) and _names_y(second))
+        ):
             raise ValueError(f"y has the columns {second.responses}, but it had {first.responses} before")
         recipe = second if first.positions and not second.positions else first
         return _renamed(earlier, recipe), _renamed(later, recipe)
 
 
-def _renamed(fitted: Fitted, recipe: Any) -> State:
+def _names_y(recipe: Recipe) -> bool:
+    """Whether the responses have the user's names, and not those made up for an array."""
+    names, width = recipe.responses, len(recipe.responses)
+    return names not in (("y",), ("y_",), default_names("y", width, False), tuple(map(str, range(width))))
+
+
+def _renamed(fitted: Fitted, recipe: Recipe) -> State:
     design = fitted.design
     if design.recipe == recipe:
         return fitted.state
