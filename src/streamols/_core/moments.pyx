@@ -78,9 +78,23 @@ cdef int import_sums(Sums* sums, arrays, str prefix) except -1:
     return 0
 
 
+def check_state(arrays, Py_ssize_t width):
+    """Refuse what no rows could give, before any memory is set aside for it."""
+    for prefix in ["", "step_"] if "edges" in arrays else [""]:
+        checked(arrays, prefix + "products", (2, width * (width + 1) // 2))
+        if not np.isin(np.frexp(checked(arrays, prefix + "scales", (width,)))[0], (0.0, 0.5)).all():
+            raise ValueError(f"{prefix}scales must be powers of two, or zero")
+    counts = arrays["counts"]
+    if counts.shape != (3,) or counts.dtype.kind != "i" or counts.min() < 0:
+        raise ValueError("counts must be three whole numbers, none negative")
+    if checked(arrays, "weight", (2,))[0] < 0:
+        raise ValueError("the weight must not be negative")
+
+
 def from_arrays(arrays):
     """The inverse of `Moments.to_arrays`."""
     cdef Py_ssize_t width = len(arrays["scales"])
+    check_state(arrays, width)
     cdef Moments moments = Moments(width, "edges" in arrays)
     cdef const double[::1] roundoff = checked(arrays, "roundoff", (width,))
     cdef const double[:, ::1] edges

@@ -45,9 +45,6 @@ class Fitted:
         self.design, self.moments, self.flat_y = design, moments, flat_y
         self.solution: Solution | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Fitted, (self.design, self.moments, self.flat_y)
-
     @property
     def is_empty(self) -> bool:
         return not (self.moments.n_rows or self.moments.n_dropped)
@@ -116,6 +113,27 @@ class StreamingRegressor(Regressor):
         if design.recipe.weights is not None:  # as in scikit-learn, only `sample_weight` weighs a score
             design = replace(design, recipe=replace(design.recipe, weights=None))
         return scoring.score(source, design, solution.columns, solution.fit, solution.settings[0])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the parameters and the whole state, for `load`. If it fails, an old file stays as it was."""
+        from streamols._doors.saving import save
+
+        save(self, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        from streamols._doors.packing import pack
+
+        state = vars(self).copy()
+        if state.get("_fitted") is not None:
+            state["_fitted"] = b"".join(pack(state["_fitted"]))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from streamols._doors.packing import unpack
+
+        if state.get("_fitted") is not None:
+            state = state | {"_fitted": unpack(state["_fitted"], "the pickled state")[0]}
+        vars(self).update(state)
 
     @property
     def coef_(self) -> Floats:
