@@ -111,6 +111,16 @@ def test_stepwise_ranks_terms_whose_p_values_underflow(rng):
     assert list(steps.changes["entered"]) == ["x1", "x2", "x0"]
 
 
+def test_a_factor_of_many_levels_enters_and_leaves_whole(rng):
+    g, h = rng.integers(0, 120, (2, 2000))
+    a, e = rng.normal(size=(2, 2000))
+    result = so.regress({"a": a, "g": g, "h": h, "y": 3 * a + g % 3 + e}, "y", categorical=["g", "h"])
+    forward, backward = (result.stepwise(method, 1e-3, 1e-3).changes for method in ("both", "backward"))
+    assert (list(forward["entered"]), list(backward["removed"])) == (["a", "g"], ["", "h"])
+    expected = result.blocks("a", "g", "h").changes["f_change"]
+    assert_allclose([*forward["f_change"], backward["f_change"][1]], expected, rtol=1e-10)
+
+
 def test_stepwise_keeps_an_interaction_with_its_parts(rng):
     a, b, e = rng.normal(size=(3, 200))
     result = so.regress({"a": a, "b": b, "y": 3 * a * b + e}, formula="y ~ a*b")

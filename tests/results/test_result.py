@@ -15,7 +15,20 @@ import streamols as so
 
 aliasing = pytest.mark.filterwarnings("ignore::streamols.AliasedWarning")
 NUMERIC = ["carat", "depth", "table", "x"]
-FIGURES = ["params", "tvalues", "pvalues", "rsquared", "rsquared_adj", "fvalue", "f_pvalue", "llf", "aic", "bic", "df_resid", "df_model"]
+FIGURES = [
+    "params",
+    "tvalues",
+    "pvalues",
+    "rsquared",
+    "rsquared_adj",
+    "fvalue",
+    "f_pvalue",
+    "llf",
+    "aic",
+    "bic",
+    "df_resid",
+    "df_model",
+]
 
 
 @pytest.fixture(scope="module")

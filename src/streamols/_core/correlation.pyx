@@ -17,7 +17,9 @@ def correlate(Moments moments not None, const Py_ssize_t[::1] a, const Py_ssize_
     cdef Arena scratch = Arena.__new__(Arena)
     cdef Sums about_zero
     cdef const Sums* sums = cross_products(moments, centred, &about_zero, scratch)
-    cdef double[:, ::1] out = np.full((2, a.shape[0]), NAN)
+    r_values, rest_values = np.empty(a.shape[0]), np.empty(a.shape[0])
+    cdef double[::1] rs = r_values
+    cdef double[::1] rests = rest_values
     cdef const Sums* values = &moments.state.values
     cdef dd.Pair squares, r
     cdef Py_ssize_t k
@@ -26,12 +28,13 @@ def correlate(Moments moments not None, const Py_ssize_t[::1] a, const Py_ssize_
     for k in range(a.shape[0]):
         if not (0 <= a[k] < sums.width and 0 <= b[k] < sums.width):
             raise IndexError(f"no columns {a[k]} and {b[k]} among {sums.width}")
+        rs[k] = rests[k] = NAN
         if variation(sums, values, a[k]) and variation(sums, values, b[k]):
             squares = dd.multiply(entry(sums, a[k], a[k]), entry(sums, b[k], b[k]))
             r = dd.divide(entry(sums, a[k], b[k]), dd.square_root(squares))
-            out[0, k] = max(-1.0, min(r.hi, 1.0))
-            out[1, k] = sqrt(above_noise(dd.add_product(dd.of(1.0), dd.negated(r), r).hi, 2.0))
-    return tuple(np.asarray(out))
+            rs[k] = max(-1.0, min(r.hi, 1.0))
+            rests[k] = sqrt(above_noise(dd.add_product(dd.of(1.0), dd.negated(r), r).hi, 2.0))
+    return r_values, rest_values
 
 
 cdef dd.Pair mean_step(Fit fit, Py_ssize_t column) noexcept:

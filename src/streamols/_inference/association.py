@@ -45,19 +45,20 @@ def partial_correlation(regression: Regression) -> PartialCorrelation:
 def unit_free(regression: Regression) -> dict[str, Floats]:
     """Of each term, the figures that do not depend on units. Uncentred if there is no intercept."""
     first, (_, unexplained, total) = int(regression.intercept), regression.norms
-    lengths = np.concatenate(([nan] * first, regression.fit.column_norms()[:-1]))
-    predictors = np.array(regression.predictors, np.intp)
-    response = np.full_like(predictors, regression.response)
-    zero_order, _ = correlation.correlate(regression.moments, predictors, response, regression.intercept)
-    parts = regression.parts
-    parts[:first] = nan
+    # The intercept has none of these figures: it borrows the response's place, and is then blanked.
+    columns = np.array([regression.response] * first + [*regression.predictors], np.intp)
+    response = np.array([regression.response] * len(columns), np.intp)
+    zero_order, _ = correlation.correlate(regression.moments, columns, response, regression.intercept)
+    lengths, parts = np.empty(len(columns)), regression.parts
+    lengths[first:] = regression.fit.column_norms()[:-1]
+    lengths[:first] = parts[:first] = zero_order[:first] = nan
     inflation = np.maximum(regression.fit.error_factors() * lengths, 1.0) ** 2
     return {
-        "beta": quotient(regression.params * lengths, total),
-        "zero_order": np.concatenate(([nan] * first, zero_order)),
-        "partial": quotient(parts, np.hypot(parts, unexplained)),
-        "part": quotient(parts, total),
-        "tolerance": 1 / inflation,
+        "beta": regression.params * lengths / (total or nan),
+        "zero_order": zero_order,
+        "partial": parts / np.hypot(parts, unexplained) if unexplained else quotient(parts, abs(parts)),
+        "part": parts / (total or nan),
+        "tolerance": 1.0 / inflation,
         "vif": inflation,
     }
 

@@ -74,8 +74,9 @@ class Regression:
         explained, unexplained, total = self.norms
         return (min(explained / total, 1.0) ** 2 if unexplained else 1.0) if total else nan
 
-    @property
+    @cached_property
     def params(self) -> Floats:
+        """Shared, so not to be changed."""
         slopes = self.fit.slopes[0]
         if aliased := self.fit.aliased:
             slopes[aliased] = nan

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 else:
     sweeping = _core.kernel("sweeping")
 
+# Past this many columns, a term is tried sooner by the blocked factorization than by sweeping each in turn.
+WIDE = 100
+
 
 class Gain(NamedTuple):
     """What some terms add to a model, in numbers; or what each of several would, in arrays."""
@@ -57,6 +60,7 @@ class Search:
     def __init__(self, regression: Regression, terms: Sequence[Sequence[int]]) -> None:
         settings = (regression.response, regression.intercept, regression.tolerance)
         self._sweep = sweeping.Sweep(regression.moments, terms, *settings)
+        self._regression, self._terms = regression, terms
         self._df = regression.nobs - regression.intercept
         self._sizes = np.array([len(columns) for columns in terms])
         self.inside: set[int] = set()
@@ -109,9 +113,17 @@ class Search:
             "tolerance": tolerance * single,
         }
 
+    def _trial(self, term: int) -> tuple[float, ...]:
+        own = self._terms[term]
+        if len(own) <= WIDE:
+            return self._sweep.trial(term)
+        others = [j for other in sorted(self.inside - {term}) for j in self._terms[other]]
+        gain = gain_of_last(self._regression.on([*others, *own], self._regression.tolerance), len(own))
+        return gain.df1, gain.added, gain.left, np.nan
+
     def _trials(self, terms: Sequence[int]) -> tuple[Gain, Floats]:
         """The terms are all inside or all outside."""
-        df1, added, left, tolerance = np.array([self._sweep.trial(term) for term in terms]).reshape(-1, 4).T
+        df1, added, left, tolerance = np.array([self._trial(term) for term in terms]).reshape(-1, 4).T
         rank = self._sweep.rank + df1 * self.inside.isdisjoint(terms)
         return Gain(added, left, df1, np.maximum(self._df - rank, 0)), tolerance
 

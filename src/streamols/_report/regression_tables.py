@@ -105,7 +105,7 @@ def anova(model: Model) -> Table:
 
 def confidence_limits(regression: Regression, alpha: float) -> Floats:
     margins = t_critical(alpha, regression.df_errors) * regression.std_errors
-    return regression.params[:, None] + margins[:, None] * (-1.0, 1.0)
+    return np.array([regression.params - margins, regression.params + margins]).T
 
 
 def coefficients(model: Model) -> Table:

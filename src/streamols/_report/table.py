@@ -50,8 +50,8 @@ class Table:
         digits: int = DIGITS,
         max_rows: int | None = 60,
     ) -> None:
-        self._columns = {name: _read_only(values) for name, values in columns.items()}
-        if len({len(values) for values in self._columns.values()}) > 1:
+        self._columns = {name: v if type(v) is np.ndarray else _as_array(v) for name, v in columns.items()}
+        if len(set(map(len, self._columns.values()))) > 1:
             raise ValueError("the columns of a table must be equally long")
         self.title = title
         self._labels, self._headers = labels or {}, headers or {}
@@ -65,7 +65,9 @@ class Table:
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._columns:
             raise _UnknownColumn(*unknown_name("column", name, self.columns).args)
-        return self._columns[name].view()
+        column = self._columns[name].view()
+        column.setflags(write=False)
+        return column
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._columns)
@@ -128,7 +130,8 @@ class Table:
         return {name: getattr(self, f"_{name}") for name in names}
 
     def _vectors(self) -> Iterator[tuple[str, str | None, NDArray[Any]]]:
-        for name, values in self._columns.items():
+        for name in self._columns:
+            values = self[name]
             if values.ndim == 1:
                 yield name, None, values
             else:
@@ -177,9 +180,7 @@ def as_html(text: str) -> str:
     return escape(text).replace("$", "<span>$</span>")
 
 
-def _read_only(values: Any) -> NDArray[Any]:
-    is_text = isinstance(values, list | tuple) and any(isinstance(value, str) for value in values[:1])
+def _as_array(values: Any) -> NDArray[Any]:
     # As fixed-width text, one long name would set the size of every cell.
-    array: NDArray[Any] = np.asarray(values, dtype=object if is_text else None).view()
-    array.flags.writeable = False
-    return array
+    is_text = isinstance(values, list | tuple) and len(values) > 0 and isinstance(values[0], str)
+    return np.asarray(values, dtype=object if is_text else None)

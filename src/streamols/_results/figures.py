@@ -50,7 +50,7 @@ class Figures:
     @property
     def params(self) -> Floats:
         """The coefficients."""
-        return self._regression.params
+        return self._regression.params.copy()
 
     @property
     def std_errors(self) -> Floats:
