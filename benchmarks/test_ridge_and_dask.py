@@ -16,21 +16,20 @@ def make(n_rows):
     return X, X @ np.arange(10.0) + rng.standard_normal(n_rows)
 
 
-def their_ridge(alpha=1.0):
-    from sklearn.linear_model import Ridge
-
-    return Ridge(alpha)
+@pytest.fixture
+def their_ridge():
+    return pytest.importorskip("sklearn.linear_model").Ridge
 
 
 @pytest.mark.parametrize("n_rows", SIZES)
-def test_ridge(race, n_rows):
+def test_ridge(race, their_ridge, n_rows):
     X, y = make(n_rows)
     race(
         lambda: so.Ridge().fit(X, y).coef_, {"scikit-learn": lambda: their_ridge().fit(X, y).coef_}, target=4
     )
 
 
-def test_ridge_for_20_alphas(race):
+def test_ridge_for_20_alphas(race, their_ridge):
     X, y = make(10_000)
     alphas = np.logspace(-3, 3, 20)
 
@@ -42,7 +41,7 @@ def test_ridge_for_20_alphas(race):
 
 
 def test_save_and_load(race, tmp_path):
-    """Of the usual ways to keep a model that can take more rows, statsmodels' pickle holds the rows."""
+    """Ours waits for the disk, so that a crash cannot lose the old file. The peer does not."""
     api = pytest.importorskip("statsmodels.api")
     X, y = make(10_000)
     model, fitted = so.LinearRegression().fit(X, y), api.OLS(y, api.add_constant(X)).fit()
@@ -61,15 +60,13 @@ def test_save_and_load(race, tmp_path):
 @pytest.mark.parametrize("n_rows", [20, 10_000, 8_000_000])
 def test_dask_array(race, n_rows):
     da = pytest.importorskip("dask.array")
+    theirs = pytest.importorskip("dask_ml.linear_model").LinearRegression
     rows = max(n_rows // 8, 20)
     X, y = (da.from_array(values, (rows, -1)[: values.ndim]).persist() for values in make(n_rows))
 
-    def dask_ml():
-        from dask_ml.linear_model import LinearRegression
-
-        return LinearRegression().fit(X, y).coef_
-
-    race(lambda: so.LinearRegression().fit(X, y).coef_, {"dask-ml": dask_ml}, target=5)
+    race(
+        lambda: so.LinearRegression().fit(X, y).coef_, {"dask-ml": lambda: theirs().fit(X, y).coef_}, target=5
+    )
 
 
 def test_dask_frame(race):
