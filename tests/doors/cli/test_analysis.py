@@ -42,7 +42,7 @@ def test_json_has_the_results_names(run, line):
         ("-x town --categorical TOWN", "C(town)", {}),
         ("-x kind --baseline kind=q", "C(kind, Treatment('q'))", {}),
         ("--block a --block B", "a + b", {}),
-        ("-x a b noise --stepwise", "a + b", {}),
+        ("-x a b noise --stepwise --p-enter 0.001", "a + b", {}),
         ("-x a b noise --stepwise backward --p-remove 0.01", "a + b", {}),
         ("-x a --robust", "a", {"cov_type": "HC3"}),
         ("-x a --robust hc0", "a", {"cov_type": "HC0"}),
@@ -62,7 +62,7 @@ def test_the_options_give_the_model_that_statsmodels_fits(run, shops, options, f
 def test_weights_and_clusters_are_not_predictors(run, shops):
     model = "y ~ a + b + noise + kind"
     for options, reference in [
-        ("-w town", smf.wls(model, shops, shops["town"]).fit()),
+        ("-w town", smf.wls(model, shops, weights=shops["town"]).fit()),
         (
             "-w town --weight-kind frequency",
             smf.ols(model, shops.loc[shops.index.repeat(shops["town"])]).fit(),

@@ -117,7 +117,7 @@ class Analysis:
     @cached_property
     def steps(self) -> Steps | None:
         if self.args.stepwise:
-            return self.full_model.stepwise(self.args.stepwise, **given(self.args, "p_enter", "p_remove"))
+            return self.full_model.stepwise(self.args.stepwise, self.args.p_enter, self.args.p_remove)
         return self.full_model.blocks(*self.blocks) if self.blocks else None
 
     @cached_property

@@ -55,13 +55,12 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     args.files = args.files or [STANDARD]
     if args.formula is not None and (args.y is not None or args.x):
         raise UsageError("give either --formula, or -y and -x")
-    if args.block and args.stepwise:
-        raise UsageError("give either --block or --stepwise")
     for option, needed in _NEEDS.items():
         if getattr(args, option) is not None and getattr(args, needed) is None:
             raise UsageError(f"{_flag(option)} needs {_flag(needed)}")
     if [*args.files, *(args.predict or ())].count(STANDARD) > 1:
         raise UsageError("standard input can be read only once")
+    _settle_stepwise(args)
     _settle_robust(args)
     return args
 
@@ -76,6 +75,14 @@ def read_options(args: Namespace, predicting: bool = False) -> ReadOptions:
 def given(args: Namespace, *names: str) -> dict[str, Any]:
     """Those of the options that were given. The library has the defaults."""
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _settle_stepwise(args: Namespace) -> None:
+    if args.block and args.stepwise:
+        raise UsageError("give either --block or --stepwise")
+    args.p_enter, args.p_remove = args.p_enter or 0.05, args.p_remove or 0.10
+    if args.stepwise == "both" and args.p_enter > args.p_remove:
+        raise UsageError(f"--p-enter must not exceed --p-remove, which is {args.p_remove:g}")
 
 
 def _settle_robust(args: Namespace) -> None:

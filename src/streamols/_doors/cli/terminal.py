@@ -21,7 +21,6 @@ _IN_ASCII = {
     "Σ": "Sum ", "²": "^2", "³": "^3", "ŷ": "y-hat", "ȳ": "y-bar", "\u0304": "-bar", "\u0302": "-hat",
     "ᵀ": "'", "⁻": "^-", "Δ": "d",
 }  # fmt: skip
-_PYTHON_SPELLINGS = {"missing='drop'": "--missing drop", "p_enter": "--p-enter", "p_remove": "--p-remove"}
 
 
 class UsageError(ValueError):
@@ -67,8 +66,8 @@ def _describe(error: BaseException) -> str:
 
 def _say(kind: str, message: str) -> None:
     message = re.sub(r"read option (\w+)", lambda m: f"option --{m[1].replace('_', '-')}", message)
-    for python, flag in _PYTHON_SPELLINGS.items():
-        message = re.sub(rf"(?<![\w'])({python})(?!\w)", flag, message)
+    message = message.replace("missing='drop'", "--missing drop")
+    message = message.replace("declare the column categorical", "name the column in --categorical")
     if sys.stderr is not None:
         with suppress(OSError):
             print(f"streamols: {kind}: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
