@@ -152,3 +152,19 @@ def test_a_late_date_settles_the_order_of_all(column):
 def test_a_bad_date_is_located(column, cell):
     with pytest.raises(ValueError, match=r"line 4 .* not a date"):
         column(["2024-01-01", "2024-01-02", cell])
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("n_before", [1, 1000])
+def test_levels_that_differ_only_in_case_must_be_declared(read, save, n_before):
+    path = save("shop,y\n" + "north,1\nsouth,2\n" * n_before + "North,3\n")
+    with pytest.raises(ValueError, match=f"line {2 * n_before + 2} .*'North' differs from 'north' only in"):
+        read(path)
+    assert set(read(path, labels=["shop"])["shop"]) == {"north", "south", "North"}
+
+
+def test_a_column_without_values_is_named_unless_the_rows_are_only_predicted(read, save):
+    path = save("x,notes,y\n1,,2\n2,NA,5\n3,,6\n")
+    with pytest.raises(ValueError, match=r"column 'notes' of .* has no values"):
+        read(path, numbers=["y"])
+    assert read(path, ["x", "notes"])["notes"] == [None] * 3

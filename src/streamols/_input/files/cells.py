@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import polars as pl
 
+from streamols._input.errors import MAX_TERMS
 from streamols._input.files import spellings
 from streamols._input.files.options import ReadOptions
 from streamols._input.files.part import FileBatch, Part
@@ -113,7 +114,19 @@ class TextCells:
         n_words = max(len(values) - n_numbers, self.column.n_words)
         if self.column.kind == "text" and n_numbers and are_mostly_numbers(n_numbers, n_words):
             self._refuse(cells.str.contains(NUMBER_LIKE), "is a number in a column that starts as text")
+        if self.column.kind == "text" and len(values) <= MAX_TERMS:
+            self._refuse_other_case(values)
         return cells
+
+    def _refuse_other_case(self, values: pl.Series) -> None:
+        """North may be a slip for north, but Aa and AA are two genotypes."""
+        words = self.column.words
+        if all(words.get(word.casefold()) == word for word in values):
+            return
+        for word in self.cells.drop_nulls().unique(maintain_order=True):
+            if (first := words.setdefault(word.casefold(), word)) != word:
+                fix = "correct it, or declare the column categorical to keep the two apart"
+                self._refuse(self.cells == word, f"differs from {first[:60]!r} only in letter case", fix)
 
     def _complete(self, values: pl.Series, problem: str) -> pl.Series:
         if values.null_count() > self.cells.null_count():

@@ -1,7 +1,7 @@
 """One type for each column, settled before the first batch and enforced on every cell."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import polars as pl
@@ -35,6 +35,8 @@ class Column:
     """The orders that fit the dates equally well."""
     n_words: int = 0
     """How many distinct words showed that the column is text."""
+    words: dict[str, str] = field(default_factory=dict)
+    """The text that this pass has met so far, by its case-folded form."""
 
     def read(self, batch: FileBatch, part: Part, request: Request) -> pl.Series:
         cells = batch.frame[self.name]

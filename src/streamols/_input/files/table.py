@@ -40,6 +40,8 @@ class FileTable:
 
         request = Request(list(dict.fromkeys(columns)), frozenset(labels), frozenset(numbers))
         self._check(request.columns)
+        # New rows to predict have no response, and may well have a gap in every row.
+        unfilled = list(request.columns) if request.numbers else []
         settled = settle(self._parts, request)
         request = replace(request, numbers=frozenset(c.name for c in settled if c.kind == "number"))
         sizes = [path.stat().st_size for path in self.paths]
@@ -48,11 +50,14 @@ class FileTable:
             for batch in part.batches(request):
                 if batch.frame.height:
                     frame = pl.DataFrame([column.read(batch, part, request) for column in settled])
+                    unfilled = [name for name in unfilled if frame[name].null_count() == frame.height]
                     yield FileBatch(frame, batch.locate, (done + batch.progress * size) / total)
                     is_empty = False
             done += size
         if is_empty:
             raise ValueError(f"{self._parts[0].title} has column names but no rows of data")
+        if unfilled:
+            raise ValueError(f"column {unfilled[0]!r} of {self._parts[0].title} has no values: leave it out")
 
     def _check(self, columns: Sequence[str]) -> None:
         if not columns:
