@@ -139,3 +139,15 @@ def test_a_large_departure_is_judged_by_its_significance():
         assert verdicts(x, y)["linearity"][0] == expected
         seen.add(expected)
     assert len(seen) == 3
+
+
+@pytest.mark.parametrize("size", [2, 3, 5, 20])
+def test_a_sorted_factor_of_small_groups_is_no_violation(rng, size):
+    group = np.arange(150 * size) // size
+    data = {"group": group, "y": group + rng.standard_normal(len(group))}
+    assert not violated(verdicts(data, "y", categorical="group")) & {"independence", "constant variance"}
+
+
+def test_alternating_errors_are_caught(rng):
+    x, errors = rng.standard_normal((2, 501))
+    assert "independence" in violated(verdicts(x[1:], x[1:] + np.diff(errors)))

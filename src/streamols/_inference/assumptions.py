@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamols._inference.distributions import t_two_tails
+from streamols._inference.distributions import chi_square_tail, t_two_tails
 from streamols._inference.regression import Regression
 from streamols._inference.residuals import ResidualSummary
 
@@ -147,22 +147,26 @@ def _independence(regression: Regression, summary: ResidualSummary) -> Check:
     if isnan(summary.durbin_watson):
         return _unknown(summary, "durbin_watson")
     n, correlation = summary.nobs, 1 - summary.durbin_watson / 2
-    z = correlation / sqrt((n - 2) / (n * n - 1))  # von Neumann's variance of the ratio
-    return _weigh(
-        Finding.CORRELATED, erfc(abs(z) / sqrt(2)), correlation, abs(correlation) >= AUTOCORRELATION
-    )
+    # Fitting k terms that are smooth in the row order, such as a sorted factor's, itself leaves about −k/n.
+    excess = max(correlation, -correlation - regression.df_model / n, 0)
+    z = excess / sqrt((n - 2) / (n * n - 1))  # von Neumann's variance of the ratio
+    return _weigh(Finding.CORRELATED, erfc(z / sqrt(2)), correlation, excess >= AUTOCORRELATION)
 
 
 def _variance(summary: ResidualSummary) -> Check:
-    tests = {name: getattr(summary, name) for name in ("breusch_pagan", "white")}
-    tests = {name: test for name, test in tests.items() if not isnan(test.pvalue)}
-    if not tests:
+    pvalues, beyond_chance = [], 0.0
+    for name in ("breusch_pagan", "white"):
+        if not isnan((test := getattr(summary, name)).pvalue):
+            # Residuals that share a level are correlated, so by chance their squares have R² = df/(n − df).
+            share, n_free = summary.effect_sizes[name], summary.nobs - test.df
+            pvalues.append(float(chi_square_tail(n_free * share, test.df)))
+            beyond_chance = max(beyond_chance, share - test.df / n_free)
+    if not pvalues:
         return _unknown(summary, "breusch_pagan")
-    pvalue = min(len(tests) * min(test.pvalue for test in tests.values()), 1.0)
-    beyond_chance = max(summary.effect_sizes[name] - test.df / summary.nobs for name, test in tests.items())
+    pvalue = min(len(pvalues) * min(pvalues), 1.0)
     # Var(e²) = (kurtosis + 2)·σ⁴, so heavy tails do not dilute this as they do R².
     # A standard deviation varies by half as much as its square.
-    spread = sqrt(max(beyond_chance, 0) * max(summary.kurtosis + 2, 0)) / 2
+    spread = sqrt(beyond_chance * max(summary.kurtosis + 2, 0)) / 2
     return _weigh(Finding.UNEQUAL, pvalue, spread, spread >= SPREAD)
 
 
