@@ -120,8 +120,10 @@ cdef inline bint add_plain_block(
     Tally* tally, Block* block, const Plan* plan, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     """A short cut for a wide block that needs no work on its columns. False if it does not apply."""
-    # Ones are left only by a full, unweighted block that had no holes and was not differenced.
-    if not (tally.strips.values and block.has_ones) or plan.n_terms or stop - start < block.capacity:
+    # Ones are left only by a full, unweighted block.
+    if not (tally.strips.values and block.has_ones) or stop - start < block.capacity:
+        return False
+    if plan.n_terms or tally.state.serial:
         return False
     if not pack_strips(&tally.strips, block, start, plan.origin):
         return False
@@ -138,7 +140,9 @@ cdef inline bint add_any_block(
     pack(block, start, stop, NULL if plan.compensated else plan.origin)
     if (allow_missing or block.table.weighted) and screen(block, allow_missing) >= 0:
         return False
-    look_past(&block.ahead, count_fetches(tally, block) * (1 + state.serial) + count_steps(block, plan.n_terms))
+    look_past(
+        &block.ahead, count_fetches(tally, block) * (1 + state.serial) + count_steps(block, plan.n_terms)
+    )
     if plan.n_terms:
         replace_columns(block, plan)
     if state.serial:
