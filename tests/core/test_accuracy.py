@@ -154,3 +154,17 @@ def test_nist_certified_coefficients(nist, row_by_row):
         certified = np.array(case["estimates"], dtype=float)
         rtol = 1e-7 if name == "Filip" else 1e-13
         np.testing.assert_allclose(model.result().params, certified, rtol=rtol, err_msg=name)
+
+
+@pytest.mark.parametrize("gap", [1, 1e-3, 3e-5, 1e-7])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_refined_slopes_of_a_wide_model_are_those_of_the_full_solve(rng, gap, intercept):
+    X = rng.normal(size=(700, 230)) * 10.0 ** rng.integers(-9, 9, 230)
+    X[:, 200] = X[:, 7] + gap * X[:, 7].std() * rng.normal(size=700)
+    Y = np.c_[rng.normal(size=700), X[:, 0] / X[:, 0].std() + 1e-8 * rng.normal(size=700)]
+    model = so.LinearRegression(fit_intercept=intercept).fit(X, Y)
+    assert model._solved()[1].fit.factorised == (gap < 1e-4)
+    for target in range(2):
+        result = model.result(target)
+        np.testing.assert_allclose(model.coef_[target], result.params[intercept:], rtol=1e-11)
+        np.testing.assert_allclose(model.predict(X)[:, target], result.predict(X), atol=1e-12)

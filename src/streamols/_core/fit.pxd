@@ -11,7 +11,7 @@ cdef class Fit:
     cdef Arena arena
     cdef readonly Moments moments
     cdef readonly Py_ssize_t n_predictors, n_responses, rank
-    cdef readonly bint has_intercept
+    cdef readonly bint has_intercept, factorised
     cdef Py_ssize_t* columns  # of the moments: the predictors, then the responses
     cdef double* scales  # of those columns in `factor`
     cdef double* norms  # their lengths there, about the mean if there is an intercept

@@ -9,6 +9,7 @@ class Fit:
     n_responses: int
     rank: int  # without the intercept
     has_intercept: bool
+    factorised: bool  # if not, it serves for coefficients and prediction only
     aliased: list[int]  # positions among the predictors
     slopes: NDArray[np.float64]  # responses × predictors, 0 where aliased; a fresh copy each time
     constants: list[float]

@@ -10,5 +10,9 @@ def solve(
     intercept: bool = True,
     tolerance: float = 0.0,
     ridge: float = 0.0,
+    slopes_only: bool = False,
 ) -> Fit:
-    """Regress some columns on others. A predictor that depends on earlier ones is aliased."""
+    """Regress some columns on others. A predictor that depends on earlier ones is aliased.
+
+    With `slopes_only`, a wide fit may skip being `factorised`.
+    """

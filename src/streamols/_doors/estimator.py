@@ -66,7 +66,7 @@ class LinearRegression(StreamingRegressor):
         if not (isinstance(target, Integral) and -len(names) <= target < len(names)):
             raise ValueError(f"there is no target {target!r}: the model has {len(names)} response(s)")
         result = Result(fitted.state, solution.settings[0], solution.coding, fitted.design.responses[target])
-        if len(names) == 1:
+        if len(names) == 1 and solution.fit.factorised:
             result._regression.fit = solution.fit
         return result
 

@@ -214,7 +214,13 @@ class StreamingRegressor(Regressor):
             coding = design.code(options.fit_intercept, options.baseline)
             columns = tuple([column for term in coding.values() for column in term])
             fit = _core.solve(
-                fitted.moments, columns, design.responses, options.fit_intercept, options.tolerance, penalty
+                fitted.moments,
+                columns,
+                design.responses,
+                options.fit_intercept,
+                options.tolerance,
+                penalty,
+                slopes_only=True,
             )
             solution = fitted.solution = Solution(settings, coding, columns, fit)
             if fit.rank < len(columns):

@@ -1,6 +1,7 @@
 """The options that every door shares."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -33,7 +34,16 @@ def as_tuple(names: Any) -> tuple[Any, ...]:
     return tuple(names)
 
 
-def check_options(
+def check_options(*options: Any, **named: Any) -> Options:
+    """Takes the fields of `Options` as a user may give them. Small calls would notice the checks."""
+    try:
+        return _check(*options, **named)
+    except TypeError:  # a list or a dict cannot be remembered
+        return _check.__wrapped__(*options, **named)
+
+
+@lru_cache(maxsize=32, typed=True)
+def _check(
     fit_intercept: Any = True,
     missing: Any = "drop",
     weight_kind: Any = "precision",

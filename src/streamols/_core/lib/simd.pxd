@@ -94,7 +94,6 @@ cdef inline double vleast(vec value) noexcept nogil:
 cdef inline specialised vadd_sums(double* four, vec a, vec b, vec c, vec d) noexcept nogil:
     """Add the sum of each vector's lanes to its place."""
     cdef double[PADDING] sums
-    cdef int k
     a, c = vfold(a, b, 1), vfold(c, d, 1)
     if LANES == 2:
         vstore(sums, a)
