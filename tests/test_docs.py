@@ -36,7 +36,9 @@ def workspace(tmp_path, monkeypatch, examples):
 
 @pytest.mark.usefixtures("workspace")
 @pytest.mark.filterwarnings("ignore::streamols.AliasedWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
 def test_the_python_of_a_page_runs(page):
     namespace = {"__name__": "page"}
     for block in blocks(page, "python"):
@@ -71,6 +73,8 @@ def test_the_diamonds_example_streams_every_row(examples, capsys):
 
 def test_importing_loads_nothing_heavy():
     program = "import sys, streamols; print(*{name.split('.')[0] for name in sys.modules})"
-    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    loaded = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout
     heavy = {"scipy", "sklearn", "pandas", "polars", "pyarrow", "matplotlib", "dask", "tabulate", "jinja2"}
     assert heavy.isdisjoint(loaded.split())

@@ -23,7 +23,7 @@ def test_clean_data_rarely_fail(n_rows, n_runs, most):
 
 
 @pytest.mark.parametrize("name", PLANTED)
-@pytest.mark.parametrize(("n_rows", "n_runs", "least"), [(30, 40, 0.4), (1000, 5, 1), (1_000_000, 1, 1)])
+@pytest.mark.parametrize(("n_rows", "n_runs", "least"), [(30, 300, 0.4), (1000, 5, 1), (1_000_000, 1, 1)])
 def test_planted_violations_are_caught(name, n_rows, n_runs, least):
     assert rates(PLANTED[name], n_rows, n_runs)[0] >= least
 

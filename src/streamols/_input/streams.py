@@ -14,7 +14,7 @@ from streamols._input.series import is_a
 from streamols._input.tables import Table, as_table, is_series, is_table
 
 if TYPE_CHECKING:
-    from streamols._input.files import FileBatch
+    from streamols._input.files import FileBatch, FileTable
 
 
 class Piece(NamedTuple):
@@ -47,9 +47,13 @@ class Stream(NamedTuple):
 
 def open_stream(data: Any, read_options: Any = None) -> Stream:
     if _is_path(data):
-        return _from_files(data, read_options)
-    if read_options:
+        from streamols._input.files import open_files
+
+        data = open_files(data, read_options)
+    elif read_options:
         raise ValueError("read_options apply only to files")
+    if is_a(data, "streamols._input.files", "FileTable"):
+        return _from_files(data)
     if is_dask(data):
         return Stream(Piece(dask_header(data)), lambda _: (), collection=data)
     if is_a(data, "polars", "LazyFrame"):
@@ -149,13 +153,7 @@ def _from_arrow_stream(data: Any) -> Stream:
     return Stream(_header(reader.schema.names), lambda _: map(as_piece, reader))
 
 
-def _from_files(paths: Any, read_options: Any) -> Stream:
-    from streamols._input.files import open_files
-
-    return from_file_table(open_files(paths, read_options))
-
-
-def from_file_table(files: Any) -> Stream:
+def _from_files(files: FileTable) -> Stream:
     def as_file_piece(batch: FileBatch) -> Piece:
         return Piece(as_table(batch.frame), locate=batch.locate, progress=batch.progress)
 

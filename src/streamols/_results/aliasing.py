@@ -8,7 +8,14 @@ from streamols._input.errors import listing
 
 
 class AliasedWarning(UserWarning):
-    """Some terms are combinations of earlier ones, and were left out of the fit."""
+    """Some terms are combinations of earlier ones, and were left out of the fit.
+
+    >>> import warnings
+    >>> import streamols as so
+    >>> with warnings.catch_warnings(action="ignore", category=so.AliasedWarning):
+    ...     so.regress([[1, 2], [2, 4], [4, 8]], [3, 5, 8]).aliased
+    ['x1']
+    """
 
 
 def warn_aliased(names: Sequence[str]) -> None:
