@@ -43,7 +43,8 @@ def polars_ds(frame, names, y="y", w=None):
     fit = pds.lin_reg(
         *names, target=y, add_bias=True, weights=w, null_policy="skip" if w is None else "raise"
     )
-    return frame.select(fit).item().to_numpy()[:-1]
+    estimates = frame.select(fit).item()  # null if it finds the columns collinear
+    return np.full(len(names), np.nan) if estimates is None else estimates.to_numpy()[:-1]
 
 
 def duck_db(frame):
