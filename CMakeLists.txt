@@ -6,12 +6,11 @@ find_package(Cython MODULE REQUIRED)
 include(UseCython)
 
 # Built once, for any processor.
-set(COMMON_MODULES arena cpu fit moments rows)
-# Every other module is built once for each instruction set.
+set(COMMON_MODULES arena cpu packing/rows solving/fit summing/moments)
+# Every other module is built once for each instruction set, into a subfolder of that name.
 set(core "${CMAKE_CURRENT_SOURCE_DIR}/src/streamols/_core")
-file(GLOB KERNEL_MODULES CONFIGURE_DEPENDS RELATIVE "${core}" "${core}/*.pyx")
-list(TRANSFORM KERNEL_MODULES REPLACE "\\.pyx$" "")
-list(REMOVE_ITEM KERNEL_MODULES ${COMMON_MODULES})
+file(GLOB_RECURSE MODULES CONFIGURE_DEPENDS RELATIVE "${core}" "${core}/*.pyx")
+list(TRANSFORM MODULES REPLACE "\\.pyx$" "")
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   set(all_variants baseline x86-64-v3 x86-64-v4)
@@ -40,34 +39,33 @@ add_compile_definitions(NPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION)
 set(shared_c "${CMAKE_CURRENT_BINARY_DIR}/_runtime.c")
 add_custom_command(OUTPUT "${shared_c}" COMMAND Python::Interpreter -m cython -3 --generate-shared "${shared_c}")
 
-function(add_extension name c_source)
-  python_add_library(${name} MODULE "${c_source}" WITH_SOABI)
-  target_include_directories(${name} PRIVATE "${core}/lib")
-  target_link_libraries(${name} PRIVATE Python::NumPy m)
-  install(TARGETS ${name} DESTINATION streamols/_core)
+function(add_extension target name c_source folder)
+  python_add_library(${target} MODULE "${c_source}" WITH_SOABI)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY "core/${folder}")
+  target_include_directories(${target} PRIVATE "${core}/arithmetic")
+  target_link_libraries(${target} PRIVATE Python::NumPy m)
+  install(TARGETS ${target} DESTINATION "streamols/_core/${folder}")
 endfunction()
 
-function(add_cython_module source name)
-  cython_transpile("${core}/${source}.pyx"
+add_extension(_runtime _runtime "${shared_c}" "")
+foreach(module IN LISTS MODULES)
+  cmake_path(GET module FILENAME name)
+  cmake_path(GET module PARENT_PATH folder)
+  cython_transpile("${core}/${module}.pyx"
     LANGUAGE C
-    MODULE_NAME streamols._core.${name}
     INCLUDE_DIRECTORIES src
     CYTHON_ARGS -X ${directives} --shared streamols._core._runtime
     OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/${name}.c"
     OUTPUT_VARIABLE c_source)
-  add_extension(${name} "${c_source}")
-endfunction()
-
-add_extension(_runtime "${shared_c}")
-foreach(module IN LISTS COMMON_MODULES)
-  add_cython_module(${module} ${module})
+  if(module IN_LIST COMMON_MODULES)
+    add_extension(${name} ${name} "${c_source}" "${folder}")
+  else()
+    add_custom_target(${name}_source DEPENDS "${c_source}")  # so that the variants do not race to write it
+    foreach(variant IN LISTS STREAMOLS_VARIANTS)
+      add_extension(${name}_${variant} ${name} "${c_source}" "${folder}/${variant}")
+      add_dependencies(${name}_${variant} ${name}_source)
+      target_compile_options(${name}_${variant} PRIVATE ${flags_${variant}})
+    endforeach()
+  endif()
 endforeach()
 target_compile_definitions(cpu PRIVATE STREAMOLS_VARIANTS="${variant_names}")
-
-foreach(variant IN LISTS STREAMOLS_VARIANTS)
-  string(REPLACE "-" "_" suffix ${variant})
-  foreach(module IN LISTS KERNEL_MODULES)
-    add_cython_module(${module} ${module}_${suffix})
-    target_compile_options(${module}_${suffix} PRIVATE ${flags_${variant}})
-  endforeach()
-endforeach()

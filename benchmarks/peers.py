@@ -37,12 +37,10 @@ def statsmodels(X, y, w=None):
     return sm.WLS(y, sm.add_constant(X), 1.0 if w is None else w).fit().params[1:]
 
 
-def polars_ds(frame, names, y="y", w=None):
+def polars_ds(frame, names):
     import polars_ds as pds
 
-    fit = pds.lin_reg(
-        *names, target=y, add_bias=True, weights=w, null_policy="skip" if w is None else "raise"
-    )
+    fit = pds.lin_reg(*names, target="y", add_bias=True, null_policy="skip")
     estimates = frame.select(fit).item()  # null if it finds the columns collinear
     return np.full(len(names), np.nan) if estimates is None else estimates.to_numpy()[:-1]
 
@@ -53,23 +51,23 @@ def duck_db(frame):
     return np.array(duckdb.sql("select regr_slope(y, x0) from frame").fetchall()[0])
 
 
-def as_polars(X, y, w=None):
+def as_polars(X, y):
     import polars as pl
 
     columns = {f"x{j}": np.ascontiguousarray(column) for j, column in enumerate(X.T)}
-    return pl.DataFrame(columns | {"y": y} | ({} if w is None else {"w": w}))
+    return pl.DataFrame(columns | {"y": y})
 
 
 def on_arrays(X, y, w=None, slow=False):
     """Each peer on its favourite container, made outside the timing. `slow` adds those that never win."""
-    frame = cache(lambda: as_polars(X, y, w))
+    frame = cache(lambda: as_polars(X, y))
     names = [f"x{j}" for j in range(X.shape[1])]
     peers = {"NumPy": lambda: normal_equations(X, y, w)}
-    if w is None:  # with weights, it hands over to scikit-learn
+    if w is None:  # with weights, oneDAL hands over to scikit-learn, and polars-ds fails on polars 2
         peers["oneDAL"] = lambda: one_dal(X, y)
-    if y.ndim == 1 and len(names) <= 100:
-        peers["polars-ds"] = lambda: polars_ds(frame(), names, w=None if w is None else "w")
-        if w is None and len(names) == 1:
+        if y.ndim == 1 and len(names) <= 100:
+            peers["polars-ds"] = lambda: polars_ds(frame(), names)
+        if y.ndim == 1 and len(names) == 1:
             peers["DuckDB"] = lambda: duck_db(frame())
     if slow:
         peers["scikit-learn"] = lambda: scikit_learn(X, y, w)

@@ -1,40 +1,16 @@
 """The numerical core. It knows numbers only: no names, no files, no formatting.
 
-`lib` holds the building blocks, as inline Cython. The modules that `kernel` loads are compiled from them
-once for each instruction set.
+In each folder, a .pyx file is a module that Python calls, and a .pxd file holds inline building blocks.
 """
 
-import os
-from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING
-
-from .cpu import runnable_variants
-from .fit import Fit
-from .moments import Moments
-from .rows import BadCell, Rows
-
-VARIANT = os.environ.get("STREAMOLS_KERNEL") or runnable_variants()[-1]
-if VARIANT not in runnable_variants():
-    raise ImportError(f"STREAMOLS_KERNEL is {VARIANT!r}, but this machine runs only {runnable_variants()}")
-
-
-def kernel(name: str) -> ModuleType:
-    """The build of a module for the instruction set in use."""
-    return import_module(f"{__name__}.{name}_{VARIANT.replace('-', '_')}")
-
-
-if TYPE_CHECKING:
-    from . import accumulate, predictor, solver
-else:
-    accumulate, predictor, solver = map(kernel, ["accumulate", "predictor", "solver"])
-
-add_arrays = accumulate.add_arrays
-merge = accumulate.merge
-predict = predictor.predict
-solve = solver.solve
-summarise = accumulate.summarise
-summarise_arrays = accumulate.summarise_arrays
+from streamols._core.cpu import runnable_variants
+from streamols._core.packing.rows import BadCell, Rows
+from streamols._core.residuals.predictor import predict
+from streamols._core.solving.fit import Fit
+from streamols._core.solving.solver import solve
+from streamols._core.summing.accumulate import add_arrays, merge, summarise, summarise_arrays
+from streamols._core.summing.moments import Moments
+from streamols._core.variant import VARIANT
 
 __all__ = [
     "VARIANT",
@@ -43,7 +19,6 @@ __all__ = [
     "Moments",
     "Rows",
     "add_arrays",
-    "kernel",
     "merge",
     "predict",
     "runnable_variants",

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamols._core.moments import from_arrays
+from streamols._core.summing.moments import from_arrays
 from streamols._doors.streaming import Fitted
 from streamols._input.design import Design
 from streamols._input.labels import Factor

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 from math import hypot, nan, sqrt
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamols import _core
+from streamols._core.solving import correlation
 from streamols._inference.distributions import t_two_tails
 from streamols._inference.regression import Floats, Regression, quotient
-
-if TYPE_CHECKING:
-    from streamols._core import correlation
-else:
-    correlation = _core.kernel("correlation")
 
 
 class PartialCorrelation(NamedTuple):

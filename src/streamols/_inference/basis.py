@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from functools import cached_property
 from math import isfinite, nan, sqrt
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from streamols import _core
+from streamols._core.solving import basis as kernel
 from streamols._inference.regression import Floats, Regression
-
-if TYPE_CHECKING:
-    from streamols._core import basis as kernel
-else:
-    kernel = _core.kernel("basis")
 
 INFLUENCE = (
     "fitted", "residual", "standardized", "studentized", "deleted", "deleted_studentized", "leverage",
@@ -29,7 +25,7 @@ _SMALL_FIT = 1000  # rows; their residuals are always compensated, so that round
 
 
 class Basis:
-    """The kernels turn a row into v = [z, 1, levels, spare], as _core/lib/whitened.pxd tells.
+    """The kernels turn a row into v = [z, 1, levels, spare], as _core/residuals/whitened.pxd tells.
 
     The fit is solved again with the factors' `indicators` first, so that z is what the factors leave of the
     numbers. The axes [1, whitened levels, z] are then orthogonal, each with a weighted mean square of 1.

@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streamols import _core
+from streamols._core.residuals import survey
 from streamols._inference.regression import Floats
 from streamols._inference.residuals import FEW_ROWS, N_WORST
-
-if TYPE_CHECKING:
-    from streamols._core import survey as kernel
-else:
-    kernel = _core.kernel("survey")
-
-__all__ = ["COUNT", "ROW", "VALUES", "Findings", "kernel", "merge", "worst_first"]
 
 KEY, ROW, COUNT, VALUES = range(4)
 """The columns of a record: what it is ranked by, its row, its count, and then its measures."""
@@ -66,7 +59,7 @@ def merge(earlier: Findings, later: Findings) -> Findings:
     step = ends[2] - ends[1] if len(ends) == 4 else 0.0
     return Findings(
         n_input_rows=earlier.n_input_rows + later.n_input_rows,
-        grids=tuple(map(kernel.merge_grids, earlier.grids, later.grids)),
+        grids=tuple(map(survey.merge_grids, earlier.grids, later.grids)),
         outliers=worst_first(joined("outliers")),
         points=earlier.points if len(earlier.points) > FEW_ROWS else joined("points"),
         influential=worst_first(joined("influential")),

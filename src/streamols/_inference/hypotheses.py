@@ -4,18 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from math import nan, sqrt
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streamols import _core
+from streamols._core.solving import hypotheses
 from streamols._inference.distributions import Test, f_test
 from streamols._inference.regression import Floats, Regression, length, quotient, squared
-
-if TYPE_CHECKING:
-    from streamols._core import hypotheses
-else:
-    hypotheses = _core.kernel("hypotheses")
 
 
 class Departure(NamedTuple):

@@ -6,9 +6,10 @@ from math import isnan, nan
 
 import numpy as np
 
+from streamols._core.residuals import survey
 from streamols._inference import residual_tests as tests
 from streamols._inference.basis import INFLUENCE, MEASURES, Basis
-from streamols._inference.findings import COUNT, ROW, VALUES, Findings, kernel, worst_first
+from streamols._inference.findings import COUNT, ROW, VALUES, Findings, worst_first
 from streamols._inference.regression import Floats
 from streamols._inference.residuals import FEW_ROWS, Columns, Density, Histogram, ResidualSummary, Scatter
 
@@ -45,7 +46,7 @@ def summarise(basis: Basis, findings: Findings) -> ResidualSummary:
     reasons |= {name: lack for name, value in (numbers | {"jarque_bera": moments[0]}).items() if isnan(value)}
     if isnan(sums.press):
         reasons["press"] = reasons.get("deleted", lack)
-    by_fitted, by_leverage = map(kernel.read_grid, findings.grids) if findings.grids else (None, None)
+    by_fitted, by_leverage = map(survey.read_grid, findings.grids) if findings.grids else (None, None)
     return ResidualSummary(
         nobs=n,
         press=sums.press / basis.weight_scale * basis.unit * basis.unit,
@@ -71,7 +72,7 @@ def summarise(basis: Basis, findings: Findings) -> ResidualSummary:
 def as_scatter(findings: Findings, predictor: str | None) -> Scatter:
     few = findings.totals[0] <= FEW_ROWS
     x, y = (findings.points if few else worst_first(findings.outliers))[:, VALUES:].T
-    grid = None if few else kernel.read_grid(findings.grids[0])
+    grid = None if few else survey.read_grid(findings.grids[0])
     return Scatter(predictor, x, y, grid and Density(*grid))
 
 
@@ -116,7 +117,7 @@ def _statistics(basis: Basis, findings: Findings) -> Columns:
 
 
 def _histogram(findings: Findings) -> Histogram:
-    edges, counts = kernel.read_histogram(findings.histogram)
+    edges, counts = survey.read_histogram(findings.histogram)
     first, last = np.flatnonzero(counts)[[0, -1]]
     return Histogram(edges[first : last + 2].copy(), counts[first : last + 1].copy())
 

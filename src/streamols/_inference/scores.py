@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols import _core
+from streamols._core.residuals import sandwich
 from streamols._inference.regression import Floats
-
-if TYPE_CHECKING:
-    from streamols._core import sandwich as kernel
-else:
-    kernel = _core.kernel("sandwich")
-
-__all__ = ["Clusters", "Run", "Squares", "Windows", "kernel", "number_keys", "pool", "require_room"]
 
 MAX_CLUSTER_CELLS = 1 << 30
 
@@ -88,7 +81,7 @@ def pool(runs: list[Run] | tuple[Run, ...]) -> Run:
     require_room(len(keys), runs[0].scores.shape[1])
     scores = np.zeros((len(keys), runs[0].scores.shape[1]))
     for run in runs:
-        kernel.add_by_code(run.scores, codes[: len(run.keys)], scores)
+        sandwich.add_by_code(run.scores, codes[: len(run.keys)], scores)
         codes = codes[len(run.keys) :]
     return Run(keys, scores)
 
@@ -96,9 +89,9 @@ def pool(runs: list[Run] | tuple[Run, ...]) -> Run:
 def number_keys(keys: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
     """Each key's code, and the distinct keys."""
     if keys.dtype != object:
-        return kernel.number_keys(np.ascontiguousarray(keys))
+        return sandwich.number_keys(np.ascontiguousarray(keys))
     first_seen: dict[str, int] = {}
-    codes, firsts = kernel.number_keys(
+    codes, firsts = sandwich.number_keys(
         np.fromiter(map(first_seen.setdefault, keys, count()), np.int64, len(keys))
     )
     return codes, keys[firsts]

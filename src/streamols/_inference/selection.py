@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamols import _core
+from streamols._core.solving import sweeping
 from streamols._inference.distributions import f_tail, log_f_tail
 from streamols._inference.hypotheses import of_last
 from streamols._inference.regression import Floats, Regression, length, quotient, squared
-
-if TYPE_CHECKING:
-    from streamols._core import sweeping
-else:
-    sweeping = _core.kernel("sweeping")
 
 # Past this many columns, a term is tried sooner by the blocked factorization than by sweeping each in turn.
 WIDE = 100

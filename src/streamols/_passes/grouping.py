@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols import _core
-from streamols._core.estimates import Estimates
+from streamols._core.many import groups, records
+from streamols._core.many.estimates import Estimates
 from streamols._input.design import Design
 from streamols._input.encoding import Encoded
 from streamols._input.options import Options
@@ -20,11 +20,6 @@ from streamols._passes import driver
 from streamols._passes.fitting import State, without_empty_levels
 from streamols._passes.keys import Keys, parsed, read_keys, unite
 from streamols._passes.layout import Layout, check_width
-
-if TYPE_CHECKING:
-    from streamols._core import groups, records
-else:
-    groups, records = map(_core.kernel, ["groups", "records"])
 
 MAX_TERMS = 2_000
 MAX_BYTES = 4 << 30

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols import _core
+from streamols._core.many import distinct
 from streamols._input.errors import UnusableCell, UnusableType
 from streamols._input.labels import Labels
 from streamols._input.series import Column, to_column
 from streamols._input.sources import Chunk
-
-if TYPE_CHECKING:
-    from streamols._core import distinct
-else:
-    distinct = _core.kernel("distinct")
 
 Array = NDArray[Any]
 Keys = list[Array]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.estimates import Problem
+from streamols._core.many.estimates import Problem
 from streamols._input.design import Design
 from streamols._input.options import Options
 from streamols._input.recipe import Recipe

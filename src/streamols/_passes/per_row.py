@@ -4,21 +4,15 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamols import _core
 from streamols._core import BadCell, Rows
+from streamols._core.residuals import per_row
 from streamols._inference.basis import INFLUENCE
 from streamols._inference.regression import Floats
 from streamols._passes.prediction import new_rows, plain_predictors
 from streamols._passes.segments import Data, Fitted
-
-if TYPE_CHECKING:
-    from streamols._core import per_row as kernel
-else:
-    kernel = _core.kernel("per_row")
 
 INTERVALS = ("fitted", "mean_low", "mean_high", "low", "high")
 
@@ -34,7 +28,7 @@ def influence(data: Data, fitted: Fitted, with_dfbetas: bool) -> Iterator[Piece]
     def measure(rows: Rows) -> Piece:
         table = np.empty((len(INFLUENCE), rows.n_rows))
         dfbetas = np.zeros((rows.n_rows, basis.loadings.shape[1])) if with_dfbetas else None
-        totals[:] += fitted.fold(rows, partial(kernel.influence, rows, basis, table, dfbetas), operator.add)
+        totals[:] += fitted.fold(rows, partial(per_row.influence, rows, basis, table, dfbetas), operator.add)
         return dict(zip(INFLUENCE, table, strict=True)) | ({} if dfbetas is None else {"dfbetas": dfbetas})
 
     yield from fitted.each(data, measure)
@@ -66,6 +60,6 @@ def intervals_of(
     allow_missing: bool,
 ) -> Piece:
     table = np.empty((len(INTERVALS), rows.n_rows))
-    task = partial(kernel.intervals, rows, fitted.basis, places, form, critical, allow_missing, table)
+    task = partial(per_row.intervals, rows, fitted.basis, places, form, critical, allow_missing, table)
     fitted.fold(rows, task, lambda *_: None)
     return dict(zip(INTERVALS, table, strict=True))

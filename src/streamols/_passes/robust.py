@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from streamols._core import Rows
+from streamols._core.residuals import sandwich
 from streamols._inference import scores
 from streamols._inference.basis import Basis
 from streamols._inference.regression import Floats
 from streamols._inference.robust_errors import RobustErrors
-from streamols._inference.scores import Clusters, Run, Squares, Windows, kernel
+from streamols._inference.scores import Clusters, Run, Squares, Windows
 from streamols._input.clusters import CLUSTER, cluster_keys
 from streamols._input.errors import UnusableCell, unknown_name
 from streamols._input.sources import Chunk
@@ -93,7 +94,7 @@ def _clustered(data: Data, fitted: Fitted, cluster: Any) -> RobustErrors:
         raise ValueError("clustered errors need at least 2 clusters, but all rows are in one")
     factor = n_clusters / (n_clusters - 1) * (basis.nobs - 1) / (basis.df_resid or nan)
     return _errors(
-        basis, totals, kernel.square(sums), factor, n_clusters - 1, f"clustered ({n_clusters:,} clusters)"
+        basis, totals, sandwich.square(sums), factor, n_clusters - 1, f"clustered ({n_clusters:,} clusters)"
     )
 
 
@@ -107,14 +108,14 @@ def _errors(basis: Basis, totals: Floats, meat: Floats, factor: float, df: float
 
 def _sum_squares(fitted: Fitted, power: int, rows: Rows) -> Squares:
     def segment(start: int, stop: int) -> Squares:
-        return Squares(*kernel.heteroskedastic(rows, fitted.basis, power, start, stop))
+        return Squares(*sandwich.heteroskedastic(rows, fitted.basis, power, start, stop))
 
     return fitted.fold(rows, segment, Squares.then, fitted.basis.n_terms**2 // 4)
 
 
 def _sum_windows(fitted: Fitted, lags: int, rows: Rows) -> Windows:
     def segment(start: int, stop: int) -> Windows:
-        totals, meat, first, last, fractional = kernel.autocorrelated(rows, fitted.basis, lags, start, stop)
+        totals, meat, first, last, fractional = sandwich.autocorrelated(rows, fitted.basis, lags, start, stop)
         if fractional >= 0:
             raise UnusableCell(fractional, "is not whole, so it cannot count rows in time")
         return Windows(totals, meat, first, last, lags)
@@ -133,7 +134,7 @@ def _sum_clusters(fitted: Fitted, labels: Any, places: Any, rows: Rows) -> Clust
     scores.require_room(len(keys), fitted.basis.n_terms + 2)
 
     def segment(start: int, stop: int) -> Squares:
-        totals, sums, unlabelled = kernel.clustered(rows, fitted.basis, codes, len(keys), start, stop)
+        totals, sums, unlabelled = sandwich.clustered(rows, fitted.basis, codes, len(keys), start, stop)
         if unlabelled >= 0:
             raise UnusableCell(unlabelled, "is missing, in a row that the fit used")
         return Squares(totals, sums)

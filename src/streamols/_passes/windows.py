@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from streamols import _core
 from streamols._core import Rows
-from streamols._core.estimates import Estimates
+from streamols._core.many import rolling
+from streamols._core.many.estimates import Estimates
 from streamols._input.design import Design
 from streamols._input.encoding import Encoded
 from streamols._input.options import Options
@@ -15,11 +16,6 @@ from streamols._input.sources import Source
 from streamols._passes.driver import each_chunk
 from streamols._passes.fitting import State, merge, without_empty_levels
 from streamols._passes.layout import Layout, check_width
-
-if TYPE_CHECKING:
-    from streamols._core import rolling
-else:
-    rolling = _core.kernel("rolling")
 
 MAX_TERMS = 500
 
