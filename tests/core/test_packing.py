@@ -86,6 +86,20 @@ def test_every_width_agrees_with_qr_on_tame_data(rng, p, dtype):
         np.testing.assert_allclose(result.predict(X), expected[0] + X @ expected[1:], rtol=0, atol=1e-11)
 
 
+@pytest.mark.parametrize("p", [3, 17, 18, 50])
+@pytest.mark.parametrize("serial", [False, True])
+def test_the_last_rows_count_however_few_fill_the_last_block(rng, p, serial):
+    for n in range(1024, 1041):
+        X, y = rng.normal(size=(n, p)), rng.normal(size=n)
+        design = np.c_[np.ones(n), X]
+        expected = np.linalg.lstsq(design, y, rcond=None)[0]
+        result = so.regress(X, y, durbin_watson=serial)
+        np.testing.assert_allclose(result.params, expected, rtol=0, atol=1e-12)
+        if serial:
+            e = y - design @ expected
+            assert result.durbin_watson == pytest.approx((np.diff(e) ** 2).sum() / (e @ e), abs=1e-10)
+
+
 @pytest.mark.parametrize("dtype", ["f8", ">f4", "i2"])
 def test_a_mapped_file_is_not_copied(rng, tmp_path, dtype):
     (rng.random((200_000, 6)) * 100).astype(dtype).tofile(tmp_path / "rows")

@@ -12,7 +12,7 @@ from streamols._core.packing.strips cimport Strips
 
 cdef enum:
     TILE = 3 + 3 * (LANES == 2)  # strips whose sums with one other fill the registers
-    ROWS_PER_FETCH = 8 // LANES
+    ROWS_PER_FETCH = 1 + (LANES < 8)  # it must divide LANES, as that is what blocks are padded to
     PANEL = 192 // LANES  # strips that stay in the second-level cache together
 
 
