@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._core.many import distinct
 from streamols._core.residuals import sandwich
 from streamols._inference.regression import Floats
 
@@ -86,14 +87,13 @@ def pool(runs: list[Run] | tuple[Run, ...]) -> Run:
     return Run(keys, scores)
 
 
-def number_keys(keys: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
+def number_keys(keys: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any]]:
     """Each key's code, and the distinct keys."""
-    if keys.dtype != object:
-        return sandwich.number_keys(np.ascontiguousarray(keys))
-    first_seen: dict[str, int] = {}
-    codes, firsts = sandwich.number_keys(
-        np.fromiter(map(first_seen.setdefault, keys, count()), np.int64, len(keys))
-    )
+    words = keys
+    if keys.dtype == object:
+        first_seen: dict[str, int] = {}
+        words = np.fromiter(map(first_seen.setdefault, keys, count()), np.int64, len(keys))
+    codes, firsts = distinct.number_words(words.view(np.uint64))
     return codes, keys[firsts]
 
 

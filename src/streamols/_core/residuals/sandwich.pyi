@@ -6,13 +6,13 @@ from numpy.typing import NDArray
 from streamols._core.packing.rows import Rows
 
 _Floats = NDArray[np.float64]
-_Integers = NDArray[np.int64]
+_Codes = NDArray[np.int32]
 
 def heteroskedastic(data: Rows, basis: Any, power: int, start: int, stop: int) -> tuple[_Floats, _Floats]:
     """The totals, and the sum of the scores' products over (1 − leverage) ** power."""
 
 def clustered(
-    data: Rows, basis: Any, codes: _Integers, n_clusters: int, start: int, stop: int
+    data: Rows, basis: Any, codes: _Codes, n_clusters: int, start: int, stop: int
 ) -> tuple[_Floats, _Floats, int]:
     """The totals; each cluster's summed scores and then its rows; the first row without a cluster, or -1."""
 
@@ -22,10 +22,7 @@ def autocorrelated(
     """The totals; lags + 1 times the Newey-West sum; the first and the last `lags` scores;
     the first row whose frequency is not whole, or -1."""
 
-def number_keys(keys: _Integers) -> tuple[_Integers, _Integers]:
-    """Each key's code, and the distinct keys in order of arrival."""
-
-def add_by_code(scores: _Floats, codes: _Integers, out: _Floats) -> None:
+def add_by_code(scores: _Floats, codes: _Codes, out: _Floats) -> None:
     """`out[codes] += scores`, repeats included."""
 
 def square(scores: _Floats) -> _Floats:

@@ -1,7 +1,7 @@
 """The middle of a sandwich: sums over the rows' scores, which are share · residual · v."""
 
 from libc.math cimport floor, sqrt
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from streamols._core.arena cimport Arena
@@ -66,7 +66,7 @@ def heteroskedastic(Rows data not None, basis, int power, Py_ssize_t start, Py_s
 
 
 def clustered(
-    Rows data not None, basis, const int64_t[::1] codes, Py_ssize_t n_clusters, Py_ssize_t start,
+    Rows data not None, basis, const int[::1] codes, Py_ssize_t n_clusters, Py_ssize_t start,
     Py_ssize_t stop,
 ):
     cdef Arena arena = Arena.__new__(Arena)
@@ -77,7 +77,7 @@ def clustered(
     cdef double[:, ::1] out = scores
     cdef Py_ssize_t unlabelled = -1
     cdef Py_ssize_t row
-    cdef int64_t code
+    cdef int code
     if codes.shape[0] != data.table.n_rows:
         raise ValueError("each row needs a code")
     with nogil:
@@ -101,49 +101,7 @@ def clustered(
     return totals_of(&rows), scores, unlabelled
 
 
-def number_keys(const int64_t[::1] keys):
-    """By open addressing, in a table that doubles when it is half full."""
-    cdef int64_t[::1] codes = np.empty(keys.shape[0], np.int64)
-    cdef int64_t[::1] distinct = np.empty(keys.shape[0], np.int64)
-    cdef int64_t[:, ::1] table
-    cdef int64_t* cell
-    cdef int n_bits = 7
-    cdef Py_ssize_t n_distinct = 0
-    cdef Py_ssize_t row = 0
-    cdef Py_ssize_t k
-    while row < keys.shape[0]:
-        n_bits += 3 if n_bits < 19 else 1
-        table = np.zeros((1 << n_bits, 2), np.int64)
-        with nogil:
-            for k in range(n_distinct):
-                cell = find_cell(&table[0, 0], n_bits, distinct[k])
-                cell[0], cell[1] = distinct[k], k + 1
-            while row < keys.shape[0] and 2 * n_distinct < table.shape[0]:
-                prefetch(&table[first_cell(n_bits, keys[min(row + AHEAD, keys.shape[0] - 1)]), 0], 1, 3)
-                cell = find_cell(&table[0, 0], n_bits, keys[row])
-                if not cell[1]:
-                    distinct[n_distinct] = keys[row]
-                    n_distinct += 1
-                    cell[0], cell[1] = keys[row], n_distinct
-                codes[row] = cell[1] - 1
-                row += 1
-    return np.asarray(codes), np.array(distinct[:n_distinct])
-
-
-cdef inline uint64_t first_cell(int n_bits, int64_t key) noexcept nogil:
-    cdef uint64_t mixed = (<uint64_t>key ^ (<uint64_t>key >> 32)) * 0x9E3779B97F4A7C15ULL
-    return ((mixed ^ (mixed >> 29)) * 0xBF58476D1CE4E5B9ULL) >> (64 - n_bits)
-
-
-cdef inline int64_t* find_cell(int64_t* table, int n_bits, int64_t key) noexcept nogil:
-    """A cell holds a key and its code + 1, or zeros."""
-    cdef uint64_t at = first_cell(n_bits, key)
-    while table[2 * at + 1] and table[2 * at] != key:
-        at = (at + 1) & ((1ULL << n_bits) - 1)
-    return table + 2 * at
-
-
-def add_by_code(const double[:, ::1] scores, const int64_t[::1] codes, double[:, ::1] out):
+def add_by_code(const double[:, ::1] scores, const int[::1] codes, double[:, ::1] out):
     cdef Py_ssize_t row, j
     if codes.shape[0] != scores.shape[0] or scores.shape[1] != out.shape[1]:
         raise ValueError("the shapes do not match")
