@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -97,6 +98,16 @@ def test_figures_agree_with_statsmodels(stones, rng, intercept, weighted):
         assert_allclose(row["partial"] ** 2, 1 - theirs.ssr / without.ssr, rtol=1e-8)
     products = ours.coefficients["beta"] * ours.coefficients["zero_order"]
     assert_allclose(np.nansum(products), ours.rsquared)
+
+
+def test_labelled_restrictions_are_matched_by_name(stones):
+    result = so.regress(stones, "price", ["carat", "depth"])
+    theirs = smf.ols("price ~ carat + depth", stones).fit()
+    one, two = {"depth": 100, "carat": 1}, {"depth": [100, 1], "carat": [1, 0], "Intercept": [0, 2]}
+    for R in (one, pd.Series(one)):
+        assert_allclose(result.f_test(R).statistic, theirs.f_test([0, 1, 100]).fvalue)
+    for R in (two, pd.DataFrame(two), pl.DataFrame(two), pd.DataFrame([[0, 1, 100], [2, 0, 1]])):
+        assert_allclose(result.f_test(R).statistic, theirs.f_test([[0, 1, 100], [2, 0, 1]]).fvalue)
 
 
 def test_descriptives_and_correlations(stones):
@@ -247,6 +258,8 @@ def test_a_result_cannot_be_changed_and_pickles(stones):
         (lambda r: r.f_test([0, 1, np.nan]), "finite"),
         (lambda r: r.f_test([0, 1, 0], [1, 2]), "q has 2"),
         (lambda r: r.f_test("carrot"), "did you mean 'carat'"),
+        (lambda r: r.f_test({"carrot": 1}), "did you mean 'carat'"),
+        (lambda r: r.f_test({}), "zero"),
         (lambda r: r.coefficients["Beta"], "did you mean 'beta'"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import log, sqrt
 from typing import Any, NamedTuple
 
@@ -188,16 +188,15 @@ class Figures:
         """Test that `R @ params` equals `q`, which is zero by default.
 
         `R` has a row for each restriction and a column for each of `terms`. Or it names terms, each of
-        which is a restriction; a factor stands for its levels.
+        which is a restriction; a factor stands for its levels. A dict, a Series or a frame is matched by
+        name, with 0 for the terms that it leaves out.
 
         >>> import streamols as so
         >>> test = so.regress([1, 2, 3, 4], [3, 5, 8, 8]).f_test([0, 1], 1.5)
         >>> round(test.statistic, 3), test.df, round(test.pvalue, 3)
         (0.5, (1, 2), 0.553)
         """
-        terms, rows = self.terms, R if hasattr(R, "shape") and np.ndim(R) == 2 else as_tuple(R)
-        is_named = isinstance(rows, tuple) and rows and all(isinstance(row, str) for row in rows)
-        weights = np.atleast_2d(self._selecting(rows) if is_named else _finite(rows, "R"))
+        terms, weights = self.terms, np.atleast_2d(self._restrictions(R))
         if weights.ndim != 2 or weights.shape[1] != len(terms) or not weights.size:
             raise ValueError(
                 f"R has shape {weights.shape}, but needs a row for each restriction and a column for each "
@@ -211,6 +210,21 @@ class Figures:
         departure = hypotheses.of_restrictions(self._regression, weights, np.resize(values, len(weights)))
         return hypotheses.wald_test(self._regression, departure)
 
+    def _restrictions(self, R: Any) -> Floats:
+        labels = list(R.keys() if hasattr(R, "keys") else getattr(R, "columns", ()))
+        if isinstance(R, Mapping) or _are_names(labels):
+            terms = self.terms
+            for label in labels:
+                if label not in terms:
+                    raise unknown_name("term", label, terms)
+            return _finite([R[label] for label in labels], "R").T @ _unit_rows(
+                [terms.index(label) for label in labels], len(terms)
+            )
+        if hasattr(R, "shape") and np.ndim(R) == 2:
+            return _finite(R, "R")
+        rows = as_tuple(R)
+        return self._selecting(rows) if _are_names(rows) else _finite(rows, "R")
+
     def _selecting(self, names: Sequence[str]) -> Floats:
         terms, model = self.terms, self._model
         groups = {name: [j] for j, name in enumerate(terms)}
@@ -222,7 +236,15 @@ class Figures:
             if name not in groups:
                 raise unknown_name("term", name, list(groups))
         chosen = list(dict.fromkeys(j for name in names for j in groups[name]))
-        return np.equal.outer(chosen, np.arange(len(terms))).astype(float)
+        return _unit_rows(chosen, len(terms))
+
+
+def _unit_rows(positions: Sequence[int], width: int) -> Floats:
+    return np.equal.outer(positions, np.arange(width)).astype(float)
+
+
+def _are_names(values: Sequence[Any]) -> bool:
+    return bool(values) and all(isinstance(value, str) for value in values)
 
 
 def _finite(values: Any, name: str) -> Floats:
