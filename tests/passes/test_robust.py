@@ -121,3 +121,34 @@ def test_too_many_clusters_are_refused(rng, monkeypatch):
     x, y = rng.normal(size=(2, 50))
     with pytest.raises(ValueError, match="50 clusters"):
         so.regress(x, y).robust(x, y, cluster=np.arange(50))
+
+
+@pytest.mark.parametrize("kind", ["HC3", "cluster", "HAC"])
+def test_a_model_without_terms_has_no_errors(rng, kind):
+    frame = mixed_frame(rng, 50)
+    empty = so.regress(frame, "y", ["a"], fit_intercept=False).stepwise(p_enter=1e-99).final
+    result = empty.robust(frame, kind=kind, cluster="firm" if kind == "cluster" else None)
+    assert result.std_errors.shape == (0,)
+    assert "y = 0" in result.summary()
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_levels_that_are_the_clusters_have_no_errors(rng, intercept):
+    frame = mixed_frame(rng, 3000)
+    result = so.regress(frame, "y", ["g"], fit_intercept=intercept).robust(frame, cluster="g")
+    for figures in (result.std_errors, result.pvalues, result.cov_params(), result.term_tests["p"]):
+        assert np.isnan(figures).all()
+    assert np.isnan(result.f_test("g[q]").pvalue)
+    assert "There is no standard error for" in result.summary()
+
+
+@pytest.mark.parametrize(("spread", "is_lost"), [(0, True), (1e-4, False)])
+def test_a_level_without_residuals_is_not_significant(rng, spread, is_lost):
+    frame = mixed_frame(rng, 300)
+    frame.loc[frame["g"] == "p", "y"] *= spread
+    result = so.regress(frame, "y", ["g"]).robust(frame, kind="HC0")
+    groups = frame.groupby("g")["y"]
+    first, *others = groups.var(ddof=0) / groups.size()
+    expected = np.sqrt([np.nan if is_lost else first, *np.add(others, first)])
+    assert_allclose(result.std_errors, expected, rtol=1e-6)
+    assert np.isnan(result.pvalues[0]) == is_lost

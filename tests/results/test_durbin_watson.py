@@ -99,3 +99,12 @@ def test_a_clock_and_a_near_perfect_fit(rng, n, weighted):
 
 def test_a_perfect_fit_has_none():
     assert np.isnan(so.regress([1, 2, 4], [3, 5, 9], durbin_watson=True).durbin_watson)
+
+
+def test_frequency_weights_hide_the_order(rng):
+    X, y = sample(rng, 50, 2)
+    options = {"weight_kind": "frequency", "durbin_watson": True}
+    result = so.regress(X, y, weights=rng.integers(1, 4, 50), **options)
+    assert np.isnan(result.durbin_watson)
+    assert "Durbin-Watson is undefined" in result.summary()
+    assert_allclose(so.regress(X, y, weights=np.ones(50), **options).durbin_watson, reference(X, y))

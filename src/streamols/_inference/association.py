@@ -59,7 +59,9 @@ def unit_free(regression: Regression) -> dict[str, Floats]:
 
 
 def durbin_watson(regression: Regression) -> float | None:
-    return correlation.durbin_watson(regression.fit, 0)
+    """The sums hold the steps of √w·e, which are not those of repeated rows."""
+    statistic = correlation.durbin_watson(regression.fit, 0)
+    return nan if statistic is not None and regression.repeats_rows else statistic
 
 
 def collinearity(regression: Regression) -> tuple[Floats, Floats]:

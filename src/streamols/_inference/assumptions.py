@@ -142,7 +142,7 @@ def _outliers(regression: Regression, summary: ResidualSummary) -> Check:
 
 
 def _independence(regression: Regression, summary: ResidualSummary) -> Check:
-    if regression.frequency and regression.nobs != regression.moments.n_rows:
+    if regression.repeats_rows:
         return Check(Finding.UNKNOWN, reason="frequency weights hide the order of the observations")
     if isnan(summary.durbin_watson):
         return _unknown(summary, "durbin_watson")

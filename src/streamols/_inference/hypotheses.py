@@ -39,7 +39,7 @@ def wald_test(regression: Regression, departure: Departure) -> Test:
     variances, axes = np.linalg.eigh(covariance)
     if variances[0] <= 1e-14 * df * variances[-1]:  # as with fewer clusters than restrictions
         return Test(nan, (df, robust.df), nan)
-    distance = length(quotient(gaps @ axes, robust.scale * np.sqrt(variances)))
+    distance = length(quotient(gaps @ axes, regression.robust_spreads(axes.T @ directions)))
     return f_test(distance * distance / df, df, robust.df)
 
 

@@ -58,6 +58,14 @@ class Regression:
         return int(self.moments.weight) if self.moments.weight.is_integer() else self.moments.weight
 
     @property
+    def is_weighted(self) -> bool:
+        return bool(self.moments.log_weight) or self.moments.weight != self.moments.n_rows
+
+    @property
+    def repeats_rows(self) -> bool:
+        return self.frequency and self.is_weighted
+
+    @property
     def df_model(self) -> int:
         return self.fit.rank
 
@@ -121,8 +129,18 @@ class Regression:
         """The standard errors of `parts`."""
         if self.robust is None:
             return self.residual_std
-        variances = ((self.loadings @ self.whitened_covariance) * self.loadings).sum(axis=1)
-        return np.asarray(self.robust.scale * np.sqrt(np.maximum(variances, 0.0)))
+        return self.robust_spreads(self.loadings)
+
+    def robust_spreads(self, directions: Floats) -> Floats:
+        """The standard error along each whitened direction, or NaN where only rounding is left of it.
+
+        That is so for the mean of a level whose residuals are all zero, or which is a cluster of its own.
+        """
+        assert self.robust is not None
+        covariance, sizes = self.whitened_covariance, abs(directions)
+        variances = ((directions @ covariance) * directions).sum(axis=1)
+        rounding = 1e-13 * ((sizes @ abs(covariance)) * sizes).sum(axis=1) + 1e-20 * self.robust.ordinary
+        return self.robust.scale * np.sqrt(np.where(variances < rounding, nan, variances))
 
     @property
     def std_errors(self) -> Floats:
@@ -138,6 +156,7 @@ class Regression:
     def covariance(self) -> Floats:
         inner = self.loadings if self.robust is None else self.loadings @ self.whitened_covariance
         sizes = self.fit.error_factors() * (self.residual_std if self.robust is None else self.robust.scale)
+        sizes[np.isnan(self.std_errors)] = nan
         with np.errstate(over="ignore", invalid="ignore"):
             lower = np.tril(inner @ self.loadings.T * sizes * sizes[:, None])
         return lower + np.tril(lower, -1).T

@@ -19,6 +19,8 @@ class RobustErrors(NamedTuple):
 
     covariance: NDArray[np.float64]
     """A row and a column for each of `terms`. Those of an aliased term are ignored. NaN if undefined."""
+    ordinary: float
+    """What each variance would be with ordinary errors, in the same units. 0 for a perfect fit."""
     scale: float
     """In the response's units, so that no square overflows."""
     df: float

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from math import isnan, nan, sqrt
+from math import nan, sqrt
 from numbers import Integral
 from typing import Any
 
@@ -53,7 +53,7 @@ def robust_errors(data: Data, fitted: Fitted, kind: str, cluster: Any, lags: int
     squares = fitted.run(data, partial(_sum_squares, fitted, {"HC2": 1, "HC3": 2}.get(kind, 0)), Squares.then)
     factor = basis.nobs / basis.df_resid if kind == "HC1" and basis.df_resid else 1.0
     errors = _errors(basis, *squares, factor, basis.df_resid, f"robust to unequal variances ({kind})")
-    if basis.df_resid and isnan(errors.covariance[0, 0]):
+    if basis.df_resid and np.isnan(errors.covariance).any():
         note = (
             f"{kind} errors are undefined, because a row has a leverage of 1, as the only row of a level "
             "has. HC0 and HC1 do not depend on leverage."
@@ -103,7 +103,8 @@ def _errors(basis: Basis, totals: Floats, meat: Floats, factor: float, df: float
     if basis.is_perfect:
         factor = 0.0 if basis.df_resid else nan
     covariance = basis.on_terms(meat) * (factor / basis.nobs)
-    return RobustErrors(covariance, basis.unit / sqrt(basis.weight_scale), df, label)
+    ordinary = 0.0 if basis.is_perfect else basis.spread**2
+    return RobustErrors(covariance, ordinary, basis.unit / sqrt(basis.weight_scale), df, label)
 
 
 def _sum_squares(fitted: Fitted, power: int, rows: Rows) -> Squares:
@@ -130,7 +131,7 @@ def _cluster_chunk(fitted: Fitted, chunk: Chunk) -> Clusters:
 def _sum_clusters(fitted: Fitted, labels: Any, places: Any, rows: Rows) -> Clusters:
     codes, keys = scores.number_keys(labels)
     if places is not None:
-        codes = np.append(codes, -1).take(places, mode="wrap")
+        codes = np.append(codes, np.int32(-1)).take(places, mode="wrap")
     scores.require_room(len(keys), fitted.basis.n_terms + 2)
 
     def segment(start: int, stop: int) -> Squares:

@@ -26,7 +26,7 @@ def explain(model: Model) -> Document:
     unknowns = ["a"] * first + [f"b{suffix}" for suffix in suffixes]
     terms = (f"{b}·{x}" if x else b for b, x in zip(unknowns, symbols, strict=True))
     meanings = zip(["y", *symbols[first:]], [model.response, *model.predictors], strict=True)
-    squares = "weighted sum" if model.is_weighted else "sum"
+    squares = "weighted sum" if regression.is_weighted else "sum"
     parts: list[Part] = [
         Heading(f"Least squares for {model.response}, step by step"),
         f"We look for the y = {' + '.join(terms) or 0} whose {squares} of squared residuals is least.",
@@ -54,7 +54,7 @@ def _normal_equations(model: Model, symbols: Sequence[str], unknowns: Sequence[s
     left, matrix = xy, xx
     if regression.intercept:
         left, matrix = np.append(y, xy), np.block([[n, x], [x[:, None], xx]])
-    weight = "w" if model.is_weighted else ""
+    weight = "w" if regression.is_weighted else ""
 
     def label(a: str, b: str) -> str:
         product = f"{a}²" if a and a == b else "".join(sorted((a, b), key=lambda s: (s == "y", len(s), s)))
@@ -84,7 +84,7 @@ def _deviations(model: Model) -> Lines:
     r = float(correlations(regression, columns[:1], columns[1:])[0][0]) if y_length else 0.0
     products, squares = _figure(r * x_length * y_length), _figure(float(squared(x_length)))
     a, b = map(_figure, regression.params)
-    total = "Σw" if model.is_weighted else "Σ"
+    total = "Σw" if regression.is_weighted else "Σ"
     return Lines(
         [
             f"x̄ = {x_mean}",

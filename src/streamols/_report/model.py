@@ -36,11 +36,6 @@ class Model(NamedTuple):
     def aliased(self) -> list[str]:
         return [self.design.names[self.regression.predictors[j]] for j in self.regression.fit.aliased]
 
-    @property
-    def is_weighted(self) -> bool:
-        moments = self.regression.moments
-        return bool(moments.log_weight) or moments.weight != moments.n_rows
-
     def variables(self, columns: Collection[int]) -> frozenset[str]:
         """Those that some columns are made of."""
         return frozenset(name for column in columns for name, _ in self.design.keys[column])

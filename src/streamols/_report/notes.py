@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import compress
 from math import inf, isinf, isnan, log10, sqrt
 
 import numpy as np
@@ -52,7 +53,7 @@ def rows(model: Model) -> str:
     regression = model.regression
     moments = regression.moments
     text = f"Rows used: {moments.n_rows:,}. Dropped for a missing value: {moments.n_dropped:,}."
-    if not model.is_weighted:
+    if not regression.is_weighted:
         return text
     if regression.frequency:
         return f"{text} With their frequency weights they count as {count(regression.nobs)} cases."
@@ -116,6 +117,8 @@ def undefined(model: Model) -> Iterator[str]:
         )
     elif total and not regression.df_model:
         yield "The model has no predictor, so F is undefined."
+    if regression.moments.serial and regression.repeats_rows:
+        yield "Durbin-Watson is undefined: frequency weights hide the order of the observations."
     if isinf(squared(total)) or (total and not squared(total)):
         yield "The sums of squares lie beyond the range of float64. The other figures are not affected."
     if (digits := regression.fit.digits(0)) < 10:
@@ -128,9 +131,16 @@ def errors(model: Model) -> Iterator[str]:
         return
     yield (
         f"Standard errors are {robust.label}. So are t, p, the intervals and F, a Wald test, on "
-        f"{count(robust.df)} degrees of freedom."
+        f"{count(robust.df)} {'degree' if robust.df == 1 else 'degrees'} of freedom."
     )
     if robust.note:
         yield robust.note
-    elif regression.df_model and regression.norms[1] and isnan(overall_test(regression).statistic):
+        return
+    lost = regression.kept & np.isnan(regression.std_errors)
+    if regression.df_resid and lost.any():
+        yield (
+            f"There is no standard error for {listing(compress(model.terms, lost))}: the residuals that "
+            "would give it are zero, or cancel within each cluster, as when a level is a cluster."
+        )
+    if regression.df_model and regression.norms[1] and isnan(overall_test(regression).statistic):
         yield "F is undefined: the robust covariance is singular, as it is with too few clusters."

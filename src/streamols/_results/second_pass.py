@@ -192,8 +192,7 @@ class SecondPass:
         return {"dfbetas": cast("Result", self).terms} if dfbetas else {}
 
     def _critical(self, alpha: float) -> float:
-        robust = self._regression.robust
-        return t_critical(alpha, robust.df if robust else self._regression.df_resid)
+        return t_critical(alpha, self._regression.df_errors)
 
     @cached_property
     def _fitted(self) -> Fitted:
