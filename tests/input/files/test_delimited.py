@@ -157,6 +157,28 @@ def test_totals_are_found_above_a_skipped_note_and_between_groups(read, save):
         read(save("shop,x\nEast,1\nEast,2\nEast Total,3\n" + "West,1\n" * 9))
 
 
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        (",shop,x\n0,a,1\n1,b,2\n2,c,4\n3,Total,7\n", 5),
+        ("year,x,y\n2020,1,5\n2020,2,3\n2020,4,9\n2020,3,1\n2020,10,18\n", 6),
+        ("shop,x,y\nAll shops,10,18\na,1,5\nb,2,3\nc,4,9\nd,3,1\n", 2),
+        ("x,y\n1,5\n2,3\n4,9\n3,1\n10,18\n2.5,4.5\n", 6),
+        ("shop,x\na,1\nb,2\nc,4\nMedian,2\nSD,1.5\n", 5),
+    ],
+)
+def test_totals_are_found_beside_labels_above_the_data_and_above_other_statistics(read, save, content, line):
+    with pytest.raises(ValueError, match=f"line {line} .* totals row"):
+        read(save(content))
+
+
+@pytest.mark.parametrize(
+    "labels", [["Population, total", "GDP", "Area"], ["Protein total", "Fat", "Protein total"]]
+)
+def test_a_measure_that_is_a_total_is_data(read, save, labels):
+    assert read(save("what,y\n" + "".join(f'"{label}",1\n' for label in labels)))["what"] == labels
+
+
 def test_a_level_named_average_is_data(read, save):
     assert read(save("rating,y\nAverage,1\nGood,5\nAverage,2\n"))["y"] == [1, 5, 2]
 

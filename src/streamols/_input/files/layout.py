@@ -1,14 +1,17 @@
 """Where the table stands among the rows that people put around it."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
-from math import isclose
+from itertools import zip_longest
 from statistics import median_high
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from streamols._input.files.part import Part, tidy
-from streamols._input.files.spellings import MISSING, NUMBER_LIKE, SUBTOTAL, TOTAL
+from streamols._input.files.spellings import MISSING, NUMBER_LIKE, STATISTIC, TOTAL
 
 Row = Sequence[str]
 
@@ -75,30 +78,40 @@ def refuse_totals(rows: Sequence[Row], locate: Callable[[int], str], part: Part)
     filled = [index for index, row in enumerate(rows) if extent(row)]
     if n_skipped == 0 or len(filled) < 3:
         return
-    starts = [next(cell.strip() for cell in rows[index] if cell.strip()) for index in filled]
-    for n_left, index, start in zip(range(len(filled), 0, -1), filled, starts, strict=True):
-        # A label that recurs, such as the rating Average, is a level.
-        is_total = n_left <= 5 and re.fullmatch(TOTAL, start, re.I) and starts.count(start) == 1
-        if is_total or (n_left == 1 and _sums_the_rest([rows[at] for at in filled])):
+    rows = [rows[index] for index in filled]
+    labels = [next((cell.strip() for cell in row if cell.strip() and not is_value(cell)), "") for row in rows]
+    uses, numbers = Counter(labels), _numbers(rows)
+    for at, label in enumerate(labels):
+        n_left = len(rows) - at
+        # A label that recurs is a level, and so may be the rating Average anywhere but at the start of a row.
+        is_lone = uses[label] == 1
+        starts_row = "".join(rows[at]).lstrip().startswith(label)
+        is_named = is_lone and re.fullmatch(f"{TOTAL}|{STATISTIC}" if starts_row else TOTAL, label, re.I)
+        if n_left <= 5 and (is_named or _adds_up(numbers[:at], numbers[at])):
             fix = f"set the read option skip_footer to {n_left + (n_skipped or 0)} to leave it out, or"
-        elif re.fullmatch(SUBTOTAL, start, re.I):
+        elif (
+            re.match("sub.?total", label, re.I)
+            or (is_lone and starts_row and re.fullmatch(".*[^,] total", label, re.I))
+            or (at == 0 and _adds_up(numbers[1:], numbers[0]))
+        ):
             fix = "remove it, or set the read option skip_footer"
         else:
             continue
-        raise ValueError(f"{locate(index)} looks like a totals row: {fix} to 0 if it is data")
+        raise ValueError(f"{locate(filled[at])} looks like a totals row: {fix} to 0 if it is data")
 
 
-def _sums_the_rest(rows: Sequence[Row]) -> bool:
-    """Whether each number in the last row is the sum of those above it, with enough of them to tell."""
-    n_summed = 0
-    for index, cell in enumerate(rows[-1]):
-        if is_value(cell):
-            cells = pl.Series([row[index] if index < len(row) else "" for row in rows])
-            numbers = cells.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
-            above, last = numbers[:-1].fill_nan(None), numbers[-1]
-            if last is None or not isclose(above.sum(), last, rel_tol=1e-6):
-                return False
-            # Small whole numbers of both signs add up to the last one by chance.
-            if last % 1 or (above >= 0).all():
-                n_summed += int((above != 0).sum())
-    return n_summed >= 8
+def _numbers(rows: Sequence[Row]) -> NDArray[np.float64]:
+    """The cells as a matrix, with 0 for those that are no finite number."""
+    cells = pl.Series([cell for column in zip_longest(*rows) for cell in column], dtype=pl.String)
+    numbers = cells.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
+    return np.nan_to_num(numbers, posinf=0, neginf=0).reshape(-1, len(rows)).T
+
+
+def _adds_up(terms: NDArray[np.float64], totals: NDArray[np.float64]) -> bool:
+    """Whether too many of `terms` have their column's sum in `totals` for that to be chance."""
+    with np.errstate(all="ignore"):
+        is_sum = np.isclose(terms.sum(axis=0), totals, rtol=1e-6, atol=0)
+    counts = np.count_nonzero(terms, axis=0)
+    # A few terms, or small whole numbers of both signs, add up by chance.
+    is_telling = (counts > 2) & ((totals % 1 != 0) | (terms >= 0).all(axis=0))
+    return bool(counts[is_sum & is_telling].sum() >= 8)
