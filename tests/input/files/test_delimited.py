@@ -43,6 +43,9 @@ SAME_AS_CLEAN = {
     "trailing separators below the header": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "trailing separator in the header": HEADER + ",\n" + BODY,
     "row labels": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "row labels above an empty row": ",x,y,cut\n\n" + "".join(f"a,{line}\n" for line in BODY.splitlines()),
+    "write.table": '"x" "y" "cut"\n"1" 1.5 10 "Good"\n"2" -2.25 20 "Very Good"\n"3" 3 40 "Idéal"\n',
+    "write.table with commas": '"x","y","cut"\n"a",1.5,10,"Good"\n"b",-2.25,20,"Very Good"\n"c",3,40,"Idéal"',
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
@@ -223,3 +226,7 @@ def test_rows_and_lines_survive_any_cut_into_blocks(
     lines = [2 + at + sum(row[1].count("\n") for row in rows[:at]) for at in range(len(rows))]
     places = [batch.locate(row) for batch in batches for row in range(batch.frame.height)]
     assert places == [f"line {line} of input" for line in lines]
+
+
+def test_a_first_row_without_numbers_is_not_taken_for_the_header(read, save):
+    assert read(save(",g,y\nMazda,a,.\nFord,b,3\nFiat,a,4\n")) == {"g": ["a", "b", "a"], "y": [None, 3, 4]}

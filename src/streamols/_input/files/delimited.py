@@ -65,8 +65,12 @@ class Delimited(Part):
                 f"the name {garbled[0][:40]!r} in {title} is not UTF-8 text; "
                 "set the read option encoding, for example to cp1252"
             )
-        self._n_skipped += numbered[first - 1][1] if first else 0
-        self._study([row for row in rows[first:] if layout.extent(row)])
+        n_above = numbered[first - 1][1] if first else 0
+        self._n_skipped += n_above
+        body = [row for row in rows[first:] if layout.extent(row)]
+        if first and _has_unnamed_labels(self.names, body, lines[n_above - 1 :]):
+            self.names = ["", *self.names]
+        self._study(body)
         self._block_bytes = min(BLOCK_BYTES, BLOCK_ROWS * sum(map(len, lines)) // len(lines))
 
     def _study(self, rows: Sequence[layout.Row]) -> None:
@@ -276,6 +280,17 @@ def _likeliest_separator(lines: Sequence[str]) -> str:
         if separator != " " or (not any(scores.values()) and rows and any(map(_is_plain_number, rows[-1]))):
             scores[separator] = count if 3 * count > len(rows) or width > 2 else 0
     return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
+
+
+def _has_unnamed_labels(names: Sequence[str], rows: Sequence[layout.Row], lines: Sequence[str]) -> bool:
+    """R's write.table starts each row with a quoted label, for which the header has no field."""
+    return (
+        {len(row) for row in rows} == {len(names) + 1}
+        and len({row[0] for row in rows}) == len(rows)
+        and any(row[-1].strip() for row in rows)
+        and all(line.startswith('"') for line in lines[:2])
+        and names[0] != ""
+    )
 
 
 def _is_plain_number(cell: str) -> bool:

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from streamols._input.files.part import Part, tidy
-from streamols._input.files.spellings import MISSING, NUMBER_LIKE, STATISTIC, TOTAL
+from streamols._input.files.spellings import MISSING, MISSING_VALUE, NUMBER_LIKE, STATISTIC, TOTAL
 
 Row = Sequence[str]
 
@@ -64,10 +64,11 @@ def _likeliest_header(rows: Sequence[Row], filled: Sequence[int]) -> int:
         row = rows[index]
         if extent(row) < max(width / 2, min(width, 2)):
             continue
-        words = {cell.strip() for cell in row if not is_value(cell)} - MISSING
-        scores[index] = len(words), index + 1 in filled
+        texts = {cell.strip() for cell in row if not is_value(cell)} - MISSING - MISSING_VALUE - {"?", "-"}
+        has_values = any(map(is_value, row))
+        scores[index] = len(texts), not has_values, index + 1 in filled
         # Notes such as "Exported, 2024-01-31" are as wide as a table of two columns.
-        if extent(row) >= max(width, 3) and any(map(is_value, row)):
+        if extent(row) >= max(width, 3) and has_values:
             break
     return rows.index(rows[max(scores, key=scores.__getitem__)])
 
