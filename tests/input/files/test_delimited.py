@@ -230,3 +230,7 @@ def test_rows_and_lines_survive_any_cut_into_blocks(
 
 def test_a_first_row_without_numbers_is_not_taken_for_the_header(read, save):
     assert read(save(",g,y\nMazda,a,.\nFord,b,3\nFiat,a,4\n")) == {"g": ["a", "b", "a"], "y": [None, 3, 4]}
+
+
+def test_a_quoted_gap_in_a_single_column_keeps_its_row(read, save):
+    assert read(save('x\n1\n""\n\n2\n""\n')) == {"x": [1, None, 2, None]}

@@ -244,10 +244,12 @@ class Delimited(Part):
         """The block's columns as text, the line on which each row starts, and the number of lines."""
         columns: dict[int, list[str]] = {self.names.index(name): [] for name in request.columns}
         lines, start = [], line
-        reader = _reader(_split_lines(block.data), self._separator, strict=True)
+        text = _split_lines(block.data)
+        reader = _reader(text, self._separator, strict=True)
         try:
             for row in reader:
-                if any(map(str.strip, row)):
+                # In a file of one column, "" is how a missing value is told from an empty line.
+                if any(map(str.strip, row)) or (self._width == 1 and text[start - line] == '""\n'):
                     if len(row) != self._width:
                         raise ValueError(
                             f"line {start} of {self.title} has {len(row)} field{'s' * (len(row) > 1)} where "
