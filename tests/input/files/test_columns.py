@@ -35,6 +35,7 @@ def column(read, save):
         (["Civic", "Golf", "Polo", "Clio", "911"], ",", ["Civic", "Golf", "Polo", "Clio", "911"]),
         (["1st", "2nd", "3rd"], ",", ["1st", "2nd", "3rd"]),
         (["18-24", "25-34", "65+"], ",", ["18-24", "25-34", "65+"]),
+        (["0", "1-19", "20+"], ",", ["0", "1-19", "20+"]),
     ],
 )
 def test_cells_are_read_as_people_mean_them(column, cells, separator, expected):
@@ -110,6 +111,12 @@ def test_na_among_codes_is_asked_about(column):
         column(cells)
     assert column(cells, text_values="NA") == cells
     assert column(cells, missing_values="NA") == ["EU", None, "APAC"]
+
+
+def test_a_bare_na_among_quoted_codes_is_missing_as_in_r(read, save):
+    assert read(save('"g","y"\n"WW",1\nNA,2\n"WM",3\n'))["g"] == ["WW", None, "WM"]
+    with pytest.raises(ValueError, match="text_values"):
+        read(save("g,y\nWW,1\nNA,2\nWM,3\n"))
 
 
 def test_text_in_a_column_that_must_be_numeric_is_located(column):

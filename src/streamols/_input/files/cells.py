@@ -100,23 +100,26 @@ class TextCells:
         values = cells.drop_nulls().unique()
         if options.encoding is None and values.str.contains("\ufffd").any():
             self._refuse(cells.str.contains("\ufffd"), "")
-        is_open = "NA" not in {*options.missing_values, *options.text_values}
-        are_codes = values.str.contains("^[A-Z]{2,5}$").all() and values.str.contains("^..$").any()
-        if (
-            is_open
-            and are_codes
-            and "YES" not in values
-            and (is_na := self.stored.str.strip_chars() == "NA").any()
-        ):
-            fix = "add it to the read option text_values or missing_values"
-            self._refuse(is_na, "could be a code like the others or a missing value", fix)
-        n_numbers = int(values.str.contains(NUMBER_LIKE).sum())
-        n_words = max(len(values) - n_numbers, self.column.n_words)
+        self._refuse_na_among_codes(values)
+        n_numbers, n_words = count_numbers_and_words(values)
+        n_words = max(n_words, self.column.n_words)
         if self.column.kind == "text" and n_numbers and are_mostly_numbers(n_numbers, n_words):
             self._refuse(cells.str.contains(NUMBER_LIKE), "is a number in a column that starts as text")
         if self.column.kind == "text" and len(values) <= MAX_TERMS:
             self._refuse_other_case(values)
         return cells
+
+    def _refuse_na_among_codes(self, values: pl.Series) -> None:
+        options = self.part.options
+        is_stated = "NA" in {*options.missing_values, *options.text_values}
+        are_codes = values.str.contains("^[A-Z]{2,5}$").all() and values.str.contains("^..$").any()
+        if is_stated or not are_codes or "YES" in values:
+            return
+        is_na = self.stored.str.strip_chars() == "NA"
+        # R quotes all text, so that a bare NA is missing.
+        if is_na.any() and (self.batch.quotes("NA") or not self.batch.quotes(values.sort()[0])):
+            fix = "add it to the read option text_values or missing_values"
+            self._refuse(is_na, "could be a code like the others or a missing value", fix)
 
     def _refuse_other_case(self, values: pl.Series) -> None:
         """North may be a slip for north, but Aa and AA are two genotypes."""
@@ -150,6 +153,12 @@ class TextCells:
 def exceeds_float(numbers: pl.Series) -> bool:
     """Whether any of `numbers` lies where float64 no longer holds every whole number."""
     return any(abs(end or 0) >= 2**53 for end in (numbers.min(), numbers.max()))  # type: ignore[arg-type,operator]
+
+
+def count_numbers_and_words(values: pl.Series) -> tuple[int, int]:
+    """A band such as 1-19 or 20+ counts as three words: it is no slip, and stands beside numbers like 0."""
+    n_numbers = int(values.str.contains(NUMBER_LIKE).sum())
+    return n_numbers, len(values) - n_numbers + 2 * int(values.str.contains(spellings.BAND).sum())
 
 
 def are_mostly_numbers(n_numbers: int, n_words: int) -> bool:

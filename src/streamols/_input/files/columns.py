@@ -12,13 +12,14 @@ from streamols._input.files.cells import (
     TextCells,
     are_mostly_numbers,
     blank,
+    count_numbers_and_words,
     exceeds_float,
     present,
     respell,
 )
 from streamols._input.files.options import ReadOptions
 from streamols._input.files.part import FileBatch, Part, Request
-from streamols._input.files.spellings import MISSING, MISSING_VALUE, NUMBER_LIKE
+from streamols._input.files.spellings import MISSING, MISSING_VALUE
 
 Kind = Literal["number", "date", "boolean", "text", "label", "other"]
 
@@ -128,7 +129,7 @@ def _likeliest(name: str, values: pl.Series, options: ReadOptions) -> Column:
     """The kind of a column with these distinct values."""
     if values.cast(pl.Float64, strict=False).null_count() == 0:
         return Column(name, "number")
-    n_numbers = int(values.str.contains(NUMBER_LIKE).sum())
+    n_numbers, n_words = count_numbers_and_words(values)
     stated = options.date_order
     if 2 * values.str.contains(r"^\w+[-/. ]+\w+[-/., ]+\d").sum() >= len(values):
         orders = dict.fromkeys([stated, "ymd"] if stated else spellings.DATE_ORDERS)
@@ -142,9 +143,9 @@ def _likeliest(name: str, values: pl.Series, options: ReadOptions) -> Column:
     units = values.str.extract(r"^[-−]?\d[\d.,]*\s?([^\d.,+]+[23]?)$")
     has_unit = 2 * units.count() > len(values) > 2 and units.drop_nulls().n_unique() == 1
     is_amount = 2 * values.str.contains(spellings.AMOUNT).sum() > len(values)
-    if has_unit or is_amount or are_mostly_numbers(n_numbers, len(values) - n_numbers):
+    if has_unit or is_amount or are_mostly_numbers(n_numbers, n_words):
         return Column(name, "number")
-    return Column(name, "text", n_words=len(values))
+    return Column(name, "text", n_words=n_words)
 
 
 def _without(cells: pl.Series, missing_values: Sequence[str]) -> pl.Series:

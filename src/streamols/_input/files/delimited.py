@@ -116,7 +116,7 @@ class Delimited(Part):
                 rows = _lenient_rows(tail, self._separator)
                 ends = self.locator("line", [end for _, end in rows], line + n_lines - len(tail) - 1)
                 layout.refuse_totals([row for row, _ in rows], ends, self)
-            yield FileBatch(frame, self.locator("line", lines), block.progress)
+            yield FileBatch(frame, self.locator("line", lines), block.progress, block.data)
             line += n_lines
 
     @contextmanager

@@ -31,6 +31,11 @@ class FileBatch:
     """Where a row of `frame` stands, such as "line 60002 of sales.csv"."""
     progress: float
     """The fraction of the input that is read, this batch included."""
+    text: bytes = b""
+    """The lines that `frame` was parsed from, if any."""
+
+    def quotes(self, cell: str) -> bool:
+        return f'"{cell}"'.encode() in self.text
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ STATISTIC = r"(grand )?(average|mean|median|std?\.? ?dev\.?|standard deviation)(
 NUMBER_LIKE = r"^[-+−(]?[$€£¥]?\s?[-−]?([.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?|(?i:inf|infinity))\s?[$€£¥%)-]?$"
 # Such as USD 12, <0.5 and 1.2k: not readable, and no levels of a factor either.
 AMOUNT = r"^([A-Z]{3} |[A-Z]{0,2}\p{Sc} ?|kr\.? ?|')-?\d[\d.,]*$|^[-<>~]?\d+[.,]\d+( ?[^\d.,-]+|D[-+]\d+)?$"
+BAND = r"^\d+(\+| ?[-–] ?\d+)$"
 AMBIGUOUS_NUMBER = r"^[-+−]?[$€£¥]?\s?[1-9][0-9]{0,2}[.,][0-9]{3}\s?[$€£¥]?$"
 
 _SPACERS = "'’ \u00a0\u202f\u2009"
