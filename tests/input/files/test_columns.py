@@ -29,6 +29,7 @@ def column(read, save):
         (["12,50 €", "3 €"], ";", [12.5, 3]),
         (["−1.5", "+2e3", ".5", "inf"], ",", [-1.5, 2000, 0.5, float("inf")]),
         (["NA", "1", "", "n/a", "#N/A", "NULL", ".", "None"], ",", [None, 1, *[None] * 6]),
+        (["–1", "–3"], ",", [-1, -3]),
         (["", ""], ",", [None, None]),
         (["TRUE", "false", "NA"], ",", [True, False, None]),
         (["None", "Some", "NA", " Some "], ",", ["None", "Some", None, "Some"]),
@@ -130,12 +131,26 @@ def test_text_in_a_column_that_must_be_numeric_is_located(column):
         *["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%m/%d/%y", "%d.%m.%Y", "%d.%m.%y"],
         *["%d %b %Y", "%B %d, %Y", "%d-%b-%Y", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S.%fZ"],
         *["%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d-%b-%y"],
+        *["%A, %B %d, %Y", "%a %b %d %H:%M:%S %Y", "%a, %d %b %Y %H:%M:%S GMT", "%Y-%m-%d %H:%M:%S UTC"],
+        *["%d%b%Y", "%d%b%Y:%H:%M:%S", "%Y-%m-%d %H:%M:%S +0000"],
     ],
 )
 def test_dates_are_read_in_their_usual_spellings(column, spelling):
     moments = [datetime(2024, 2, 1, 15, 30), datetime(2023, 12, 31, 0, 5)]
     cells = [moment.strftime(spelling) for moment in moments]
     assert column(cells) == [datetime.strptime(cell, spelling) for cell in cells]
+
+
+def test_days_and_months_are_read_as_people_write_them(column):
+    assert column(["1st Sept 2024", "22nd August 2024"]) == [datetime(2024, 9, 1), datetime(2024, 8, 22)]
+
+
+@pytest.mark.parametrize(
+    "cells", [["3. März 2024", "5. Mai 2024"], ["2024-01-31 10:00:00 EST", "2024-07-31 10:00:00 EDT"]]
+)
+def test_dates_that_cannot_be_read_never_turn_into_a_factor(column, cells):
+    with pytest.raises(ValueError, match=r"line 2 .* not a date in a known spelling"):
+        column(cells)
 
 
 def test_offsets_are_converted_to_utc(column):

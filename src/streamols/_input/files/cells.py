@@ -91,6 +91,8 @@ class TextCells:
             if (differ := first != other).any():
                 fix = f"set the read option date_order to {' or '.join(self.column.date_orders)}"
                 self._refuse(differ, "is a date whose order of day and month is ambiguous", fix)
+        if not first.count():
+            return self._complete(first, "is not a date in a known spelling, such as 2024-01-31 15:30")
         return self._complete(
             first, f"is not a date in the order of the others ({self.column.date_orders[0]})"
         )

@@ -131,12 +131,14 @@ def _likeliest(name: str, values: pl.Series, options: ReadOptions) -> Column:
         return Column(name, "number")
     n_numbers, n_words = count_numbers_and_words(values)
     stated = options.date_order
-    if 2 * values.str.contains(r"^\w+[-/. ]+\w+[-/., ]+\d").sum() >= len(values):
+    if 2 * values.str.contains(spellings.DATE_LIKE).sum() >= len(values):
         orders = dict.fromkeys([stated, "ymd"] if stated else spellings.DATE_ORDERS)
         fits = {order: spellings.dates(values, order, is_stated=order == stated).count() for order in orders}
         if 2 * (best := max(fits.values())) >= len(values):
             likeliest = tuple(order for order in orders if fits[order] == best)
             return Column(name, "date", date_orders=likeliest[:1] if stated else likeliest)
+    if values.str.contains(spellings.FULL_DATE).all():
+        return Column(name, "date")
     if 2 * values.str.to_lowercase().is_in(list(BOOLEANS)).sum() > len(values):
         return Column(name, "boolean")
     # 12 kg and 15 kg are numbers with a unit; 1st and 2nd are not.

@@ -10,11 +10,14 @@ MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"
 MISSING_VALUE = frozenset({".", "None", "none", "na", "Na", "N/a", "NAN", "Null"})
 TOTAL = r"(grand )?(totals?|totale|totaal|sum|summe|gesamt)( ?\(.*\))?:?"
 STATISTIC = r"(grand )?(average|mean|median|std?\.? ?dev\.?|standard deviation)( ?\(.*\))?:?"
-NUMBER_LIKE = r"^[-+−(]?[$€£¥]?\s?[-−]?([.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?|(?i:inf|infinity))\s?[$€£¥%)-]?$"
+NUMBER_LIKE = r"^[-+−–(]?[$€£¥]?\s?[-−–]?([.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?|(?i:inf|infinity))\s?[$€£¥%)-]?$"
 # Such as USD 12, <0.5 and 1.2k: not readable, and no levels of a factor either.
 AMOUNT = r"^([A-Z]{3} |[A-Z]{0,2}\p{Sc} ?|kr\.? ?|')-?\d[\d.,]*$|^[-<>~]?\d+[.,]\d+( ?[^\d.,-]+|D[-+]\d+)?$"
 BAND = r"^\d+(\+| ?[-–] ?\d+)$"
-AMBIGUOUS_NUMBER = r"^[-+−]?[$€£¥]?\s?[1-9][0-9]{0,2}[.,][0-9]{3}\s?[$€£¥]?$"
+DATE_LIKE = r"^(\w+,? )?\w+[-/. ]+\w+[-/., ]+\d|^\d\d[A-Za-z]{3}\d{4}"
+# Such as 3. März 2024, or a time in a named zone: no levels of a factor, even where they cannot be read.
+FULL_DATE = r"^\d\d?\.? (de )?\p{L}{3,}\.? (de )?(19|20)\d\d$|(19|20)\d\d.*[T ]\d\d?:\d\d"
+AMBIGUOUS_NUMBER = r"^[-+−–]?[$€£¥]?\s?[1-9][0-9]{0,2}[.,][0-9]{3}\s?[$€£¥]?$"
 
 _SPACERS = "'’ \u00a0\u202f\u2009"
 # Groups are of three digits, or of two before the last as in India.
@@ -27,6 +30,14 @@ _NUMBER = {
 _DATE = r"^(\d{1,4}|[A-Za-z]{3,9})([-/. ])\s*(\d{1,2}|[A-Za-z]{3,9})[-/., ]+(\d{1,4})(?:[T, ]+(\d+:.*))?$"
 _DAYS = {"ymd": ["%Y-%m-%d", "%Y-%B-%d"], "dmy": ["%d-%m-%Y", "%d-%B-%Y"], "mdy": ["%m-%d-%Y", "%B-%d-%Y"]}
 _TIMES = ["", "%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%I:%M:%S %p", "%I:%M %p"]
+_DATE_RESPELLINGS = {
+    r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ": "",
+    r"(\d)(?:st|nd|rd|th)\b": "$1",
+    r"\b(?i:sept)\b": "Sep",
+    r" ?(?:UTC|GMT)$": "",
+    r"^(\d\d)([A-Za-z]{3})(\d{4})\b:?": "$1 $2 $3 ",  # SAS and Stata
+    r"^([A-Za-z]{3} +\d+) (\d+:\S+) (\d{4})$": "$1 $3 $2",  # C's ctime
+}
 DATE_ORDERS = tuple(_DAYS)
 
 
@@ -34,7 +45,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that can read every one of `cells`."""
     marks = set(_NUMBER)
     for cell in cells:
-        if (cell := cell.strip().strip("$€£¥−").strip()) not in MISSING:
+        if (cell := cell.strip().strip("$€£¥−–").strip()) not in MISSING:
             marks = {mark for mark in marks if re.match(_NUMBER[mark], cell)}
             if not marks:
                 break
@@ -45,7 +56,7 @@ def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     """Numbers respelled as a program writes them: without grouping or currency, and with a decimal point."""
     if decimal == "." and cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
         return cells
-    cells = cells.str.replace_all("−", "-", literal=True)
+    cells = cells.str.replace_all("[−–]", "-")
     if currency := cells.str.extract(r"([$€£¥])").drop_nulls().first():
         cells = cells.str.replace(rf"^(-?)[{currency!s}]\s?|\s?[{currency!s}]$", "$1")
     grouping = f"[{',' if decimal == '.' else '.'}{_SPACERS}]"
@@ -53,11 +64,19 @@ def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     return pl.select(pl.when(cells.str.contains(_NUMBER[decimal])).then(plain)).to_series()
 
 
+def _plain_dates(cells: pl.Series) -> pl.Series:
+    """Dates as three fields and a time, without a weekday or the like."""
+    if cells.str.contains("[A-Za-z]{2}").any():
+        for pattern, plain in _DATE_RESPELLINGS.items():
+            cells = cells.str.replace(pattern, plain)
+    return cells.str.strip_chars()
+
+
 def dates(cells: pl.Series, order: str, *, is_stated: bool = False) -> pl.Series:
     """Dates in one order of day, month and year, with or without a time. An offset is converted to UTC."""
     if 0 < 4 * len(values := cells.unique()) < len(cells):
         return cells.replace_strict(values, dates(values, order, is_stated=is_stated))
-    if order == "ymd" and cells.str.contains(r"^\d{4}-\d\d-\d\d([T ]\d|$)").all():
+    if order == "ymd" and cells.str.contains(r"^\d{4}-\d\d-\d\d([T ]\d[^ ]*)?$").all():
         text = cells.str.replace("T", " ", literal=True)
     else:
         first, mark, second, third, time = (pl.col(str(group)) for group in range(1, 6))
@@ -70,7 +89,7 @@ def dates(cells: pl.Series, order: str, *, is_stated: bool = False) -> pl.Series
         is_short = (year.str.len_chars() == 2) & (is_usual | is_stated)
         year = pl.when(year.str.len_chars() == 4).then(year).when(is_short).then(century + year)
         day = pl.concat_str([year, second, third] if order == "ymd" else [first, second, year], separator="-")
-        groups = cells.str.extract_groups(_DATE).struct.unnest()
+        groups = _plain_dates(cells).str.extract_groups(_DATE).struct.unnest()
         text = groups.select(day + (" " + time).fill_null("")).to_series()
     parsed = pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(cells))
     for spelling in (f"{day} {time}".strip() for day in _DAYS[order] for time in _TIMES):
