@@ -234,3 +234,7 @@ def test_a_first_row_without_numbers_is_not_taken_for_the_header(read, save):
 
 def test_a_quoted_gap_in_a_single_column_keeps_its_row(read, save):
     assert read(save('x\n1\n""\n\n2\n""\n')) == {"x": [1, None, 2, None]}
+
+
+def test_a_series_that_doubles_is_data(read, save):
+    assert len(read(save("day,cells\n" + "".join(f"{day},{2**day}\n" for day in range(25))))["day"]) == 25

@@ -109,10 +109,11 @@ def _numbers(rows: Sequence[Row]) -> NDArray[np.float64]:
 
 
 def _adds_up(terms: NDArray[np.float64], totals: NDArray[np.float64]) -> bool:
-    """Whether too many of `terms` have their column's sum in `totals` for that to be chance."""
+    """Whether most of `totals` are the sums of their columns of `terms`, with enough of those to tell."""
     with np.errstate(all="ignore"):
         is_sum = np.isclose(terms.sum(axis=0), totals, rtol=1e-6, atol=0)
     counts = np.count_nonzero(terms, axis=0)
     # A few terms, or small whole numbers of both signs, add up by chance.
     is_telling = (counts > 2) & ((totals % 1 != 0) | (terms >= 0).all(axis=0))
-    return bool(counts[is_sum & is_telling].sum() >= 8)
+    is_summed = is_sum & is_telling
+    return bool(counts[is_summed].sum() >= 8 and 2 * is_summed.sum() > np.count_nonzero(totals))
