@@ -65,3 +65,11 @@ def test_empty_and_truncated_workbooks_are_refused(read, save, workbook):
         read(workbook(data=[]))
     with pytest.raises(ValueError, match="cut short or damaged"):
         read(save(workbook(data=ROWS).read_bytes()[:-300]))
+
+
+def test_thousands_points_beside_decimal_commas_are_not_taken_for_fractions(read, tmp_path):
+    path = tmp_path / "pasted.xlsx"
+    pd.DataFrame({"size": ["1.657", "980"], "rate": ["0,5", "2,25"]}).to_excel(path, index=False)
+    with pytest.raises(ValueError, match=r"row 2 .*'1.657'.*decimal or thousands"):
+        read(path)
+    assert read(path, decimal=",") == {"size": [1657, 980], "rate": [0.5, 2.25]}

@@ -11,6 +11,7 @@ from streamols._input.files import layout
 from streamols._input.files.options import ReadOptions
 from streamols._input.files.part import FileBatch, Part, Request, rows_per_batch
 from streamols._input.files.paths import printable
+from streamols._input.files.spellings import decimal_marks
 
 MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
@@ -35,6 +36,9 @@ class Spreadsheet(Part):
         body = grid.with_row_index("row", offset=1).slice(n_skipped + first).filter(is_filled)
         body = body.head(max(0, body.height - (options.skip_footer or 0)))
         self._row_numbers, self._cells = body["row"], body.drop("row")
+        # Numbers pasted as text with decimal commas make 1.234 doubtful in every column.
+        columns = self._cells.head(layout.HEAD_ROWS).fill_null("")
+        self.continental = any(decimal_marks(column) == {","} for column in columns)
         layout.refuse_totals(_rows(self._cells.tail(2000)), self.locator("row", body["row"].tail(2000)), self)
 
     def batches(self, request: Request) -> Iterator[FileBatch]:
