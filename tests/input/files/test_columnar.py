@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import streamols as so
 from streamols._input.files import columnar, open_files
 
 WRITERS = ["write_parquet", "write_ipc", "write_ipc_stream"]
@@ -55,6 +56,16 @@ def test_pandas_categories_keep_their_order(tmp_path, writer):
     (batch,) = table.batches(table.names)
     assert batch.frame.schema == {"cut": pl.Enum(["mid", "lo", "hi"])}
     assert batch.frame["cut"].to_list() == ["hi", "lo"]
+
+
+@pytest.mark.parametrize("writer", ["to_parquet", "to_feather"])
+@pytest.mark.parametrize("dtype", [int, float])
+def test_pandas_categories_of_numbers_stay_factors(tmp_path, writer, dtype):
+    gears = pd.Series([10, 4, 6, 4, 10, 6], dtype=dtype).astype("category")
+    getattr(pd.DataFrame({"gears": gears, "y": [9, 1, 3, 3, 11, 7]}), writer)(tmp_path / "data")
+    result = so.regress(tmp_path / "data", "y")
+    assert list(result.terms) == ["Intercept", "gears[6]", "gears[10]"]
+    assert result.params == pytest.approx([2, 3, 8])
 
 
 def test_partition_folders_give_columns(read, tmp_path):

@@ -24,6 +24,9 @@ class Columnar(Part):
         with self.reading(*self._faults), self._arrow.OSFile(str(path)) as file:
             reader = self._reader(file)
             self._schema = reader.schema_arrow if magic.startswith(_PARQUET) else reader.schema
+            # Parquet stores a category of numbers as plain numbers, and only pandas's notes tell them apart.
+            notes = (self._schema.pandas_metadata or {}).get("columns", ())
+        self._categories = {n.get("field_name") for n in notes if n.get("pandas_type") == "categorical"}
         # Folders named key=value hold a column that partitioned data sets leave out of their files.
         folders = Path(os.path.abspath(path.parent)).relative_to(root).parts
         pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
@@ -61,9 +64,10 @@ class Columnar(Part):
                 start += frame.height
 
     def _column(self, frame: pl.DataFrame, stored: str) -> pl.Series:
-        return (
-            pl.repeat(self._keys[stored], frame.height, eager=True) if stored in self._keys else frame[stored]
-        )
+        if stored in self._keys:
+            return pl.repeat(self._keys[stored], frame.height, eager=True)
+        cells = frame[stored]
+        return _spelled(cells) if stored in self._categories and cells.dtype.is_numeric() else cells
 
     def _reader(self, file: Any, stored: Sequence[str] = ()) -> Any:
         if self._magic.startswith(_PARQUET):
@@ -104,6 +108,9 @@ class Columnar(Part):
 
     def _polars_type(self, field: Any) -> pl.DataType:
         dtype = pl.Schema(self._arrow.schema([field])).dtypes()[0]
+        if dtype.is_numeric() and field.name in self._categories:
+            cells = (pl.Series(table[0]).drop_nulls().unique() for table, _ in self._tables([field.name]))
+            return pl.Enum(_spelled(pl.concat([pl.Series(dtype=dtype), *cells]).unique().sort()))
         writers = (self._schema.metadata or {}).keys()
         if dtype != pl.Categorical or not (field.type.ordered or writers & {b"pandas", b"r"}):
             return dtype
@@ -113,3 +120,7 @@ class Columnar(Part):
             for chunk in table[0].chunks:
                 levels |= dict.fromkeys(chunk.dictionary.drop_null().to_pylist())
         return pl.Enum(list(levels))
+
+
+def _spelled(codes: pl.Series) -> pl.Series:
+    return codes.cast(pl.String).str.strip_suffix(".0")
