@@ -177,3 +177,8 @@ def test_the_page_is_whole_in_itself_and_shows_names_as_text(run, shops, folder)
     )
     assert all(name in fit for name in names.values())
     assert "Normal P-P" in residuals
+
+
+def test_column_names_may_be_joined_by_commas_as_predictors_may(run):
+    fit = run("-y b --column-names a,b --json", stdin=b"1,3\n2,5\n4,9\n").json
+    assert fit["params"] == pytest.approx([1, 2])

@@ -30,6 +30,7 @@ def no_fit(monkeypatch):
         ("pizza.csv -y sales -x populaton", "did you mean 'population'"),
         ("-y sales -x population pizza.csv", "pizza.csv is a file"),
         ("pizza.csv -y sales --diagnoze", "did you mean '--diagnose'"),
+        ("pizza.csv -y sales --sep ,", "'--separator'"),
         ("pizza.csv -y sales --formula 'sales ~ 1'", "either --formula"),
         ("pizza.csv -y sales --block population --stepwise", "either --block"),
         ("pizza.csv -y sales --stepwise --p-enter 0.2", "--p-enter must not exceed --p-remove"),

@@ -121,7 +121,7 @@ def test_a_bare_na_among_quoted_codes_is_missing_as_in_r(read, save):
 
 
 def test_text_in_a_column_that_must_be_numeric_is_located(column):
-    with pytest.raises(ValueError, match=r"line 2 .*'low' is not a number"):
+    with pytest.raises(ValueError, match=r"line 2 .*'low' is not a number; .* only be a predictor"):
         column(["low", "high"], numbers=["x"])
 
 

@@ -46,7 +46,13 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     args, unknown = parser.parse_known_intermixed_args(argv)
     for word in unknown:
         flags = [flag for flag in parser._option_string_actions if flag.startswith("--")]
-        raise UsageError(*unknown_name("option", word.partition("=")[0], flags).args)
+        flag = word.partition("=")[0]
+        raise UsageError(
+            *unknown_name("option", flag, [f for f in flags if f.startswith(flag)] or flags).args
+        )
+    for option in ("column_names", "predict_column_names"):
+        if len(names := getattr(args, option) or ()) == 1:
+            setattr(args, option, [name.strip() for name in names[0].split(",")])
     for words in [args.x, args.categorical, *(args.block or ())] if not args.files else ():
         if words and "." in words[-1] and os.path.isfile(words[-1]):
             raise UsageError(f"{words[-1]} is a file, but stands among the columns: name it first")

@@ -145,7 +145,9 @@ class TextCells:
             problem, fix = "is not UTF-8 text", "set the read option encoding, for example to cp1252"
         elif cell == self.column.name:
             problem, fix = "repeats the header", "remove the line"
-        elif fix == _TEXT_FIX and self.batch.progress == 1 and len(self.cells) - row <= 3:
+        elif fix == _TEXT_FIX and self.column.kind == "number" and self.column.n_words > 1:
+            fix = "the column holds text, which can only be a predictor"
+        elif fix == _TEXT_FIX and self.batch.progress == 1 and row >= max(1, len(self.cells) - 3):
             fix += "; to leave out a footer, set the read option skip_footer"
         raise ValueError(
             f"{self.batch.locate(row)}, column {self.column.name!r}: {cell[:60]!r} {problem}; {fix}"

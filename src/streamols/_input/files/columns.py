@@ -1,7 +1,7 @@
 """One type for each column, settled before the first batch and enforced on every cell."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import polars as pl
@@ -93,9 +93,9 @@ def settle(parts: Sequence[Part], request: Request) -> list[Column]:
             if seen.keys().isdisjoint(names):
                 break
     return [
-        column
-        if column and not (column.kind == "text" and name in request.numbers)
-        else Column(name, "number")
+        replace(column, kind="number", dtype=None)
+        if column and column.kind == "text" and name in request.numbers
+        else column or Column(name, "number")
         for name, column in columns.items()
     ]
 
