@@ -55,7 +55,7 @@ class TextCells:
             decimal = None if counts["."] == counts[","] else max(counts, key=counts.__getitem__)
         # Unless told, take 1.234 for 1234 only where the dialect and the other numbers both say so.
         if decimal is None:
-            self._refuse_ambiguous("[.,]" if self.part.continental else ",")
+            self._refuse_ambiguous("[.,]" if self.part.doubts_points else ",")
         elif decimal == "," and not (stated or self.part.continental):
             self._refuse_ambiguous("[.]")
         plain = spellings.plain_numbers(self.cells, decimal or ".")

@@ -84,7 +84,7 @@ class Delimited(Part):
         columns = list(zip(*full_rows, strict=True))
         votes = {marks.pop() for marks in map(decimal_marks, columns) if len(marks) == 1}
         self.decimal = self.options.decimal_mark or (votes.pop() if len(votes) == 1 else None)
-        self.continental = self._separator == ";"
+        self.continental = self.doubts_points = self._separator == ";"
         self._whole = {
             index
             for index in range(self._width)

@@ -55,6 +55,8 @@ class Part(ABC):
     """The decimal mark of numbers written as text, where the file as a whole shows it."""
     continental = False
     """Whether the file's dialect is one in which 1.234 often means 1234."""
+    doubts_points = False
+    """Whether 1.234 may mean 1234, so that it is asked about where no other number tells."""
 
     def __init__(self, path: Path, title: str, options: ReadOptions) -> None:
         self.path, self.title, self.options = path, title, options

@@ -38,7 +38,7 @@ class Spreadsheet(Part):
         self._row_numbers, self._cells = body["row"], body.drop("row")
         # Numbers pasted as text with decimal commas make 1.234 doubtful in every column.
         columns = self._cells.head(layout.HEAD_ROWS).fill_null("")
-        self.continental = any(decimal_marks(column) == {","} for column in columns)
+        self.doubts_points = any(decimal_marks(column) == {","} for column in columns)
         layout.refuse_totals(_rows(self._cells.tail(2000)), self.locator("row", body["row"].tail(2000)), self)
 
     def batches(self, request: Request) -> Iterator[FileBatch]:
