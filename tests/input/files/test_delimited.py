@@ -167,6 +167,7 @@ def test_totals_are_found_above_a_skipped_note_and_between_groups(read, save):
         ("year,x,y\n2020,1,5\n2020,2,3\n2020,4,9\n2020,3,1\n2020,10,18\n", 6),
         ("shop,x,y\nAll shops,10,18\na,1,5\nb,2,3\nc,4,9\nd,3,1\n", 2),
         ("x,y\n1,5\n2,3\n4,9\n3,1\n10,18\n2.5,4.5\n", 6),
+        ("shop,x\na,1\nb,2\nc,4\nTotal sales,7\n", 5),
         ("shop,x\na,1\nb,2\nc,4\nMedian,2\nSD,1.5\n", 5),
     ],
 )

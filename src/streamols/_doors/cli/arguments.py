@@ -51,7 +51,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
             *unknown_name("option", flag, [f for f in flags if f.startswith(flag)] or flags).args
         )
     for option in ("column_names", "predict_column_names"):
-        if len(names := getattr(args, option) or ()) == 1:
+        if len(names := getattr(args, option) or []) == 1:
             setattr(args, option, [name.strip() for name in names[0].split(",")])
     for words in [args.x, args.categorical, *(args.block or ())] if not args.files else ():
         if words and "." in words[-1] and os.path.isfile(words[-1]):

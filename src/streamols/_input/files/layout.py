@@ -105,7 +105,7 @@ def _numbers(rows: Sequence[Row]) -> NDArray[np.float64]:
     """The cells as a matrix, with 0 for those that are no finite number."""
     cells = pl.Series([cell for column in zip_longest(*rows) for cell in column], dtype=pl.String)
     numbers = cells.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
-    return np.nan_to_num(numbers, posinf=0, neginf=0).reshape(-1, len(rows)).T
+    return np.where(np.isfinite(numbers), numbers, 0.0).reshape(-1, len(rows)).T
 
 
 def _adds_up(terms: NDArray[np.float64], totals: NDArray[np.float64]) -> bool:

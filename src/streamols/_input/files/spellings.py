@@ -9,7 +9,7 @@ MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"
 # These could be the name of a level, so they are missing only among numbers, dates and booleans.
 MISSING_VALUE = frozenset({".", "None", "none", "na", "Na", "N/a", "NAN", "Null"})
 TOTAL = r"(grand )?(totals?|totale|totaal|sum|summe|gesamt)( ?\(.*\))?:?"
-STATISTIC = r"(grand )?(average|mean|median|std?\.? ?dev\.?|standard deviation)( ?\(.*\))?:?"
+STATISTIC = r"total .+|(grand )?(average|mean|median|std?\.? ?dev\.?|standard deviation)( ?\(.*\))?:?"
 NUMBER_LIKE = r"^[-+−–(]?[$€£¥]?\s?[-−–]?([.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?|(?i:inf|infinity))\s?[$€£¥%)-]?$"
 # Such as USD 12, <0.5 and 1.2k: not readable, and no levels of a factor either.
 AMOUNT = r"^([A-Z]{3} |[A-Z]{0,2}\p{Sc} ?|kr\.? ?|')-?\d[\d.,]*$|^[-<>~]?\d+[.,]\d+( ?[^\d.,-]+|D[-+]\d+)?$"
