@@ -239,3 +239,8 @@ def test_a_quoted_gap_in_a_single_column_keeps_its_row(read, save):
 
 def test_a_series_that_doubles_is_data(read, save):
     assert len(read(save("day,cells\n" + "".join(f"{day},{2**day}\n" for day in range(25))))["day"]) == 25
+
+
+def test_commas_in_the_text_of_write_table_separate_nothing(read, save):
+    path = save('"y" "city"\n"1" 5 "Akron, OH"\n"2" 7 "Reno, NV"\n')
+    assert read(path) == {"y": [5, 7], "city": ["Akron, OH", "Reno, NV"]}

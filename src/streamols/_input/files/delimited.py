@@ -273,6 +273,8 @@ def _likeliest_separator(lines: Sequence[str]) -> str:
     """The separator that cuts the most lines, and a line of names among them, into equally many fields."""
     if lines and (stated := re.fullmatch(r'"?sep=([ -~\t])"?\s*', lines[0])):
         return stated[1]
+    if lines and re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', lines[0]):
+        return " "  # The header of R's write.table, whose text may well hold commas.
     scores: dict[str, int] = {}
     for separator in "\t;|, ":
         rows = [row for row, _ in _lenient_rows(lines[:60], separator) if layout.extent(row)]
