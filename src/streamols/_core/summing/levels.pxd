@@ -169,13 +169,46 @@ cdef inline void scatter_block(Scatter* scatter, Py_ssize_t start, Py_ssize_t st
             add_crossed(scatter, factor, other)
 
 
+cdef inline void derive_entry(
+    Sums* sums, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t multiplier, Py_ssize_t level, Py_ssize_t j
+) noexcept nogil:
+    """Columns `first` to `stop` add up to their multiplier, or to a constant. That settles one of them."""
+    cdef dd.Pair total = dd.of(0.0)
+    cdef Py_ssize_t k
+    if multiplier >= 0:
+        total = dd.scaled(entry(sums, multiplier, j), sums.scale[multiplier] / sums.scale[level])
+    for k in range(first, stop):
+        if k != level:
+            total = dd.subtract(total, dd.scaled(entry(sums, k, j), sums.scale[k] / sums.scale[level]))
+    dd.store(sums.hi, sums.lo, cell(sums, level, j), total)
+
+
+cdef inline void mend_dominant_level(Sums* sums, const Table* table, Py_ssize_t factor) noexcept nogil:
+    """A level with nearly all the weight cancels when it is centred, so take its sums from the others'."""
+    cdef Py_ssize_t first = table.factor_starts[factor]
+    cdef Py_ssize_t stop = table.factor_starts[factor + 1]
+    cdef Py_ssize_t multiplier = table.columns[first].multiplier
+    cdef double total = sums.scale[multiplier] if multiplier >= 0 else 0.0
+    cdef Py_ssize_t level = first
+    cdef Py_ssize_t j
+    for j in range(first, stop):
+        total += sums.scale[j]
+        if sums.scale[j] > sums.scale[level]:
+            level = j
+    if sums.scale[level] > 16.0 * (total - sums.scale[level]):
+        for j in range(sums.width):
+            if j != level:
+                derive_entry(sums, first, stop, multiplier, level, j)
+        derive_entry(sums, first, stop, multiplier, level, level)
+
+
 cdef inline int sum_levels(
     State* state, const State* dense, const Table* table, Py_ssize_t start, Py_ssize_t stop
 ) except -1:
     """Fill a fresh state of all the table's columns, given that of its dense ones."""
     cdef Arena arena = Arena.__new__(Arena)
     cdef Scatter scatter
-    cdef Py_ssize_t stride, pause
+    cdef Py_ssize_t stride, pause, factor
     state.n_rows = dense.n_rows
     state.n_dropped = dense.n_dropped
     state.log_weight = dense.log_weight
@@ -203,4 +236,6 @@ cdef inline int sum_levels(
         PyErr_CheckSignals()
     copy_records(&scatter)
     centre(&state.values, scatter.frame.origin, scatter.frame.units)
+    for factor in range(table.n_factors):
+        mend_dominant_level(&state.values, table, factor)
     return 0
