@@ -5,6 +5,7 @@ cimport numpy as cnp
 from libc.math cimport NAN, log10, sqrt
 
 from streamols._core.solving.cholesky cimport Cholesky, inverse_row
+from streamols._core.solving.limits cimport PERFECT
 from streamols._core.summing.plan cimport BUDGET
 
 import numpy as np
@@ -90,7 +91,7 @@ cdef class Fit:
 
     def noise(self, Py_ssize_t target):
         response_row(self, target)
-        return 2.0 ** -50 * self.term_sizes[target]
+        return PERFECT * self.term_sizes[target]
 
     def replaceable(self):
         cdef const Cholesky* factor = &self.factor

@@ -7,6 +7,7 @@ from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport LANES, power_of_two
 from streamols._core.solving.cholesky cimport Cholesky, open_cholesky
 from streamols._core.solving.fit cimport Fit
+from streamols._core.solving.limits cimport FLAT, PERFECT, RANK_NOISE
 from streamols._core.summing.moments cimport Moments
 from streamols._core.summing.sums cimport Sums, entry, mean_of, norm_of, open_sums, uncentre
 
@@ -14,12 +15,12 @@ from streamols._core.summing.sums cimport Sums, entry, mean_of, norm_of, open_su
 cdef inline double variation(const Sums* sums, const Sums* centred, Py_ssize_t column) noexcept:
     """A column's length in `sums`, or 0 if that is only the rounding of double-double itself."""
     cdef double norm = norm_of(sums, column)
-    return norm if norm > 2.0 ** -90 * abs(centred.origin[column]) * sqrt(centred.weight.hi) else 0.0
+    return norm if norm > FLAT * abs(centred.origin[column]) * sqrt(centred.weight.hi) else 0.0
 
 
 cdef inline double above_noise(double squares, double term_size) noexcept:
     """A sum of squares, or 0 if it cannot be told from that among the terms that cancel in it."""
-    return squares if squares > (2.0 ** -50 * term_size) ** 2 else 0.0
+    return squares if squares > (PERFECT * term_size) ** 2 else 0.0
 
 
 cdef inline const Sums* cross_products(Moments moments, bint centred, Sums* spare, Arena arena) except NULL:
@@ -87,7 +88,7 @@ cdef inline void load_gram(Fit fit, const Sums* sums, double tolerance, double r
             dd.store(factor.hi, factor.lo, i * factor.stride + j, value)
         if i < n_predictors:
             factor.floors[i] = tolerance * fit.norms[i] ** 2
-            factor.noise[i] = 1e-12 * fit.norms[i]  # what the rule puts down to the arithmetic
+            factor.noise[i] = RANK_NOISE * fit.norms[i]
             if not ridge:  # a penalty settles what the rounding of the input leaves open
                 factor.noise[i] += fit.moments.roundoff[column] * length / fit.scales[i]
             if fit.has_intercept and norm:
