@@ -122,3 +122,30 @@ def test_a_column_of_ids_is_refused_by_name():
     table = pl.DataFrame({"y": np.arange(1_000_000)}).with_columns(id="row " + pl.col("y").cast(pl.String))
     with pytest.raises(ValueError, match=r"column 'id' has .* levels.* at most 10,000 terms"):
         so.regress(table, "y")
+
+
+@pytest.mark.parametrize("heavy", [1e12, 1e22, 1e30])
+@pytest.mark.parametrize("row", [0, 1, 2999])
+def test_a_level_may_hold_nearly_all_the_weight(rng, heavy, row):
+    g, h = np.arange(3000) % 3, np.arange(3000) // 5 % 2 == 0
+    x, e = rng.normal(size=(2, 3000))
+    y, weights = x + g + e, rng.uniform(1, 2, 3000)
+    weights[row] *= heavy
+    result = so.regress({"x": x, "g": g, "h": h, "y": y}, formula="y ~ x * C(g) + C(h)", weights=weights)
+    columns = [x, g == 1, g == 2, h, x * (g == 1), x * (g == 2)]
+    assert_ten_digits(result, exact_fit(columns, y, weights))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        pd.date_range("2020", periods=3, freq="7h", unit="s"),
+        pd.date_range("2020", periods=3, tz="Asia/Tokyo", unit="s"),
+        pd.to_timedelta([90, 3600, 86400], "s").as_unit("s"),
+    ],
+)
+def test_a_time_is_one_level_in_any_unit_or_container(levels):
+    forms = [levels, levels.as_unit("ns"), pd.Categorical(levels), levels.astype(object)]
+    chunks = [pd.DataFrame({"at": pd.Series(form), "y": [1, 3, 7]}) for form in forms]
+    result = so.regress(chunks, "y", categorical="at", baseline={"at": levels[1]})
+    assert sorted(result.params) == pytest.approx([-2, 3, 4])

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from datetime import datetime, time
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamols._input.errors import UnusableCell
+
+_UNITS = ("m8[D]", "m8[h]", "m8[m]", "m8[s]", "m8[ms]", "m8[us]")
 
 
 class Labels(NamedTuple):
@@ -44,11 +46,22 @@ def spell(value: Any) -> str:
         return str(value)
     if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
+    if isinstance(value, date | timedelta):
+        value = as_numpy_time(value)
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, unit="auto"))
-    if isinstance(value, datetime):
-        return value.date().isoformat() if value.time() == time() else value.isoformat()
+    if isinstance(value, np.timedelta64):  # in the largest unit that holds it
+        return str(next((coarse for unit in _UNITS if (coarse := value.astype(unit)) == value), value))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def as_numpy_time(value: Any) -> Any:
+    """A date or a duration of any library. One with a time zone is taken to UTC."""
+    if hasattr(value, "to_numpy"):  # pandas keeps nanoseconds
+        return value.to_numpy()
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    return np.timedelta64(value) if isinstance(value, timedelta | np.timedelta64) else np.datetime64(value)
 
 
 def in_order(levels: Iterable[str]) -> list[str]:
