@@ -91,6 +91,10 @@ def test_a_file_matches_names_loosely_and_an_error_gives_the_line(tmp_path):
         ("y + x ~ z", "one response"),
         ("y ~ x +* (", "cannot read the formula"),
         ("y ~ x | a", "must have the form"),
+        ("y ~ x + x^2", "write I(x ** 2)"),
+        ("y ~ x + exp(x)**2", "write I(exp(x) ** 2)"),
+        ("y ~ I(0 < x < 1)", "two values at a time"),
+        ("y ~ gcd(x, 2)", "gcd() is not a known function"),
         ("y ~ 0", "the model is empty"),
         ("a ~ x", "must be a number"),
     ],
@@ -98,3 +102,8 @@ def test_a_file_matches_names_loosely_and_an_error_gives_the_line(tmp_path):
 def test_a_formula_that_cannot_work_is_refused_by_name(formula, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         so.regress(FRAME, formula=formula)
+
+
+def test_a_condition_as_a_factor_has_the_levels_true_and_false():
+    data = {"x": [1, 2, 3, 4], "y": [1, 1, 5, 5]}
+    assert so.regress(data, formula="y ~ C(x > 2)").terms == ["Intercept", "C(x > 2)[True]"]

@@ -22,7 +22,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: np.greater, ast.GtE: np.greater_equal, ast.BitAnd: np.logical_and, ast.And: np.logical_and,
     ast.BitOr: np.logical_or, ast.Or: np.logical_or, ast.Invert: np.logical_not, ast.Not: np.logical_not,
 }  # fmt: skip
-# Beside these, any of NumPy's element-wise functions may be called.
+# Beside these, any of NumPy's element-wise functions of floats may be called.
 _FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     "I": (lambda x: x, 1),
     "C": (lambda x: x, 1),
@@ -49,8 +49,9 @@ class Expression:
         if not self.columns:
             raise ValueError(f"the formula cannot use {text}: it names no column")
         self.is_factor = _called(self._tree) == "C"
-        inner = _apply(self._tree)[1][0] if self.is_factor else self._tree
-        self.is_column = _column_named(inner) is not None  # it only names one
+        if self.is_factor:
+            self._tree = _apply(self._tree)[1][0]
+        self.is_column = _column_named(self._tree) is not None  # it only names one
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expression) and other.text == self.text
@@ -123,14 +124,18 @@ def _apply(node: ast.expr) -> tuple[Callable[..., Any], list[ast.expr]]:
             return lambda *truths: reduce(_OPERATORS[type(op)], truths), values
         case ast.Call(_, arguments, keywords):
             return _function(str(_called(node)), len(arguments), bool(keywords)), arguments
-    raise LookupError(f"{ast.unparse(node)} is not arithmetic on columns; write a power as **")
+        case ast.BinOp(op=ast.BitXor()):
+            raise LookupError(f"{ast.unparse(node)} is not arithmetic on columns; write a power as **")
+        case ast.Compare():
+            raise LookupError("compare two values at a time, as in (0 < x) & (x < 1) or (g == 1) | (g == 2)")
+    raise LookupError(f"{ast.unparse(node)} is not arithmetic on columns")
 
 
 def _function(name: str, n_arguments: int, has_keywords: bool) -> Callable[..., Any]:
     ufunc = vars(np).get(name)
     if name in _FUNCTIONS:
         function, arity = _FUNCTIONS[name]
-    elif isinstance(ufunc, np.ufunc) and ufunc.nout == 1 and ufunc.signature is None:
+    elif isinstance(ufunc, np.ufunc) and ufunc.signature is None and _maps_floats(ufunc):
         function, arity = ufunc, ufunc.nin
     else:
         raise LookupError(
@@ -141,6 +146,11 @@ def _function(name: str, n_arguments: int, has_keywords: bool) -> Callable[..., 
         hint = "; choose the reference level with the baseline option" if name == "C" else ""
         raise LookupError(f"{name}() takes {arity} plain argument{'s' * (arity > 1)}{hint}")
     return function
+
+
+def _maps_floats(ufunc: np.ufunc) -> bool:
+    """Whether it takes floats, as every operand is, and gives one number."""
+    return ufunc.nout == 1 and any(types.startswith("d" * ufunc.nin) for types in ufunc.types)
 
 
 def _operand(column: Column) -> Column:

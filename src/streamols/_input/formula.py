@@ -1,6 +1,7 @@
 """A formula as a recipe. The parser is formulaic's."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from streamols._extras import require
 from streamols._input.expressions import Expression
@@ -40,6 +41,7 @@ def parse_formula(formula: str, offered: Sequence[str], resolve: Callable[[str],
         return left, right
 
     left, right = parse(offered)
+    _refuse_bare_powers(formula)
     if [len(term) for term in left] != [1]:
         raise ValueError(
             f"the formula needs one response before the ~: {formula!r}; put arithmetic inside I()"
@@ -50,3 +52,14 @@ def parse_formula(formula: str, offered: Sequence[str], resolve: Callable[[str],
         _, right = parse([name for name in offered if name not in used])
     categorical = frozenset(name for name, expression in expressions.items() if expression.is_factor)
     return Recipe((response,), tuple(filter(None, right)), categorical, expressions), () in right
+
+
+def _refuse_bare_powers(formula: str) -> None:
+    """A formula's `**` crosses terms, so it would quietly leave a single one as it is."""
+    tokens = require("formulaic.parser.algos.tokenize", "formulas").tokenize(formula)
+    for base, operator in pairwise(tokens):
+        if operator.token in ("**", "^") and base.kind.value in ("name", "python"):
+            raise ValueError(
+                f"in a formula, {operator.token} crosses terms and does not raise {base.token} to a power: "
+                f"write I({base.token} ** 2) for its square"
+            )
