@@ -243,3 +243,8 @@ def test_a_worker_that_dies_mid_run_changes_nothing(client, table, tmp_path):
     kept = table.dropna()
     columns = [kept["t"], kept["z"], *((kept["kind"] == level).astype(int) for level in "bc")]
     assert_ten_digits(found, exact_fit(columns, kept["y"]))
+
+
+def test_a_series_serves_as_the_one_predictor(table):
+    data = spread(table)
+    assert_same(so.regress(data.z, data.y), so.regress(table.z, table.y))

@@ -75,7 +75,7 @@ class Partitions:
         self._name = uuid4().hex
         self._beside = source.beside(selection)
         data, wanted = source.stream.collection, set(source.request(selection).columns)
-        if hasattr(data, "columns") and data.columns.is_unique:
+        if is_dask(data) == "frame" and data.ndim == 2 and data.columns.is_unique:
             data = data[[name for name in data.columns if str(name) in wanted]]
         spread = {role: _in_one_block(source.spread[role]) for role in self._beside if role in source.spread}
         self.graph, blocks = _lower([data, *spread.values()])
