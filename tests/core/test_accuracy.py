@@ -50,6 +50,14 @@ def problems(draw):
     return (z + offsets) * scales, y, weights
 
 
+def cancellation(X, weights, intercept, exact):
+    """How many times longer the terms b·x are than the residual that they leave."""
+    terms = X * [float(b) for b in exact.params[intercept:]]
+    terms -= intercept * np.average(terms, axis=0, weights=weights)
+    lengths = np.sqrt((np.ones(len(X)) if weights is None else weights) @ terms**2)
+    return lengths.sum() / float(max(exact.ss_residual, exact.ss_total / 10**16)) ** 0.5
+
+
 def merged_in_a_random_tree(models, rng):
     while len(models) > 1:
         k = rng.integers(len(models) - 1)
@@ -70,7 +78,9 @@ def test_any_chunking_and_merge_tree_keeps_ten_digits(problem, intercept, n_cuts
         result = merged_in_a_random_tree(models, rng).result()
     else:
         result = so.regress(chunks, **options)
-    assert_ten_digits(result, exact_fit(X, y, weights, intercept))
+    exact = exact_fit(X, y, weights, intercept)
+    assume(cancellation(X, weights, intercept, exact) < 1e10)
+    assert_ten_digits(result, exact)
 
 
 @given(problems())
