@@ -1,5 +1,6 @@
 import datetime
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -258,3 +259,11 @@ def test_a_bad_cell_is_named(rng, width):
     X[4321, 0] = np.inf
     with pytest.raises(ValueError, match="row 4321: column 'x0' is infinite"):
         so.regress_by(X, np.ones(5000), by=np.arange(5000) % 7)
+
+
+@pytest.mark.parametrize("kind", [np.float32, Decimal])
+def test_a_fractional_key_is_found_as_it_is_written(kind):
+    fits = so.regress_by([1, 2, 1, 2], [3, 5, 4, 7], by=[kind(key) for key in ("0.1", "0.1", "0.2", "0.2")])
+    for key in (0.2, Decimal("0.2")):
+        np.testing.assert_allclose(fits[key].params, [1, 3])
+    assert 1e300 not in fits

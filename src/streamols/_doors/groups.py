@@ -65,7 +65,7 @@ def regress_by(
 
 def _lists_columns(by: Any, source: Source) -> bool:
     """A list may also hold a key for each row."""
-    if by is None or (isinstance(by, list | tuple) and not by):
+    if by is None or isinstance(by, bool) or (isinstance(by, list | tuple) and not by):
         raise ValueError("by must name at least one column, or give a key for each row")
     if not isinstance(by, list | tuple):
         return False

@@ -48,9 +48,9 @@ def rolling(
     """
     window, min_rows = check_count("window", window), check_count("min_rows", min_rows)
     options = check_options(
-        fit_intercept, missing, weight_kind, categorical, baseline, tolerance, False, n_threads
+        fit_intercept, missing, weight_kind, categorical, baseline, tolerance, n_threads=n_threads
     )
-    source = Source(data, y, weights, {}, read_options, progress)
+    source = Source(data, y, weights, read_options=read_options, progress=progress)
     recipe, options = source.recipe(x, formula, options)
     check_model(recipe, options, has_formula=formula is not None)
     return RollingResult(*fit_windows(source, Design(recipe), options, window, min_rows), window)

@@ -23,15 +23,8 @@ from streamols._passes.layout import Layout, check_width
 
 MAX_TERMS = 2_000
 MAX_BYTES = 4 << 30
-_TYPED_FILES = (
-    ".parquet",
-    ".parq",
-    ".pq",
-    ".arrow",
-    ".arrows",
-    ".feather",
-    ".ipc",
-)  # others hold keys as text
+# Other files hold keys as text.
+_TYPED_FILES = (".parquet", ".parq", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
 
 
 class Groups(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from streamols._passes.layout import Layout
 from streamols._report.table import Table
 
 
-class Fits:
+class Fits(ABC):
     """Many fits of one model, as read-only arrays with a row for each fit."""
 
     def __init__(self, layout: Layout, estimates: Estimates) -> None:
@@ -53,8 +54,19 @@ class Fits:
             self._estimates = self._estimates._replace(nobs=nobs.astype(np.int64))
         return read_only(self._estimates.nobs)
 
+    @property
+    @abstractmethod
+    def table(self) -> Table:
+        """The arrays side by side."""
+
     def __len__(self) -> int:
         return len(self._estimates.nobs)
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
 
     def _tabulate(self, leading: dict[str, Any], title: str) -> Table:
         columns = {name: getattr(self, name) for name in ("nobs", "rsquared", "params", "std_errors")}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -83,12 +84,6 @@ class GroupedResult(Fits):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.keys)
 
-    def __repr__(self) -> str:
-        return repr(self.table)
-
-    def _repr_html_(self) -> str:
-        return self.table._repr_html_()
-
     @cached_property
     def _columns(self) -> list[NDArray[Any]]:
         return [column[self._order] for column in self._groups.keys]
@@ -123,6 +118,9 @@ class _Spelled(str):
 
 
 def _as_stored(key: Any, column: NDArray[Any]) -> Any:
+    if column.dtype.kind == "f" and isinstance(key, float | Decimal):  # 0.1 finds a float32's 0.1
+        with np.errstate(over="ignore"):
+            return column.dtype.type(key).item()
     if column.dtype.kind not in "Mm":
         return key
     if is_a(key, "pandas", "Period"):

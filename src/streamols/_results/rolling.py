@@ -31,9 +31,3 @@ class RollingResult(Fits):
         """`nobs`, `rsquared`, `params` and `std_errors`, side by side."""
         windows = f"windows of {self._window:,} rows" if self._window else "expanding windows"
         return self._tabulate({}, f"{self.response} in {windows}")
-
-    def __repr__(self) -> str:
-        return repr(self.table)
-
-    def _repr_html_(self) -> str:
-        return self.table._repr_html_()
