@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-from streamols._input.design import Design
 from streamols._input.options import check_options
 from streamols._input.sources import Source
 from streamols._input.tables import as_table
@@ -55,9 +54,9 @@ def regress_by(
     source = Source(data, y, weights, read_options=read_options, progress=progress)
     is_several = _lists_columns(by, source)
     names = _attach_keys(source, by if is_several else [by])
-    recipe, options = source.recipe(x, formula, options)
-    check_model(recipe, options, formula is not None)
-    groups = sum_groups(source, Design(recipe), options, list(names))
+    design, options = source.design(x, formula, options)
+    check_model(design.recipe, options, formula is not None)
+    groups = sum_groups(source, design, options, list(names))
     if not len(groups.records):
         raise ValueError("there is no group: the data has 0 rows, or every row's key is missing")
     return GroupedResult(Layout.of(groups.design, options), groups, list(names.values()), is_several)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streamols._input.design import Design
 from streamols._input.options import check_options
 from streamols._input.sources import Source
 from streamols._passes.fitting import require_rows, sum_arrays, sum_source
@@ -56,8 +55,8 @@ def regress(
     )
     if state is None:
         source = Source(data, y, weights, read_options=read_options, progress=progress)
-        recipe, options = source.recipe(x, formula, options)
-        state = sum_source(source, Design(recipe), options)
+        design, options = source.design(x, formula, options)
+        state = sum_source(source, design, options)
     design = state.design
     if len(design.responses) > 1:
         raise ValueError(

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streamols._input.design import Design
 from streamols._input.options import check_options
 from streamols._input.sources import Source
 from streamols._passes.layout import check_model
@@ -51,6 +50,6 @@ def rolling(
         fit_intercept, missing, weight_kind, categorical, baseline, tolerance, n_threads=n_threads
     )
     source = Source(data, y, weights, read_options=read_options, progress=progress)
-    recipe, options = source.recipe(x, formula, options)
-    check_model(recipe, options, has_formula=formula is not None)
-    return RollingResult(*fit_windows(source, Design(recipe), options, window, min_rows), window)
+    design, options = source.design(x, formula, options)
+    check_model(design.recipe, options, has_formula=formula is not None)
+    return RollingResult(*fit_windows(source, design, options, window, min_rows), window)

@@ -254,8 +254,8 @@ class StreamingRegressor(Regressor):
         if not (names := source.others()):
             shape = (source.table.n_rows, 0)
             raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-        recipe, options = source.recipe(names, None, options)
-        state = fitting.sum_source(source, Design(recipe), options)
+        design, options = source.design(names, None, options)
+        state = fitting.sum_source(source, design, options)
         return Fitted(*state, source.y is None or source.y.flat)
 
     def _add(self, later: Fitted) -> Self:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations, product
 from math import prod
 from typing import Any
@@ -83,6 +83,12 @@ class Design:
         in_order = recipe.predictors == (recipe.positions or recipe.predictors)
         simple = all(len(term) == 1 for term in recipe.terms)
         return in_order and simple and not (self.factors or self.dates or recipe.expressions)
+
+    @cached_property
+    def label_columns(self) -> frozenset[str]:
+        """The columns of the data that serve only as the labels of factors."""
+        recipe = self.recipe
+        return recipe.label_columns({*recipe.categorical, *self.factors}.intersection(recipe.predictors))
 
     def multiplier(self, term: Term) -> Term:
         return tuple(name for name in term if name not in self.factors)
@@ -180,6 +186,19 @@ class Design:
                         spanned.add(frozenset(piece))
                         _absorb(split[term], (piece, frozenset(subset)))
         return split
+
+
+@lru_cache(maxsize=64)
+def design_of_columns(
+    responses: tuple[str, ...],
+    predictors: tuple[str, ...],
+    positions: tuple[str, ...] = (),
+    weights: str | None = None,
+    categorical: frozenset[str] = frozenset(),
+) -> Design:
+    """With a term for each predictor. Laying a design out takes longer than a small fit, so it is kept."""
+    terms = tuple((name,) for name in predictors)
+    return Design(Recipe(responses, terms, categorical, weights=weights, positions=positions))
 
 
 class _Listed(Design):

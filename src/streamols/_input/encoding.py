@@ -15,6 +15,7 @@ from streamols._input.errors import MAX_TERMS, UnusableType, listing, too_many_t
 from streamols._input.expressions import as_floats
 from streamols._input.labels import Factor, Labels, declared_order, label_numbers, spell
 from streamols._input.recipe import Recipe, Term
+from streamols._input.series import plain_numbers
 from streamols._input.sources import WEIGHTS, Chunk, title
 
 _PROBLEMS = {
@@ -38,9 +39,12 @@ class Encoded:
         recipe = design.recipe
         for name in (*recipe.predictors, *recipe.responses, *[WEIGHTS] * (WEIGHTS in chunk.series)):
             is_factor = name in recipe.categorical or (fixed and name in design.factors)
+            if not is_factor and (numbers := plain_numbers(chunk.series.get(name))) is not None:
+                self.numbers[name] = numbers
+                continue
             may_be_factor = not fixed and chunk.named and name != WEIGHTS and name not in recipe.responses
             self._read(name, recipe, is_factor, may_be_factor)
-        dates = frozenset(name for name, values in self.numbers.items() if values.dtype.kind in "Mm")
+        dates = frozenset([name for name, values in self.numbers.items() if values.dtype.kind in "Mm"])
         for name in dates - design.dates if fixed else dates & {WEIGHTS}:
             raise UnusableType(f"{title(name)} holds dates, where the model takes plain numbers")
         levels = {name: self._spell_levels(name, fixed) for name in self._labels}

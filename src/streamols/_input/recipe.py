@@ -44,6 +44,10 @@ class Recipe:
         """The variables in the terms."""
         return tuple(dict.fromkeys(name for term in self.terms for name in term))
 
+    @cached_property
+    def predictor_columns(self) -> tuple[str, ...]:
+        return self.columns(self.predictors)
+
     def columns(self, variables: Iterable[str]) -> tuple[str, ...]:
         """The columns of the data that some variables are made from."""
         return tuple(dict.fromkeys(column for name in variables for column in self._columns(name)))

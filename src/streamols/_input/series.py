@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Complex, Integral, Real
 from typing import Any
 
@@ -22,13 +23,20 @@ _KINDS: dict[str, Any] = {
     "duration": timedelta | np.timedelta64,
     "number": Real | Decimal | np.bool_,
 }
+_POLARS_NUMBERS = {"Float64", "Float32", "Int64", "Int32", "Int16", "Int8"}
+_ARROW_NUMBERS = {"double", "float", "int64", "int32", "int16", "int8"}
 _NULL_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 
 
-def is_a(value: object, library: str, *classes: str) -> bool:
+def is_a(value: Any, library: str, *classes: str) -> bool:
     """`isinstance`, without importing the library."""
+    return _descends(value.__class__, library, classes)
+
+
+@lru_cache(maxsize=1024)
+def _descends(cls: type, library: str, classes: tuple[str, ...]) -> bool:
     module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, name, ()) for name in classes))
+    return module is not None and issubclass(cls, tuple(getattr(module, name, ()) for name in classes))
 
 
 def as_array(values: Any) -> NDArray[Any]:
@@ -51,8 +59,23 @@ def _has_huge_floats(array: NDArray[Any]) -> bool:
     return array.dtype.kind == "f" and bool((np.abs(array) >= np.float64(2**53)).any())
 
 
+def plain_numbers(series: Any) -> NDArray[Any] | None:
+    """The column where it lies, if it is one buffer of numbers that needs no conversion."""
+    if isinstance(series, np.ndarray):
+        return series if series.dtype.kind in "fiub" else None
+    if is_a(series, "polars", "Series"):
+        is_plain = type(series.dtype).__name__ in _POLARS_NUMBERS and series.n_chunks() == 1
+        return series.to_numpy() if is_plain and not series.null_count() else None
+    if is_a(series, "pyarrow", "ChunkedArray"):
+        is_plain = str(series.type) in _ARROW_NUMBERS and series.num_chunks == 1
+        return series.to_numpy() if is_plain and not series.null_count else None
+    return None
+
+
 def to_column(series: Any, as_labels: bool = False) -> Column:
     """Numbers stay where they lie. With `as_labels`, numbers and text may mix."""
+    if (numbers := plain_numbers(series)) is not None:
+        return numbers
     if not isinstance(series, np.ndarray):
         if is_a(series, "pandas.api.extensions", "ExtensionArray"):
             return _from_pandas(series, as_labels)
@@ -60,8 +83,6 @@ def to_column(series: Any, as_labels: bool = False) -> Column:
             return _from_polars(series, as_labels)
         return _from_arrow(series)
     kind = series.dtype.kind
-    if kind in "fiub":
-        return series
     if kind in "Mm":
         unit = np.datetime_data(series.dtype)[0]
         return (

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, pairwise
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from streamols._input.design import Design
+from streamols._input.design import Design, design_of_columns
 from streamols._input.errors import UnusableCell, UnusableType, listing, unknown_name
 from streamols._input.labels import Labels, label_numbers
 from streamols._input.options import Options, as_tuple
-from streamols._input.recipe import Recipe
 from streamols._input.series import Column, to_column
 from streamols._input.streams import Piece, Request, dask_header, is_dask, open_stream
 from streamols._input.tables import Table, as_table, seams, shared_index
@@ -25,8 +24,7 @@ _CHUNK_CELLS = 1 << 24  # bounds the copies that text, nulls and formulas need
 _SMALL_BUFFER = 1 << 13  # rows; joining such buffers is quicker than a chunk for each
 
 
-@dataclass(frozen=True)
-class Chunk:
+class Chunk(NamedTuple):
     """Some rows of the selected columns, by the model's names for them."""
 
     series: Mapping[str, Any]
@@ -60,8 +58,7 @@ def title(name: str) -> str:
     return "the weight" if name == WEIGHTS else f"the {name[1:]}" if name[:1] == "\0" else f"column {name!r}"
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """What a pass takes from each piece of the data. It is plain data, so it can travel to a worker."""
 
     places: Mapping[str, str]
@@ -100,14 +97,15 @@ class Selection:
                 raise ValueError(f"the data has {table.n_rows:,} rows, but {what} has {other.n_rows:,}")
             if what != "y" and not other.flat:
                 raise ValueError(f"{what} must be one-dimensional, with a value for each row")
-        shared_index({"the data": table, **beside})
+        if beside:
+            shared_index({"the data": table, **beside})
         locate = piece.locate or (lambda row: f"row {first_row + row}")
-        for start, stop in pairwise(_cuts(series.values(), table.n_rows)):
-            if stop - start < table.n_rows:
-                part = {name: values[start:stop] for name, values in series.items()}
-                yield Chunk(part, stop - start, _shifted(locate, start), table.named, piece.progress)
-            else:
-                yield Chunk(series, table.n_rows, locate, table.named, piece.progress)
+        if len(bounds := _cuts(series.values(), table.n_rows)) == 2:
+            yield Chunk(series, table.n_rows, locate, table.named, piece.progress)
+            return
+        for start, stop in pairwise(bounds):
+            part = {name: values[start:stop] for name, values in series.items()}
+            yield Chunk(part, stop - start, _shifted(locate, start), table.named, piece.progress)
 
     def _find(self, table: Table, first_row: int) -> dict[str, int]:
         if self.width not in (None, len(table.names)):
@@ -136,18 +134,15 @@ def _shifted(locate: Callable[[int], str], start: int) -> Callable[[int], str]:
     return lambda row: locate(start + row)
 
 
-def _cuts(columns: Iterable[Any], n_rows: int) -> list[int]:
-    columns = list(columns)
+def _cuts(columns: Collection[Any], n_rows: int) -> list[int]:
+    if n_rows <= _SMALL_BUFFER:
+        return [0, n_rows]
     step = max(_CHUNK_CELLS // max(len(columns), 1), 1 << 16)
-    cuts = seams(columns) if n_rows > _SMALL_BUFFER else set()
+    cuts = seams(columns)
     if len(cuts) * _SMALL_BUFFER > n_rows:
         cuts, step = set(), max(step // 16, _SMALL_BUFFER)
     bounds = sorted(cuts | {0, n_rows})
-    return (
-        [row for start, stop in pairwise(bounds) for row in range(start, stop, step)]
-        + [0] * (not n_rows)
-        + [n_rows]
-    )
+    return [row for start, stop in pairwise(bounds) for row in range(start, stop, step)] + [n_rows]
 
 
 class Source:
@@ -220,35 +215,34 @@ class Source:
             return self.names
         return tuple(name for name in self.names if name != self.y_name and name not in self.roles.values())
 
-    def recipe(self, x: Any, formula: str | None, options: Options) -> tuple[Recipe, Options]:
-        """The model that a call asks for, and its options in the recipe's terms."""
-        taken = {*self.roles.values(), *(v.names[0] for v in self.vectors.values() if v.named)}
+    def design(self, x: Any, formula: str | None, options: Options) -> tuple[Design, Options]:
+        """The model that a call asks for, and its options in the model's terms."""
+        taken = {*self.roles.values(), *[v.names[0] for v in self.vectors.values() if v.named]}
+        vector = self.vectors.get(WEIGHTS) or self.stream.first.weights
+        weights = self.roles.get(WEIGHTS) or (vector.names[0] if vector and vector.named else None)
+        categorical = frozenset(map(self.resolve, options.categorical))
+        positions = () if self.table.named else self.names
+        if options.baseline:
+            options = options._replace(baseline=tuple((self.find(n) or n, v) for n, v in options.baseline))
+        has_response = self.y is not None or self.y_name is not None
         if formula is not None:
-            if x is not None or self.y is not None or self.y_name is not None:
+            if x is not None or has_response:
                 raise ValueError("give either a formula, or y and x")
             from streamols._input.formula import parse_formula
 
             recipe, intercept = parse_formula(
                 formula, [n for n in self.names if n not in taken], self.resolve
             )
-            options = options._replace(fit_intercept=intercept and options.fit_intercept)
-        else:
-            if self.y is None and self.y_name is None:
-                raise ValueError(
-                    "the response is missing: give y or a formula, or chunks that are (X, y) tuples"
-                )
-            taken.update([self.y_name] if self.y_name else self.y.names if self.y and self.y.named else ())
-            predictors = [n for n in self.names if n not in taken] if x is None else self._resolve_all(x)
-            _require_unique(self.names, predictors)
-            recipe = Recipe(self._name_responses(predictors), tuple((name,) for name in predictors))
-        weights = self.vectors.get(WEIGHTS) or self.stream.first.weights
-        recipe = replace(
-            recipe,
-            categorical=recipe.categorical | set(map(self.resolve, options.categorical)),
-            weights=self.roles.get(WEIGHTS) or (weights.names[0] if weights and weights.named else None),
-            positions=() if self.table.named else self.names,
-        )
-        return recipe, options._replace(baseline=tuple((self.find(n) or n, v) for n, v in options.baseline))
+            categorical |= recipe.categorical
+            recipe = replace(recipe, categorical=categorical, weights=weights, positions=positions)
+            return Design(recipe), options._replace(fit_intercept=intercept and options.fit_intercept)
+        if not has_response:
+            raise ValueError("the response is missing: give y or a formula, or chunks that are (X, y) tuples")
+        taken.update([self.y_name] if self.y_name else self.y.names if self.y and self.y.named else ())
+        predictors = tuple([n for n in self.names if n not in taken] if x is None else self._resolve_all(x))
+        _require_unique(self.names, predictors)
+        responses = self._name_responses(predictors)
+        return design_of_columns(responses, predictors, positions, weights, categorical), options
 
     def _resolve_all(self, x: Any) -> list[str]:
         names = as_tuple(x)
@@ -270,8 +264,8 @@ class Source:
         """Find a design's columns in the data. `fitted` is the design that it was cut from, if any."""
         recipe, whole = design.recipe, (fitted or design).recipe
         given = self.y is not None or self.y_name is not None
-        predictors = recipe.columns(recipe.predictors)
-        places = self._match(predictors, [whole.positions, whole.columns(whole.predictors), predictors])
+        predictors = recipe.predictor_columns
+        places = self._match(predictors, [whole.positions, whole.predictor_columns, predictors])
         if recipe.responses:
             if self.y_name is not None:
                 places[recipe.responses[0]] = self.y_name
@@ -283,13 +277,12 @@ class Source:
             weighted = WEIGHTS in self.vectors or self.stream.first.weights is not None
             if recipe.weights is not None and not weighted and WEIGHTS not in self.roles:
                 places[WEIGHTS] = self.resolve(recipe.weights)
-        labels = recipe.label_columns({*recipe.categorical, *design.factors}.intersection(recipe.predictors))
         plain = {*recipe.responses}.difference(recipe.expressions)
         return Selection(
             places | self.roles,
             recipe.responses if self.y is not None else (),
             None if self.table.named else len(self.names),
-            labels.union(self.roles.keys() - {WEIGHTS}),
+            design.label_columns.union(self.roles.keys() - {WEIGHTS}),
             frozenset({WEIGHTS, *plain}),
         )
 
@@ -321,11 +314,16 @@ class Source:
     def chunks(self, selection: Selection) -> Iterator[Chunk]:
         """One pass over the data. `driver` also takes Dask's."""
         beside = self.beside(selection)
+        if self.stream.in_memory:
+            return selection.chunks(self.stream.first, 0, beside)
+        return self._read_chunks(selection, beside)
+
+    def _read_chunks(self, selection: Selection, beside: Mapping[str, Table]) -> Iterator[Chunk]:
         row = 0
         pieces = iter(self.stream.read(self.request(selection)))
         for piece in chain([next(pieces, self.stream.first)], pieces):
             stop = row + piece.table.n_rows
-            parts = beside if self.stream.in_memory else {k: rows_of(v, row, stop) for k, v in beside.items()}
+            parts = {role: rows_of(vector, row, stop) for role, vector in beside.items()}
             yield from selection.chunks(piece, row, parts)
             row = stop
             del piece

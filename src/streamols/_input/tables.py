@@ -81,10 +81,8 @@ def _unwrap(series: Any) -> Any:
 
 
 def _pandas_columns(frame: Any) -> Callable[[int], Any]:
-    columns = frame.columns
-    if columns.is_unique:  # a look-up by name takes half the time
-        return lambda position: _unwrap(frame[columns[position]])
-    return lambda position: _unwrap(frame.iloc[:, position])
+    # The private method takes a twentieth of the time, which is most of a small fit.
+    return getattr(frame, "_get_column_array", lambda position: _unwrap(frame.iloc[:, position]))
 
 
 def _from_columns(columns: Mapping[Any, Any]) -> Table:

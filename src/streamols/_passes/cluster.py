@@ -1,7 +1,6 @@
 """A pass over Dask partitions. Each is summed where it lives, and only the parts travel."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, TypeVar, cast
 
@@ -49,7 +48,7 @@ def walk(source: Source, selection: Selection) -> Iterator[Chunk]:
                 partitions.align()
                 break
             number += 1
-            yield from (replace(chunk, progress=number / len(partitions)) for chunk in chunks)
+            yield from (chunk._replace(progress=number / len(partitions)) for chunk in chunks)
 
 
 def _sum(task: Any, merge: Any, reader: Reader, number: int, *blocks: Any) -> Any:

@@ -10,12 +10,11 @@ import numpy as np
 
 from streamols import _core
 from streamols._core import Moments
-from streamols._input.design import Design
+from streamols._input.design import Design, design_of_columns
 from streamols._input.encoding import Encoded
 from streamols._input.errors import MAX_TERMS
 from streamols._input.labels import Factor
 from streamols._input.options import Options
-from streamols._input.recipe import Recipe
 from streamols._input.sources import Chunk, Source
 from streamols._input.tables import default_names
 from streamols._passes import driver
@@ -75,7 +74,7 @@ def sum_source(source: Source, design: Design, options: Options) -> State:
 def array_design(x_shape: tuple[int, ...], y_shape: tuple[int, ...]) -> Design:
     """For arrays with rows of these shapes."""
     x, y = (default_names(stem, sum(shape), not shape) for stem, shape in (("x", x_shape), ("y", y_shape)))
-    return Design(Recipe(y, tuple((name,) for name in x), positions=x))
+    return design_of_columns(y, x, x)
 
 
 def sum_arrays(X: Any, y: Any, weights: Any, options: Options) -> State | None:
