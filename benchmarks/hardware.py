@@ -1,12 +1,23 @@
 """The hardware limit: the time to read the input once, or to do its arithmetic, whichever is longer."""
 
+import os
+import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from racing import best_time
 
+from streamols._core import VARIANT
 from streamols._core.threads import default_threads
+
+HERE = Path(__file__).parent
+SOURCE = HERE.parent / "src"
 
 
 @cache
@@ -21,9 +32,19 @@ def bytes_per_second():
 
 @cache
 def flops_per_second():
-    """BLAS multiplies large matrices at close to the FMA peak."""
-    square = np.ones((2000, 2000))
-    return 2 * len(square) ** 3 / best_time(lambda: square @ square)[0]
+    """The FMA peak of all cores. BLAS is no measure of it: on some processors it uses half the vector."""
+    flags = f"-O3 -I{SOURCE}/streamols/_core/arithmetic" + f" -march={VARIANT}" * (VARIANT != "baseline")
+    with TemporaryDirectory() as folder, ThreadPoolExecutor(n_threads := default_threads()) as pool:
+        subprocess.run(
+            [sys.executable, "-m", "Cython.Build.Cythonize", "-i", shutil.copy(HERE / "peak.pyx", folder)],
+            env=os.environ | {"CFLAGS": flags, "PYTHONPATH": str(SOURCE)},
+            check=True,
+            capture_output=True,
+        )
+        sys.path.append(folder)
+        spin = import_module("peak").spin
+        seconds, counts = best_time(lambda: list(pool.map(lambda _: spin(10**7, 0.5)[0], range(n_threads))))
+    return sum(counts) / seconds
 
 
 def limit(n_rows, n_predictors, n_bytes):

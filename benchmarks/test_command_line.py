@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -33,11 +34,17 @@ def frame(n_rows, n_predictors):
     return pl.DataFrame(values, schema=["y", *(f"x{j}" for j in range(n_predictors))])
 
 
-def test_a_small_csv_is_answered_within_a_second(benchmark, tmp_path):
+def test_a_small_csv_is_answered_within_a_second(note, tmp_path):
     frame(10, 1).write_csv(path := tmp_path / "data.csv")
-    command = ("-m", "streamols", path, "-y", "y")
-    benchmark.pedantic(python, command)
-    assert best_time(lambda: python(*command))[0] < 1
+    seconds = best_time(lambda: python("-m", "streamols", path, "-y", "y"))[0]
+    note(f"the command answers on a small CSV in {seconds:.2f} s")
+    assert seconds < 1
+
+
+def test_the_import_adds_under_50_ms_to_numpys(note):
+    ours, numpys = (best_time(partial(python, "-c", f"import {name}"))[0] for name in ("streamols", "numpy"))
+    note(f"import streamols adds {1000 * (ours - numpys):.0f} ms to NumPy's own")
+    assert ours - numpys < 0.05
 
 
 @pytest.mark.parametrize("n_rows", [10, 10_000, 1_000_000])
@@ -51,9 +58,10 @@ def test_command(race, tmp_path, n_rows):
     race(lambda: python("-m", "streamols", path, "-y", "y"), peers, target=1)
 
 
-def test_the_per_row_table_is_not_held_in_memory(tmp_path):
+def test_the_per_row_table_is_not_held_in_memory(note, tmp_path):
     peaks = []
     for n_rows in (2_000_000, 10_000_000):
         frame(n_rows, 2).write_parquet(path := tmp_path / "data.parquet")
         peaks.append(float(python("-c", PEAK, path, "-y", "y", "--influence", tmp_path / "rows.parquet")))
+    note(f"--influence peaks at {peaks[0]:.0f} MB on 2M rows, and {peaks[1]:.0f} MB on 10M")
     assert peaks[1] < min(peaks[0] + 100, 600)  # held whole, the table would add 700 MB

@@ -1,8 +1,5 @@
 """Fit plus a second pass, against the libraries that give the same figures."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -101,21 +98,3 @@ def test_intervals(race, n, p):
         return prediction.conf_int(), prediction.conf_int(obs=True)
 
     race(lambda: ours.intervals(X), {"statsmodels": statsmodels})
-
-
-STREAM = """
-import resource, numpy as np, streamols as so
-X = np.random.default_rng(0).normal(size=(500_000, 10))
-y = X.sum(axis=1) + np.random.default_rng(1).normal(size=len(X))
-so.regress(X[:99], y[:99]).diagnose(X[:99], y[:99])
-result = so.regress((X, y) for _ in range(200))
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-result.diagnose((X, y) for _ in range(200))
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read in Linux's units")
-def test_diagnosing_100_million_streamed_rows_adds_under_64_mb():
-    kilobytes = int(subprocess.run([sys.executable, "-c", STREAM], capture_output=True, check=True).stdout)
-    assert kilobytes < 64 * 1024

@@ -43,6 +43,16 @@ def test_a_billion_rows_use_no_more_than_the_first_million(note):
     assert last - first < 1
 
 
+def test_diagnosing_100_million_streamed_rows_adds_under_64_megabytes(note):
+    before, after = peaks(
+        "chunks = [(rng.random((500_000, 10)), rng.random(500_000))] * 200\n"
+        "so.regress(few := [(rng.random((99, 10)), rng.random(99))]).diagnose(few)\n"
+        "result = so.regress(chunks); peak(); result.diagnose(chunks); peak()"
+    )
+    note(f"diagnosing 100M streamed rows adds {after - before:.1f} MB")
+    assert after - before < 64
+
+
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 def test_a_file_ten_times_as_long_needs_no_more(note, tmp_path, suffix):
     pl = pytest.importorskip("polars")

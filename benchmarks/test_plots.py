@@ -22,11 +22,11 @@ def sample(n_rows):
     return x, x + errors
 
 
-def test_the_residual_plots_of_100_million_rows_take_as_long_as_of_one_million(benchmark):
+def test_the_residual_plots_of_100_million_rows_take_as_long_as_of_one_million(note):
     chunks = [sample(1_000_000)]
     few, many = (so.regress(chunks * repeats).diagnose(chunks * repeats) for repeats in (1, 100))
     seconds = [best_time(lambda: rendered(diagnostics.plot()))[0] for diagnostics in (few, many)]  # noqa: B023
-    benchmark.pedantic(lambda: rendered(many.plot()))
+    note(f"the residual plots take {seconds[0]:.2f} s for 1M rows, and {seconds[1]:.2f} s for 100M")
     assert seconds[1] < 1.25 * seconds[0]
 
 

@@ -27,12 +27,14 @@ def test_fit_and_coefficients_table(race, n_rows, target):
     race(lambda: so.regress(X, y).coefficients, {"polars-ds": lambda: frame.select(report)}, target)
 
 
-@pytest.mark.parametrize("n_rows", [10, 10_000, 10_000_000])
-def test_slope_error_and_p(race, n_rows):
+@pytest.mark.parametrize(
+    ("form", "n_rows"), [("list", 10), ("array", 10), ("array", 10**4), ("array", 10**7)]
+)
+def test_slope_error_and_p(race, form, n_rows):
     from scipy.stats import linregress
 
     X, y = sample(n_rows, 1)
-    x = X[:, 0]
+    x, y = (X[:, 0].tolist(), y.tolist()) if form == "list" else (X[:, 0], y)
 
     def ours():
         result = so.regress(x, y)
