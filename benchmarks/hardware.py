@@ -16,7 +16,7 @@ from racing import best_time
 from streamols._core import VARIANT
 from streamols._core.threads import default_threads
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parent / "src"
 
 
@@ -35,12 +35,19 @@ def flops_per_second():
     """The FMA peak of all cores. BLAS is no measure of it: on some processors it uses half the vector."""
     flags = f"-O3 -I{SOURCE}/streamols/_core/arithmetic" + f" -march={VARIANT}" * (VARIANT != "baseline")
     with TemporaryDirectory() as folder, ThreadPoolExecutor(n_threads := default_threads()) as pool:
-        subprocess.run(
-            [sys.executable, "-m", "Cython.Build.Cythonize", "-i", shutil.copy(HERE / "peak.pyx", folder)],
-            env=os.environ | {"CFLAGS": flags, "PYTHONPATH": str(SOURCE)},
-            check=True,
-            capture_output=True,
-        )
+        shutil.copy(HERE / "peak.pyx", folder)
+        build = [
+            sys.executable,
+            "-m",
+            "Cython.Build.Cythonize",
+            "-3",
+            "-X",
+            "cdivision=True",
+            "-i",
+            "peak.pyx",
+        ]
+        variables = os.environ | {"CFLAGS": flags, "PYTHONPATH": str(SOURCE)}
+        subprocess.run(build, cwd=folder, env=variables, check=True, capture_output=True)
         sys.path.append(folder)
         spin = import_module("peak").spin
         seconds, counts = best_time(lambda: list(pool.map(lambda _: spin(10**7, 0.5)[0], range(n_threads))))

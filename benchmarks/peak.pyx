@@ -1,4 +1,3 @@
-# cython: language_level=3, cdivision=True
 """Fused multiply-adds that wait for nothing, in the vectors of the kernels."""
 
 from streamols._core.arithmetic.simd cimport LANES, vec, vmuladd, vsplat, vsum

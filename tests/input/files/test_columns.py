@@ -63,6 +63,7 @@ def test_one_bad_cell_is_an_error_with_its_line(column, cell, row):
         ["12 kg", "13.5 kg", "9 kg"],
         ["12%", "15%"],
         ["USD 12", "USD 15"],
+        ['="12"', '="15"'],
         ["1.2k", "3.4M"],
         ["$1", "€2"],
         ["true", "false", "maybe"],

@@ -60,7 +60,7 @@ class Column:
             if cells.dtype.is_integer() and exceeds_float(cells):
                 return cells
             # The rank of a fit allows for rounding in float32, so that type has to stay visible.
-            return cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)
+            return cells if cells.dtype in (pl.Float32, pl.Float64) else cells.cast(pl.Float64)
         if self.kind == "label" and self.dtype is None:
             return respell(
                 (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String), _label
@@ -82,6 +82,9 @@ def settle(parts: Sequence[Part], request: Request) -> list[Column]:
     for part in parts:
         names = [name for name in seen if part.declared_type(name, request) is None]
         for frame in part.samples(names) if names else ():
+            for name in _plain_numbers(frame, part.options) & {n for n in seen if not len(seen[n])}:
+                columns[name] = Column(name, "number")
+                del seen[name]
             for name in seen.keys() & names:
                 values = present(frame[name].unique(), part.options, MISSING | MISSING_VALUE).drop_nulls()
                 seen[name] = pl.concat([seen[name].head(1000), values]).unique(maintain_order=True)
@@ -98,6 +101,14 @@ def settle(parts: Sequence[Part], request: Request) -> list[Column]:
         else column or Column(name, "number")
         for name, column in columns.items()
     ]
+
+
+def _plain_numbers(frame: pl.DataFrame, options: ReadOptions) -> set[str]:
+    """The columns of nothing but numbers as programs write them, found in one step for all."""
+    if options.missing_values or not frame.height:
+        return set()
+    are_plain = frame.select(pl.all().cast(pl.Float64, strict=False).is_finite().fill_null(False).all())
+    return {name for name, is_plain in are_plain.row(0, named=True).items() if is_plain}
 
 
 def _declared(name: str, parts: Sequence[Part], request: Request) -> Column | None:

@@ -17,11 +17,15 @@ Row = Sequence[str]
 
 HEAD_ROWS = 200
 _NUMBER_OR_DATE = re.compile(rf"{NUMBER_LIKE}|^\d+[-/.]\d+[-/.]\d+")
+_ONLY_DIGITS = re.compile(r"[-.,0-9]*")
 
 
 def extent(row: Row) -> int:
     """The number of cells up to the last that is filled."""
-    return next((index for index in range(len(row), 0, -1) if row[index - 1].strip()), 0)
+    length = len(row)
+    while length and not row[length - 1].strip():
+        length -= 1
+    return length
 
 
 def is_value(cell: str) -> bool:
@@ -80,10 +84,11 @@ def refuse_totals(rows: Sequence[Row], locate: Callable[[int], str], part: Part)
     if n_skipped == 0 or len(filled) < 3:
         return
     rows = [rows[index] for index in filled]
-    labels = [next((cell.strip() for cell in row if cell.strip() and not is_value(cell)), "") for row in rows]
+    labels = list(map(_label, rows))
     uses, numbers = Counter(labels), _numbers(rows)
     for at, label in enumerate(labels):
-        n_left = len(rows) - at
+        if (n_left := len(rows) - at) > 5 and at and not label:
+            continue
         # A label that recurs is a level, and so may be the rating Average anywhere but at the start of a row.
         is_lone = uses[label] == 1
         starts_row = "".join(rows[at]).lstrip().startswith(label)
@@ -99,6 +104,13 @@ def refuse_totals(rows: Sequence[Row], locate: Callable[[int], str], part: Part)
         else:
             continue
         raise ValueError(f"{locate(filled[at])} looks like a totals row: {fix} to 0 if it is data")
+
+
+def _label(row: Row) -> str:
+    """The first cell that is neither empty nor a value."""
+    if _ONLY_DIGITS.fullmatch("".join(row)):
+        return ""
+    return next((cell.strip() for cell in row if cell.strip() and not is_value(cell)), "")
 
 
 def _numbers(rows: Sequence[Row]) -> NDArray[np.float64]:

@@ -12,7 +12,10 @@ TOTAL = r"(grand )?(totals?|totale|totaal|sum|summe|gesamt)( ?\(.*\))?:?"
 STATISTIC = r"total .+|(grand )?(average|mean|median|std?\.? ?dev\.?|standard deviation)( ?\(.*\))?:?"
 NUMBER_LIKE = r"^[-+−–(]?[$€£¥]?\s?[-−–]?([.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?|(?i:inf|infinity))\s?[$€£¥%)-]?$"
 # Such as USD 12, <0.5 and 1.2k: not readable, and no levels of a factor either.
-AMOUNT = r"^([A-Z]{3} |[A-Z]{0,2}\p{Sc} ?|kr\.? ?|')-?\d[\d.,]*$|^[-<>~]?\d+[.,]\d+( ?[^\d.,-]+|D[-+]\d+)?$"
+AMOUNT = (
+    r"""^([A-Z]{3} |[A-Z]{0,2}\p{Sc} ?|kr\.? ?|'|=")-?\d[\d.,]*"?$"""
+    r"|^[-<>~]?\d+[.,]\d+( ?[^\d.,-]+|D[-+]\d+)?$"
+)
 BAND = r"^\d+(\+| ?[-–] ?\d+)$"
 DATE_LIKE = r"^(\w+,? )?\w+[-/. ]+\w+[-/., ]+\d|^\d\d[A-Za-z]{3}\d{4}"
 # Such as 3. März 2024, or a time in a named zone: no levels of a factor, even where they cannot be read.
@@ -43,13 +46,8 @@ DATE_ORDERS = tuple(_DAYS)
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that can read every one of `cells`."""
-    marks = set(_NUMBER)
-    for cell in cells:
-        if (cell := cell.strip().strip("$€£¥−–").strip()) not in MISSING:
-            marks = {mark for mark in marks if re.match(_NUMBER[mark], cell)}
-            if not marks:
-                break
-    return marks
+    bare = {cell.strip().strip("$€£¥−–").strip() for cell in cells} - MISSING
+    return {mark for mark, pattern in _NUMBER.items() if all(map(re.compile(pattern).match, bare))}
 
 
 def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
