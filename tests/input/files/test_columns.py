@@ -8,7 +8,8 @@ def column(read, save):
     """Read cells as column x of a file."""
 
     def column(cells, separator=",", **keywords):
-        lines = [f"x{separator}row"] + [f'"{cell}"{separator}7' for cell in cells]
+        escaped = [cell.replace('"', '""') for cell in cells]
+        lines = [f"x{separator}row"] + [f'"{cell}"{separator}7' for cell in escaped]
         return read(save("\n".join(lines)), ["x"], **keywords)["x"]
 
     return column
