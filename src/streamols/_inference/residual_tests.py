@@ -18,6 +18,7 @@ _DEPENDENT = 1e-11  # the share of a regressor's sum of squares that the roundin
 class Powers(NamedTuple):
     """Sums over the observations of powers of the standardized residual r and the centred fitted value u;
     then weighted sums of the residual e and the fitted value v, which is centred if there is an intercept.
+    There v·u stands in for v², and v·u² for v³.
     """
 
     r1: float

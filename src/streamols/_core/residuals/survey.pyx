@@ -78,7 +78,7 @@ cdef class Survey:
         cdef Whitened* rows = &self.rows
         cdef Py_ssize_t stride = rows.block.stride
         cdef vec[N_POWERS] sums
-        cdef vec count, share, r, r2, u, u2, v, v2, v3, deleted
+        cdef vec count, share, r, r2, u, u2, square, v2, v3, deleted
         cdef Py_ssize_t k, row
         for k in range(N_POWERS):
             sums[k] = vload(self.powers + k * LANES)
@@ -100,14 +100,15 @@ cdef class Survey:
             sums[U4] = vmuladd(u2, u * u, sums[U4])
             sums[R2_U1] = vmuladd(r2, u, sums[R2_U1])
             sums[R2_U2] = vmuladd(r2, u * u, sums[R2_U2])
-            v = u + vsplat(self.offset)
-            v2 = share * v * v
-            v3 = v2 * v
+            # Beside v = u + offset, v·u and v·u² span what v² and v³ do, and stay apart far from zero.
+            square = (u + vsplat(self.offset)) * u
+            v2 = share * square
+            v3 = v2 * u
             sums[E_V2] = vmuladd(v2, vload(rows.residual + row), sums[E_V2])
             sums[E_V3] = vmuladd(v3, vload(rows.residual + row), sums[E_V3])
-            sums[V4] = vmuladd(v2, v * v, sums[V4])
-            sums[V5] = vmuladd(v3, v * v, sums[V5])
-            sums[V6] = vmuladd(v3, v * v * v, sums[V6])
+            sums[V4] = vmuladd(v2, square, sums[V4])
+            sums[V5] = vmuladd(v3, square, sums[V5])
+            sums[V6] = vmuladd(v3, square * u, sums[V6])
             deleted = vload(measured(&self.measures, DELETED) + row)
             sums[PRESS] = vmuladd(share * deleted, deleted, sums[PRESS])
             vstore(rows.scratch + row, v2)
