@@ -151,3 +151,12 @@ def test_a_sorted_factor_of_small_groups_is_no_violation(rng, size):
 def test_alternating_errors_are_caught(rng):
     x, errors = rng.standard_normal((2, 501))
     assert "independence" in violated(verdicts(x[1:], x[1:] + np.diff(errors)))
+
+
+@pytest.mark.parametrize(("size", "words"), [(8, "No one row sways"), (1e4, "It sways"), (1e9, "It sways")])
+def test_a_gross_outlier_does_not_hide_its_own_sway(rng, size, words):
+    x, y = rng.normal(size=(2, 300))
+    x[3], y[3] = 0.1, size
+    diagnostics = so.regress(x, y).diagnose(x, y)
+    assert diagnostics.influential["cooks_distance"][0] < 1
+    assert words in diagnostics.assumptions["evidence"][2]

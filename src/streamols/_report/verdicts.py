@@ -7,8 +7,11 @@ from functools import partial
 from textwrap import fill
 from typing import Any
 
+import numpy as np
+
 from streamols._inference.assumptions import COOKS_DISTANCE, Check, Checks, Finding
-from streamols._inference.residuals import ResidualSummary
+from streamols._inference.regression import quotient
+from streamols._inference.residuals import Columns, ResidualSummary
 from streamols._report.document import WIDTH
 from streamols._report.formatting import count, number, printable, probability
 from streamols._report.table import Table
@@ -100,7 +103,7 @@ def _evidence(checks: Checks, summary: ResidualSummary, n_factors: int) -> Itera
     )
     yield _outlier_evidence(outliers, summary)
     yield (
-        f"Neighbouring residuals correlate at {independence.effect:.2f} "
+        f"Neighbouring residuals correlate at {independence.effect:z.2f} "
         f"(Durbin-Watson {summary.durbin_watson:.3f}, {_p(independence.pvalue)})."
     )
     yield (
@@ -108,7 +111,7 @@ def _evidence(checks: Checks, summary: ResidualSummary, n_factors: int) -> Itera
         f"(Breusch-Pagan and White together, {_p(variance.pvalue)})."
     )
     yield (
-        f"Skewness is {summary.skewness:.2f} and excess kurtosis {summary.kurtosis:.2f} "
+        f"Skewness is {summary.skewness:z.2f} and excess kurtosis {summary.kurtosis:z.2f} "
         f"(Jarque-Bera, {_p(normality.pvalue)})."
     )
 
@@ -132,9 +135,18 @@ def _outlier_evidence(check: Check, summary: ResidualSummary) -> str:
     if check.finding is Finding.OUTLIER and summary.n_unit_leverage:
         sentences.append(f"Row {rows[0]} has a leverage of 1.")
     elif check.finding is Finding.OUTLIER:
-        sway = "It sways the fit." if distances[0] >= COOKS_DISTANCE else "No one row sways the fit."
-        sentences.append(f"Row {rows[0]} has the largest Cook's distance, {number(distances[0], 3)}. {sway}")
+        sentences.append(f"Row {rows[0]} has the largest Cook's distance, {number(distances[0], 3)}.")
+        sentences.append(_sway(summary.influential))
     return " ".join(sentences)
+
+
+def _sway(influential: Columns) -> str:
+    """A gross outlier swells s, and so hides its Cook's distance. Take s from the other rows too."""
+    swelling = quotient(influential["deleted_studentized"], influential["studentized"]) ** 2
+    rows = influential["row"][influential["cooks_distance"] * np.fmax(swelling, 1) >= COOKS_DISTANCE]
+    if not len(rows):
+        return "No one row sways the fit."
+    return "It sways the fit." if rows[0] == influential["row"][0] else f"Row {rows[0]} sways the fit."
 
 
 def _p(pvalue: float) -> str:
