@@ -189,3 +189,13 @@ def test_without_matplotlib_the_extra_is_named(pizza, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ModuleNotFoundError, match=r"\[plot\]"):
         so.regress(pizza, "sales").plot(pizza)
+
+
+def test_a_balanced_factor_shows_its_density_and_no_trend_between_levels(rng):
+    group = np.arange(6000) % 2
+    data = {"g": group, "y": group + rng.normal(size=6000)}
+    figure = so.regress(data, "y", categorical=["g"]).diagnose(data).plot(["residuals", "leverage"])
+    residuals, leverage = figure.axes
+    x, trend = residuals.lines[-1].get_data()
+    assert np.isnan(trend[abs(x - 0.5) < 0.2]).all()
+    assert np.ptp(leverage.collections[0].get_coordinates()[..., 0]) > 0.01 * np.ptp(leverage.get_xlim())

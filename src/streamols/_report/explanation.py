@@ -34,6 +34,8 @@ def explain(model: Model) -> Document:
     if legend := [f"{symbol} is {name}" for symbol, name in meanings if symbol != name]:
         parts.append(Lines(legend))
     parts += [notes.rows(model), *notes.conventions(model)]
+    if not unknowns:
+        return Document([*parts, "The model has no terms, so there is nothing to solve."])
     if count <= MAX_PREDICTORS:
         parts += _normal_equations(model, symbols, unknowns)
     else:

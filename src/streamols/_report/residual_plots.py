@@ -80,12 +80,13 @@ def _draw_trend(ax: Axes, x: Floats, y: Floats, weights: Floats) -> None:
         return
     grid = np.linspace(low, high, 60)
     distance = (x - grid[:, None]) / (TREND_WIDTH * (high - low))
+    in_gap = np.abs(distance[:, weights > 0]).min(axis=1) > 1
     near = weights * np.exp(-(distance**2) / 2)
     near /= near.sum(axis=1, keepdims=True)
     centre = (near * distance).sum(axis=1)
     distance -= centre[:, None]
     slope = (near * distance) @ y / ((near * distance**2).sum(axis=1) + 0.01)  # level over a single value
-    trend = np.where(np.abs(centre) < 1.5, near @ y - slope * centre, np.nan)  # none across a gap
+    trend = np.where(in_gap, np.nan, near @ y - slope * centre)
     ax.plot(grid, trend, color=FIT, linewidth=1.3, zorder=4, path_effects=halo())
 
 
@@ -147,7 +148,7 @@ def _leverage(ax: Axes, residuals: Residuals) -> None:
         name: values[summary.n_unit_leverage :] for name, values in summary.influential.items()
     }
     if summary.by_leverage is not None:
-        draw_density(ax, summary.by_leverage)
+        draw_density(ax, _widened(summary.by_leverage))
     elif summary.points is not None:
         draw_points(ax, summary.points["leverage"], summary.points["studentized"])
         n_notable = min(int((strong["cooks_distance"] >= 4 / summary.nobs).sum()), N_NAMED)
@@ -162,6 +163,15 @@ def _leverage(ax: Axes, residuals: Residuals) -> None:
         canvas.footnote(ax, f"Not shown: row {summary.influential['row'][0]}, of leverage 1")
     elif summary.n_unit_leverage:
         canvas.footnote(ax, f"Not shown: {count(summary.n_unit_leverage)} rows of leverage 1")
+
+
+def _widened(density: Density) -> Density:
+    """A balanced design has one leverage, too thin to see on an axis that starts at 0."""
+    low, high = density.x_edges[[0, -1]]
+    if low < 0.98 * high:
+        return density
+    edges = (low + high) / 2 * np.array([0.99, 1.01])
+    return Density(edges, density.y_edges, density.counts.sum(axis=0, keepdims=True))
 
 
 def _draw_cooks_contours(ax: Axes, n_terms: int) -> None:
