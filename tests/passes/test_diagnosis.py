@@ -202,3 +202,10 @@ def test_reset_without_an_intercept_keeps_a_timestamp(rng, origin):
     test = so.regress(x, y, fit_intercept=False).diagnose(x, y).reset
     assert test.df == (2, 97)
     assert test.statistic == pytest.approx(float((line - curve) / 2 / (curve / 97)), rel=1e-8)
+
+
+def test_durbin_watson_needs_whole_frequencies(rng):
+    frame = mixed_frame(rng, 600)
+    diagnostics = so.regress(frame, "y", ["a"], weights="w", weight_kind="frequency").diagnose(frame)
+    assert np.isnan(diagnostics.durbin_watson)
+    assert diagnostics.reasons == {"durbin_watson": "the frequency weights are not whole"}

@@ -44,6 +44,8 @@ def summarise(basis: Basis, findings: Findings) -> ResidualSummary:
     }
     lack = perfect or ("the residuals are all equal" if isnan(moments[0]) else "there are too few rows")
     reasons |= {name: lack for name, value in (numbers | {"jarque_bera": moments[0]}).items() if isnan(value)}
+    if isnan(sums.steps) and not perfect:
+        reasons["durbin_watson"] = "the frequency weights are not whole"
     if isnan(sums.press):
         reasons["press"] = reasons.get("deleted", lack)
     by_fitted, by_leverage = map(survey.read_grid, findings.grids) if findings.grids else (None, None)

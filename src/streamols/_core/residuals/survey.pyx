@@ -1,7 +1,7 @@
 """The sums, bins and extreme rows that a pass over the residuals gathers."""
 
 cimport cython
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, floor
 from libc.string cimport memcpy
 
 from streamols._core.arena cimport Arena
@@ -149,6 +149,9 @@ cdef class Survey:
         for k in range(length // LANES):
             step = vload(series + k * LANES) - vload(series + k * LANES - 1)
             total = vmuladd(step, step, total)
+        for k in range(length if self.rows.frequency else 0):
+            if self.rows.count[k] != floor(self.rows.count[k]):  # part of a row has no place in a series
+                total = vsplat(NAN)
         add_to(self.powers + STEPS * LANES, total)
 
     cdef void add_statistics(self) noexcept nogil:
