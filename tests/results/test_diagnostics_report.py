@@ -33,6 +33,7 @@ def test_the_worst_rows_have_the_columns_of_influence(diagnostics, diamonds):
 
 
 def test_it_survives_json_and_pickle(diagnostics):
+    assert repr(pickle.loads(pickle.dumps(diagnostics.assumptions))) == repr(diagnostics)
     values = json.loads(json.dumps(diagnostics.to_dict(), allow_nan=False))
     assert values["reset"]["df"] == [2, 53914]
     assert len(values["assumptions"]["verdict"]) == 6

@@ -76,7 +76,7 @@ class Table:
         return len(next(iter(self._columns.values()), ()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Table, **self._style()), (self._columns, self.title)
+        return partial(type(self), **self._style()), (self._columns, self.title)
 
     def select(self, *names: str, **style: Any) -> Table:
         """Some of the columns, by default all, with another `title` or other options for printing."""

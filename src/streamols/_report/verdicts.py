@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from textwrap import fill
-from typing import Any
 
 import numpy as np
 
@@ -63,9 +61,6 @@ CAVEATS = {
 
 class Verdicts(Table):
     """Its cells are sentences, so as text each row is a paragraph."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Verdicts, **self._style()), (self._columns, self.title)
 
     def __repr__(self) -> str:
         lines = [self.title]
