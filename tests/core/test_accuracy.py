@@ -178,3 +178,17 @@ def test_refined_slopes_of_a_wide_model_are_those_of_the_full_solve(rng, gap, in
         result = model.result(target)
         np.testing.assert_allclose(model.coef_[target], result.params[intercept:], rtol=1e-11)
         np.testing.assert_allclose(model.predict(X)[:, target], result.predict(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("tiny", [1e-310, 5e-324])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_stretch_of_subnormal_values_spoils_nothing(rng, tiny, weighted):
+    x, y = rng.normal(size=(2, 3000))
+    x[:1500] *= tiny
+    weights = rng.uniform(0.1, 1, 3000) if weighted else None
+    chunks = [
+        (x[rows], y[rows], weights[rows] if weighted else None) for rows in np.split(np.arange(3000), 4)
+    ]
+    exact = exact_fit(x, y, weights)
+    assert_ten_digits(so.regress(chunks), exact)
+    assert_ten_digits(so.regress_by(x, y, weights=weights, by=np.zeros(3000))[0], exact)

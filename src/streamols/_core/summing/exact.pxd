@@ -1,5 +1,6 @@
 # The exact route from rows to sums. Each block takes its own origin and scale, so any finite data will do.
 
+from libc.float cimport DBL_MIN
 from libc.math cimport sqrt
 
 from streamols._core.arithmetic cimport dd, vdd
@@ -21,7 +22,7 @@ ctypedef struct Frame:  # what `centre` needs to know of how a block was packed
 
 
 cdef inline double unit_for(double size) noexcept nogil:
-    return max(power_of_two(size), 2.2250738585072014e-308) if size > 0.0 else 1.0
+    return max(power_of_two(size), DBL_MIN) if size > 0.0 else 1.0
 
 
 cdef inline void find_range(Block* block, Py_ssize_t column, double* least, double* most) noexcept nogil:

@@ -3,13 +3,15 @@
 # A mean is `origin + offset`, three doubles deep. A cross product is the stored entry times the two
 # columns' scales, which are powers of two, so no square overflows. Only the lower triangle counts.
 
+from libc.float cimport DBL_MIN
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport (
-    LANES, PADDING, round_up, vec, vload, vmax, vpower_of_two, vreciprocal_or_zero, vsplat, vsqrt, vstore,
+    LANES, PADDING, round_up, vec, vif_less, vload, vmax, vmin, vpower_of_two, vreciprocal_or_zero, vsplat,
+    vsqrt, vstore, vzero,
 )
 
 
@@ -97,7 +99,8 @@ cdef inline void centre(Sums* sums, const double* origin, const double* units) n
     cdef dd.Pair weight = dd.exact_sum(total_hi[width], total_lo[width])
     cdef vdd.Pair per_weight = vdd.splat(dd.divide(dd.of(1.0), weight) if weight.hi > 0.0 else dd.of(0.0))
     cdef vdd.Pair total, mean, value
-    cdef vec norm
+    cdef vec least = vsplat(DBL_MIN)
+    cdef vec norm, scale
     cdef Py_ssize_t i, j, k
     sums.weight = dd.scaled(dd.scaled(weight, units[width]), units[width])
     total_hi[width] = total_lo[width] = 0.0
@@ -110,8 +113,10 @@ cdef inline void centre(Sums* sums, const double* origin, const double* units) n
         norm = vpower_of_two(vsqrt(vload(sums.scale + j)))
         vdd.store(total_hi, total_lo, j, total)
         vdd.store(mean_hi, mean_lo, j, vdd.negated(mean))
-        vstore(shrink + j, vreciprocal_or_zero(norm))
-        vstore(sums.scale + j, norm * vload(units + j) * vsplat(units[width]))
+        scale = norm * vload(units + j) * vsplat(units[width])
+        # A subnormal scale has no reciprocal, so there the entries shrink instead.
+        vstore(shrink + j, vreciprocal_or_zero(norm) * (vmin(scale, least) * vsplat(1.0 / DBL_MIN)))
+        vstore(sums.scale + j, vif_less(vzero(), scale, vmax(scale, least), vzero()))
         set_means(sums, j, vload(origin + j), vdd.scaled(mean, vload(units + j)))
     for i in range(width):
         total = vdd.splat(dd.load(total_hi, total_lo, i))
