@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 
 import streamols as so
 from streamols._core import threads
-from streamols._input.design import Design
 from streamols._input.options import Options
 from streamols._input.sources import Source
 from streamols._passes import driver
@@ -64,7 +63,7 @@ def assert_every_pass_agrees(data, table):
 
 def run_task(data, task):
     source = Source(data, "y")
-    return driver.run(source, source.select(Design(source.recipe(["z"], None, Options())[0])), task, add)
+    return driver.run(source, source.select(source.design(["z"], None, Options())[0]), task, add)
 
 
 def test_every_pass_agrees_with_one_in_memory(table):
