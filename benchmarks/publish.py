@@ -49,7 +49,9 @@ def draw(outcomes):
     axes = Figure(figsize=(7.5, 3), layout="constrained").add_subplot()
     for k, (tool, colour) in enumerate(COLOURS.items()):
         speeds = [race.peers[race.rival] / race.peers.get(tool, race.seconds) for race in races]
-        bars = axes.bar([j + (k - 1.5) / 5 for j in range(len(races))], speeds, 0.19, color=colour, label=tool)
+        bars = axes.bar(
+            [j + (k - 1.5) / 5 for j in range(len(races))], speeds, 0.19, color=colour, label=tool
+        )
         if tool == "streamols":
             axes.bar_label(bars, fmt="%.1f×")
     axes.set_xticks(range(len(races)), map(str, WIDTHS))

@@ -192,3 +192,10 @@ def test_a_stretch_of_subnormal_values_spoils_nothing(rng, tiny, weighted):
     exact = exact_fit(x, y, weights)
     assert_ten_digits(so.regress(chunks), exact)
     assert_ten_digits(so.regress_by(x, y, weights=weights, by=np.zeros(3000))[0], exact)
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-170, 1e160), (1e160, 1e-170)])
+def test_a_slope_that_float64_cannot_hold_is_refused(rng, x_unit, y_unit):
+    z, e = rng.normal(size=(2, 300))
+    with pytest.raises(ValueError, match="another unit"):
+        so.regress(z * x_unit, (z + e) * y_unit)

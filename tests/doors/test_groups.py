@@ -1,5 +1,6 @@
 import datetime
 import pickle
+import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -267,3 +268,32 @@ def test_a_fractional_key_is_found_as_it_is_written(kind):
     for key in (0.2, Decimal("0.2")):
         np.testing.assert_allclose(fits[key].params, [1, 3])
     assert 1e300 not in fits
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("first", [10**17, 10**30])
+def test_long_decimal_ids_stay_apart(table, container, first):
+    data = container(table | {"g": [Decimal(first + int(code)) for code in table["g"]]})
+    fits = so.regress_by(data, "y", by="g")
+    assert fits.keys.tolist() == [first, first + 1, first + 2]
+    assert_same_bits(fits, so.regress_by(table, "y", by="g"))
+    assert so.regress(data, "y", ["g"], categorical="g").terms[1:] == [f"g[{first + 1}]", f"g[{first + 2}]"]
+
+
+@pytest.mark.parametrize("key", [lambda code: uuid.UUID(int=code), datetime.time])
+def test_any_hashable_object_is_a_key(table, key):
+    fits = so.regress_by(table | {"g": [key(int(code)) for code in table["g"]]}, "y", by="g")
+    assert fits.keys.tolist() == [key(0), key(1), key(2)]
+    assert_same_bits(fits, so.regress_by(table, "y", by="g"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "first"),
+    [
+        (DAYS.astype("M8[s]"), datetime.datetime(2023, 12, 31)),
+        (np.arange(1, 4).astype("m8[h]"), datetime.timedelta(hours=1)),
+        (np.array([1, "a", "b"], dtype=object), "1"),
+    ],
+)
+def test_any_keys_go_to_polars(table, keys, first):
+    assert so.regress_by(table | {"g": keys[table["g"]]}, "y", by="g").table.to_polars()["g"][0] == first

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from datetime import UTC, date, datetime, timedelta
+from collections.abc import Hashable
+from datetime import date, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Complex, Integral, Real
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._input.errors import UnusableCell, UnusableType
-from streamols._input.labels import Labels
+from streamols._input.labels import Labels, as_numpy_time
 
 Column = NDArray[Any] | Labels
 
@@ -81,7 +82,7 @@ def to_column(series: Any, as_labels: bool = False) -> Column:
             return _from_pandas(series, as_labels)
         if is_a(series, "polars", "Series"):
             return _from_polars(series, as_labels)
-        return _from_arrow(series)
+        return _from_arrow(series, as_labels)
     kind = series.dtype.kind
     if kind in "Mm":
         unit = np.datetime_data(series.dtype)[0]
@@ -103,7 +104,7 @@ def _from_pandas(array: Any, as_labels: bool) -> Column:
     if isinstance(dtype, pandas.CategoricalDtype):
         return Labels(array.codes, array.categories.tolist(), declared=True)
     if isinstance(dtype, pandas.ArrowDtype) or getattr(dtype, "storage", None) == "pyarrow":
-        return _from_arrow(sys.modules["pyarrow"].array(array))
+        return _from_arrow(sys.modules["pyarrow"].array(array), as_labels)
     if isinstance(dtype, pandas.PeriodDtype):
         return to_column(array.to_timestamp().to_numpy())
     if isinstance(dtype, pandas.DatetimeTZDtype):
@@ -123,16 +124,19 @@ def _from_polars(series: Any, as_labels: bool) -> Column:
         values = dtype.categories if declared else series.unique().drop_nulls().cast(polars.String)
         codes = series.cast(polars.Enum(values)).to_physical().cast(polars.Int32).fill_null(-1)
         return Labels(codes.to_numpy(), values.to_list(), declared)
+    is_long = dtype.is_decimal() or str(dtype).endswith("Int128")
+    if as_labels and (is_long or dtype == polars.Time):  # floats would merge long ids
+        return _from_objects(series.to_list(), as_labels)
     if dtype.is_nested() or dtype == polars.Time:
         raise UnusableType(f"its type {dtype} holds neither numbers, dates nor text")
-    if dtype.is_decimal() or dtype == polars.Null or str(dtype).endswith("Int128"):
+    if is_long or dtype == polars.Null:
         series = series.cast(polars.Float64)
     elif series.null_count() and (dtype.is_integer() or dtype == polars.Boolean):
         return np.ma.MaskedArray(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
     return to_column(series.to_numpy(), as_labels)
 
 
-def _from_arrow(array: Any) -> Column:
+def _from_arrow(array: Any, as_labels: bool) -> Column:
     arrow = sys.modules["pyarrow"]
     types = arrow.types
     if isinstance(array, arrow.ChunkedArray):
@@ -140,7 +144,9 @@ def _from_arrow(array: Any) -> Column:
     if str(array.type).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
         array = array.dictionary_encode()
     kind = array.type
-    if types.is_dictionary(kind):
+    if as_labels and (types.is_decimal(kind) or types.is_time(kind)):
+        return _from_objects(array.to_pylist(), as_labels)
+    if types.is_dictionary(kind) and not types.is_nested(kind.value_type):
         codes = array.indices.cast(arrow.int32()).fill_null(-1).to_numpy()
         labels = Labels(codes, array.dictionary.to_pylist(), kind.ordered)
         return _without_nulls(labels) if array.dictionary.null_count else labels
@@ -172,21 +178,26 @@ def _kind_of(cls: type) -> str:
 
 def _from_objects(cells: list[Any], as_labels: bool) -> Column:
     classes = set(map(type, cells))
-    kinds = {_kind_of(cls) for cls in classes}
-    if "other" in kinds:
-        row, cell = next((row, cell) for row, cell in enumerate(cells) if _kind_of(type(cell)) == "other")
-        if isinstance(cell, Complex):
-            raise UnusableType("Complex data not supported")
+    if Decimal in classes:
+        cells = [int(cell) if isinstance(cell, Decimal) and _is_whole(cell) else cell for cell in cells]
+        classes = set(map(type, cells))
+    odd = {cls for cls in classes if _kind_of(cls) == "other"}
+    if any(issubclass(cls, Complex) for cls in odd):
+        raise UnusableType("Complex data not supported")
+    if odd := {cls for cls in odd if not (as_labels and issubclass(cls, Hashable))}:
+        row, cell = next((row, cell) for row, cell in enumerate(cells) if type(cell) in odd)
         raise UnusableCell(
             row, f"is a {type(cell).__name__}, but an argument must be a string, date or number"
         )
-    if kinds <= {"number"}:
+    most = 2**63 if classes == {int} else 2**53
+    has_long_ids = as_labels and int in classes and any(type(c) is int and abs(c) >= most for c in cells)
+    if all(_kind_of(cls) == "number" for cls in classes) and not has_long_ids:
         return _from_numbers(cells, classes)
     codes = {value: code for code, value in enumerate(dict.fromkeys(cells))}
     labels = _without_nulls(Labels(np.fromiter(map(codes.get, cells), np.int32, len(cells)), list(codes)))
     present = [value for value in codes if not _is_null(value)]
     kinds = {_kind_of(cls) for cls in set(map(type, present))}
-    if kinds == {"text"} or (as_labels and len(kinds) > 1):
+    if kinds == {"text"} or has_long_ids or (as_labels and (len(kinds) > 1 or "other" in kinds)):
         return labels
     if len(kinds) > 1:
         raise _odd_one_out(cells, present)
@@ -194,8 +205,12 @@ def _from_objects(cells: list[Any], as_labels: bool) -> Column:
     if kinds <= {"number"}:
         distinct = _from_numbers(filled, set(map(type, filled)))
     else:
-        distinct = np.array([_as_numpy_time(value) for value in filled])
+        distinct = np.array([as_numpy_time(value) for value in filled])
     return np.ma.MaskedArray(to_column(distinct[labels.codes]), labels.codes < 0)
+
+
+def _is_whole(number: Decimal) -> bool:
+    return number.is_finite() and number.adjusted() < 309 and number == number.to_integral_value()
 
 
 def _from_numbers(cells: list[Any], classes: set[type]) -> NDArray[Any]:
@@ -208,14 +223,6 @@ def _from_numbers(cells: list[Any], classes: set[type]) -> NDArray[Any]:
     except OverflowError:
         raise UnusableType("it holds a number beyond the range of float64") from None
     return np.array(cells, dtype=np.longdouble) if int in classes and _has_huge_floats(array) else array
-
-
-def _as_numpy_time(value: Any) -> Any:
-    if hasattr(value, "to_numpy"):  # pandas keeps nanoseconds
-        return value.to_numpy()
-    if isinstance(value, datetime) and value.tzinfo:
-        value = value.astimezone(UTC).replace(tzinfo=None)
-    return np.timedelta64(value) if isinstance(value, _KINDS["duration"]) else np.datetime64(value)
 
 
 def _odd_one_out(cells: list[Any], present: list[Any]) -> UnusableCell:

@@ -93,8 +93,8 @@ class Table:
 
     def to_polars(self) -> Any:
         """A polars frame. A 2-D column becomes several, such as `dfbetas[x]`."""
-        columns = {name: v.tolist() if v.dtype == object else v for name, v in self.flattened().items()}
-        return require("polars", "files").DataFrame(columns)
+        columns = {name: _for_polars(values) for name, values in self.flattened().items()}
+        return require("polars", "files").DataFrame(columns, strict=False)
 
     def flattened(self) -> dict[str, NDArray[Any]]:
         """The columns, with each 2-D one split into several."""
@@ -184,3 +184,14 @@ def _as_array(values: Any) -> NDArray[Any]:
     # As fixed-width text, one long name would set the size of every cell.
     is_text = isinstance(values, list | tuple) and len(values) > 0 and isinstance(values[0], str)
     return np.asarray(values, dtype=object if is_text else None)
+
+
+def _for_polars(values: NDArray[Any]) -> Any:
+    """It takes no array of objects, and no times in units between days and milliseconds."""
+    if (
+        values.dtype.kind in "Mm"
+        and values.dtype != "M8[D]"
+        and np.can_cast(values.dtype, unit := f"{values.dtype.kind}8[ms]")
+    ):
+        return values.astype(unit)
+    return values.tolist() if values.dtype == object else values

@@ -1,6 +1,7 @@
 """Solving the normal equations, in double-double."""
 
-from libc.math cimport sqrt
+from libc.float cimport DBL_MIN
+from libc.math cimport isfinite, sqrt
 
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic cimport dd, vdd
@@ -29,7 +30,7 @@ cdef inline dd.Pair substitute(Fit fit, Py_ssize_t target) noexcept:
     return row_product(factor, row, row)
 
 
-cdef void conclude(Fit fit, const Sums* sums, Py_ssize_t target, dd.Pair explained) noexcept:
+cdef void conclude(Fit fit, const Sums* sums, Py_ssize_t target, dd.Pair explained) except *:
     """Bring a response's slopes to the caller's units, and add its intercept and its norms."""
     cdef const Sums* centred = &fit.moments.state.values
     cdef Py_ssize_t response = fit.n_predictors + target
@@ -48,6 +49,11 @@ cdef void conclude(Fit fit, const Sums* sums, Py_ssize_t target, dd.Pair explain
         slope = dd.load(fit.slopes_hi, fit.slopes_lo, row + j)
         size += abs(slope.hi) * fit.norms[j]
         slope = dd.scaled(slope, scale / fit.scales[j])
+        if fit.norms[response] and not (scale / fit.scales[j] >= DBL_MIN and isfinite(slope.hi)):
+            raise ValueError(
+                "a slope is beyond the range of float64, since a predictor and the response differ in size "
+                "by a factor of about 1e308: give one of them another unit"
+            )
         dd.store(fit.slopes_hi, fit.slopes_lo, row + j, slope)
         intercept = dd.add_product(intercept, dd.negated(slope), mean_of(centred, fit.columns[j]))
     fit.intercepts[target] = intercept if fit.has_intercept else dd.of(0.0)
