@@ -4,6 +4,7 @@ import _thread
 import multiprocessing
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -63,6 +64,15 @@ def test_infinity_is_an_error_even_in_a_row_that_would_be_dropped():
         so.regress([1, np.inf, 3, 4], [1, 2, 2, 5], weights=[1, 0, 1, 1])
 
 
+@pytest.fixture
+def listening():
+    """A background job starts with Ctrl-C ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.usefixtures("listening")
 @pytest.mark.parametrize("n_threads", [1, 2])
 def test_ctrl_c_stops_an_endless_fit_and_changes_nothing(rng, n_threads):
     model = so.LinearRegression(n_threads=n_threads).fit(rng.normal(size=(50, 3)), rng.normal(size=50))
