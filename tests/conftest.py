@@ -47,6 +47,8 @@ def nist():
     sets = json.loads((Path(folder) / "certified.json").read_text())
     for case in sets.values():
         x = np.array(case["x"], dtype=float)
-        case["X"] = x ** np.arange(1, case["degree"] + 1) if case["degree"] else x
+        # Python's power is correctly rounded, which that of some NumPy builds is not.
+        powers = [[value**k for k in range(1, (case["degree"] or 0) + 1)] for value in x[:, 0].tolist()]
+        case["X"] = np.array(powers) if case["degree"] else x
         case["y"] = np.array(case["y"], dtype=float)
     return sets

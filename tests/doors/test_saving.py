@@ -28,7 +28,7 @@ def sales(start, stop):
     X = pd.DataFrame(
         {
             "größe": np.where(i == 7, np.nan, i * i % 17 / 4),
-            "day": np.datetime64("2024-01-01") + i * 5 % 23,
+            "day": np.datetime64("2024-01-01") + (i * 5 % 23).astype("m8[D]"),
             "grade": pd.Categorical.from_codes(np.where(i < 40, i % 2, i % 3), ["low", "mid", "high"]),
         }
     )

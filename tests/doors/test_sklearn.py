@@ -81,14 +81,14 @@ def test_metadata_routing_brings_the_weights(name, data):
     X, y, w = data
 
     def outcome(model):
-        with pytest.raises(UnsetMetadataPassedError):
-            cross_validate(model, X, y, params={"sample_weight": w})
         model.set_fit_request(sample_weight="size").set_score_request(sample_weight=True)
         steps = make_pipeline(pickle.loads(pickle.dumps(model)))
         return cross_validate(steps, X, y, cv=3, params={"size": w, "sample_weight": 1 / w})["test_score"]
 
     with sklearn.config_context(enable_metadata_routing=True):
         in_both_libraries(name, outcome)
+        with pytest.raises(UnsetMetadataPassedError):
+            cross_validate(getattr(so, name)(), X, y, params={"sample_weight": w})
 
 
 @pytest.mark.parametrize(

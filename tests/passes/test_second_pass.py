@@ -158,7 +158,7 @@ def test_a_factor_of_hundreds_of_levels_agrees(rng):
     "change",
     [
         lambda i, y: (1_700_000_000_000_000_000 + 100 * i, y),
-        lambda i, y: (np.datetime64("2024-01-01", "ns") + 100 * i, y),
+        lambda i, y: (np.datetime64("2024-01-01", "ns") + (100 * i).astype("m8[ns]"), y),
         lambda i, y: (1.7e9 + i, y),
         lambda i, y: (1e160 * i, y),
         lambda i, y: (1e-170 * i, y),

@@ -139,7 +139,7 @@ def _number_labels(labels: Labels, spare: int) -> Numbering:
     if len(set(values)) == len(values):
         return Numbering(codes, 0, [typed(values)])
     merged = _number(typed(values), 0)  # an Arrow dictionary may repeat a value
-    return merged._replace(codes=np.append(merged.codes, -1)[codes])
+    return merged._replace(codes=np.append(merged.codes, np.int32(-1))[codes])
 
 
 def _without_unused(numbering: Numbering) -> Numbering:
