@@ -12,7 +12,7 @@ from streamols._core.arithmetic.simd cimport (
     vshift_right, vsplat, vsqrt, vstore, vsum, vzero,
 )
 from streamols._core.packing.gather cimport count_neighbours, gather, gather_neighbours
-from streamols._core.packing.lookahead cimport Lookahead, open_lookahead
+from streamols._core.packing.lookahead cimport Lookahead, fetch_early, open_lookahead
 from streamols._core.packing.table cimport Column, Table, code_at
 from streamols._core.summing.tiles cimport Columns
 
@@ -117,6 +117,8 @@ cdef inline void pack_columns(
     cdef int taken
     while first < stop:
         taken = count_neighbours(table, first, stop)
+        if first + taken <= table.n_dense:
+            fetch_early(&block.ahead, first, first + taken)
         if taken > 1:
             gather_neighbours(table, first, taken, start, count, origin, highs(block, place), block.stride)
         else:

@@ -16,8 +16,16 @@ ctypedef struct Lookahead:
     intptr_t* lines  # the address of each cache line of the next block
     intptr_t* advances  # how far each moves from block to block
     Py_ssize_t n_lines
+    Py_ssize_t n_early  # of the first lines, how many are fetched after packing each column
+    Py_ssize_t n_columns
     Py_ssize_t cursor  # a fixed-point index into `lines`
     Py_ssize_t pace  # what one step of a loop adds to the cursor
+
+
+cdef inline Lookahead idle_lookahead(intptr_t* nowhere) noexcept nogil:
+    """For tiles on data that is not streamed."""
+    nowhere[0] = <intptr_t>nowhere
+    return Lookahead(nowhere, NULL, 0, 0, 0, 0, 0)
 
 
 cdef inline void list_lines(
@@ -51,7 +59,8 @@ cdef inline void open_lookahead(
     ahead.lines = <intptr_t*>arena.zeros(2 * room + 2)
     ahead.advances = ahead.lines + room + 1
     ahead.lines[0] = <intptr_t>ahead.lines
-    ahead.n_lines = ahead.cursor = ahead.pace = 0
+    ahead.n_columns = table.n_dense
+    ahead.n_lines = ahead.n_early = ahead.cursor = ahead.pace = 0
     while block_rows and index < table.weights_index + table.weighted:
         column = &table.columns[index]
         span = column.item_size
@@ -67,15 +76,26 @@ cdef inline void open_lookahead(
 
 
 cdef inline void look_past(Lookahead* ahead, Py_ssize_t n_steps) noexcept nogil:
-    """Move on by a block, and spread its lines over the next `n_steps` calls of `fetch`."""
+    """Move on by a block, and spread its lines over the next `n_steps` calls of `fetch`.
+
+    Lines that outnumber the steps will be fetched early, during the packing.
+    """
     cdef intptr_t* lines = ahead.lines
     cdef const intptr_t* advances = ahead.advances
     cdef Py_ssize_t n_lines = ahead.n_lines
     cdef Py_ssize_t k
     for k in range(n_lines):
         lines[k] += advances[k]
-    ahead.cursor = 0
-    ahead.pace = (n_lines << FRACTION_BITS) // max(n_steps, 1)
+    ahead.cursor = ahead.n_early * ahead.n_columns << FRACTION_BITS
+    ahead.pace = ((n_lines << FRACTION_BITS) - ahead.cursor) // max(n_steps, 1)
+    ahead.n_early = max(n_lines - n_steps, 0) // ahead.n_columns
+
+
+cdef inline void fetch_early(const Lookahead* ahead, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    """The share of the next block's lines that goes with packing these columns of this one."""
+    cdef Py_ssize_t k
+    for k in range(first * ahead.n_early, stop * ahead.n_early):
+        prefetch(<const void*>(ahead.lines[k] + ahead.advances[k]), 0, 2)
 
 
 cdef inline void fetch(Lookahead* ahead) noexcept nogil:

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, intptr_t
 
 from streamols._core.arithmetic.simd cimport LANES, vec, vload, vmuladd, vsplat, vstore, vzero
-from streamols._core.packing.lookahead cimport Lookahead
+from streamols._core.packing.lookahead cimport Lookahead, idle_lookahead
 from streamols._core.residuals.whitened cimport Whitened, add_level_form, coordinate, slots_of
 from streamols._core.summing.tiles cimport HELD, Columns, Products, add_gram, fast_strip
 
@@ -14,15 +14,15 @@ cdef inline Columns columns_from(const Whitened* rows, const double* first) noex
 
 cdef inline void add_squares(const Columns* columns, Py_ssize_t n_columns, Products out) noexcept nogil:
     """`add_gram`, with nothing to prefetch."""
-    cdef intptr_t nowhere = <intptr_t>columns
-    cdef Lookahead idle = Lookahead(&nowhere, NULL, 0, 0, 0)
+    cdef intptr_t nowhere
+    cdef Lookahead idle = idle_lookahead(&nowhere)
     add_gram(columns, n_columns, False, out, &idle)
 
 
 cdef inline void add_sums(const Whitened* rows, Py_ssize_t n_columns, double* out) noexcept nogil:
     """Add Σ c·v to a row of `out`, for each of the first few scratch columns c."""
-    cdef intptr_t nowhere = <intptr_t>out
-    cdef Lookahead idle = Lookahead(&nowhere, NULL, 0, 0, 0)
+    cdef intptr_t nowhere
+    cdef Lookahead idle = idle_lookahead(&nowhere)
     cdef Columns columns = columns_from(rows, rows.z)
     cdef Py_ssize_t first = (rows.scratch - rows.z) // columns.stride
     cdef const int32_t* slots

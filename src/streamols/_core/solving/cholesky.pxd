@@ -11,7 +11,7 @@ from libc.string cimport memset
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport LANES, PADDING, round_up, staggered
-from streamols._core.packing.lookahead cimport Lookahead
+from streamols._core.packing.lookahead cimport Lookahead, idle_lookahead
 from streamols._core.summing.tiles cimport HELD, Columns, exact_strip, fast_strip
 
 
@@ -72,8 +72,8 @@ cdef inline void load_group(
 ) noexcept nogil:
     """Copy some rows' columns `start` to `stop` into the panel, less what earlier columns account for."""
     cdef double[GROUP * PADDING] dots_hi, dots_lo
-    cdef intptr_t nowhere = <intptr_t>factor
-    cdef Lookahead idle = Lookahead(&nowhere, NULL, 0, 0, 0)
+    cdef intptr_t nowhere
+    cdef Lookahead idle = idle_lookahead(&nowhere)
     # A row of L⁻ᵀ is zero before its diagonal.
     cdef Py_ssize_t skip = min(max(first_row - factor.n_rows, 0) // PADDING * PADDING, start)
     cdef Columns rows = Columns(factor.hi + skip, factor.lo + skip, factor.norms, factor.stride, start - skip)

@@ -58,7 +58,8 @@ cdef class Sweep:
     cdef Moments run(self, n_threads):
         cdef Py_ssize_t n_rows = self.rows.table.n_rows
         cdef Py_ssize_t width = self.rows.table.width
-        cdef Py_ssize_t min_rows = 8 * width  # so that a segment's rows outweigh its matrices
+        # A segment's rows must outweigh its matrices, but a second segment pays sooner than further ones.
+        cdef Py_ssize_t min_rows = min(8 * width, max(n_rows // 2, width))
         self.packed = self.rows
         if self.rows.table.n_factors and not self.serial:
             self.packed = self.rows.dense()

@@ -36,7 +36,7 @@ ctypedef struct Tally:  # a state in progress: its matrices hold plain Gram matr
 
 cdef inline Py_ssize_t fast_block_rows(Py_ssize_t width) noexcept nogil:
     """Strips need no sums across lanes at a tile's end, so their blocks can be short."""
-    return block_rows(width) if width < STRIPS_FROM else 64 if width < 48 else 128
+    return block_rows(width) if width < STRIPS_FROM else 128
 
 
 cdef inline void open_tally(Tally* tally, Arena arena, State* state, const Block* block) except *:
