@@ -68,7 +68,7 @@ cdef inline void open_block_of(
     block.holes = <Py_ssize_t*>(block.probe + block.stride)
     block.norms = block.probe + 2 * block.stride
     block.has_ones = False
-    open_lookahead(&block.ahead, arena, table, start, block.capacity if stop - start > 1024 else 0)
+    open_lookahead(&block.ahead, arena, table, start, block.capacity if stop - start > 2 * capacity else 0)
 
 
 cdef inline double* highs(const Block* block, Py_ssize_t column) noexcept nogil:

@@ -4,6 +4,7 @@
 and `terminal` keeps what goes wrong to one line.
 """
 
+import gc
 from collections.abc import Sequence
 
 from streamols._doors.cli.analysis import run
@@ -14,3 +15,11 @@ from streamols._doors.cli.terminal import guarded
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     return guarded(lambda: run(parse(argv)))
+
+
+def as_process() -> int:
+    """Searching the imported libraries for garbage, as they load and at exit, would be a third of a short run."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    return status

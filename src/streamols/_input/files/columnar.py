@@ -53,7 +53,7 @@ class Columnar(Part):
         )
         start = 0
         with self.reading(*self._faults):
-            for item in map_ahead(lambda _: next(tables, None), repeat(None), n_threads=1):
+            for item in map_ahead(lambda _: next(tables, None), repeat(None), 0 if self.is_small else 1):
                 if item is None:
                     return
                 table, progress = item

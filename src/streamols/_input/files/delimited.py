@@ -105,7 +105,9 @@ class Delimited(Part):
 
     def batches(self, request: Request) -> Iterator[FileBatch]:
         line = self._n_skipped + 1
-        for block, frame in map_ahead(lambda b: (b, self._parse_regular(b.data, request)), self._blocks()):
+        n_threads = 0 if self.is_small else 2
+        parsed = map_ahead(lambda b: (b, self._parse_regular(b.data, request)), self._blocks(), n_threads)
+        for block, frame in parsed:
             lines: Sequence[int]
             if frame is None:
                 frame, lines, n_lines = self._parse_irregular(block, request, line)

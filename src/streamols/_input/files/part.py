@@ -73,6 +73,11 @@ class Part(ABC):
         """The cells of undeclared columns, for as long as they are wanted."""
         return (batch.frame for batch in self.batches(Request(names)))
 
+    @property
+    def is_small(self) -> bool:
+        """Whether a thread would cost more than reading ahead can save."""
+        return self.path.stat().st_size < 4 << 20
+
     def locator(self, unit: str, numbers: Sequence[int] | pl.Series, offset: int = 0) -> Callable[[int], str]:
         return lambda row: f"{unit} {numbers[int(row)] + offset} of {self.title}"
 
@@ -97,10 +102,11 @@ def rows_per_batch(n_columns: int) -> int:
     return max(1_000, min(500_000, 3_000_000 // max(n_columns, 1)))
 
 
-def map_ahead(
-    function: Callable[[Item], Output], items: Iterable[Item], n_threads: int = 2
-) -> Iterator[Output]:
+def map_ahead(function: Callable[[Item], Output], items: Iterable[Item], n_threads: int) -> Iterator[Output]:
     """Like `map`, but an item a thread ahead: decoding overlaps the fit, in bounded memory."""
+    if not n_threads:
+        yield from map(function, items)
+        return
     with ThreadPoolExecutor(n_threads) as pool:
         pending: deque[Future[Output]] = deque()
         for item in items:
