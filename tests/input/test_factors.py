@@ -149,3 +149,14 @@ def test_a_time_is_one_level_in_any_unit_or_container(levels):
     chunks = [pd.DataFrame({"at": pd.Series(form), "y": [1, 3, 7]}) for form in forms]
     result = so.regress(chunks, "y", categorical="at", baseline={"at": levels[1]})
     assert sorted(result.params) == pytest.approx([-2, 3, 4])
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_rare_levels_and_nulls_of_a_long_polars_column_are_found(rng, dtype):
+    words = rng.choice(["a", "b"], 20_000).astype(object)
+    words[[1, 2, 5, 19_998]] = "rare", None, "rarer", "rare"
+    y = rng.normal(size=len(words))
+    result = so.regress(pl.DataFrame({"g": pl.Series(words.tolist(), dtype=dtype), "y": y}), "y")
+    means = np.array([y[words == word].mean() for word in ["a", "b", "rare", "rarer"]])
+    assert (result.terms[1:], result.n_dropped) == (["g[b]", "g[rare]", "g[rarer]"], 1)
+    np.testing.assert_allclose(result.params[1:], means[1:] - means[0], rtol=1e-10)

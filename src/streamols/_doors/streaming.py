@@ -62,6 +62,7 @@ class StreamingRegressor(Regressor):
     categorical: Any
     baseline: Any
     n_threads: int | None
+    durbin_watson = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Forget all earlier rows, and fit these. `X` is 2-D; `y` has one column or several."""
@@ -73,15 +74,16 @@ class StreamingRegressor(Regressor):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add any number of rows. If it fails, the model stays as it was."""
-        fitted = self._fitted
-        if fitted is not None and fitted.design.is_plain and self._keeps_rules(fitted):
-            moments = _core.add_arrays(
-                fitted.moments, len(fitted.design.responses), X, y, sample_weight, self.missing == "drop"
-            )
-            with _swapping:
-                if moments is not None and self._fitted is fitted:
-                    self._fitted = Fitted(fitted.design, moments, fitted.flat_y)
-                    return self
+        fitted, drops = self._fitted, self.missing == "drop"
+        # The short cut needs options that are still valid, and as they were for the earlier rows.
+        if fitted and (drops or self.missing == "raise") and self.durbin_watson is fitted.moments.serial:
+            design = fitted.design
+            if design.is_plain:
+                moments = _core.add_arrays(fitted.moments, len(design.responses), X, y, sample_weight, drops)
+                with _swapping:
+                    if moments is not None and self._fitted is fitted:
+                        self._fitted = Fitted(design, moments, fitted.flat_y)
+                        return self
         return self._add(self._sum(X, y, sample_weight, fitted))
 
     def merge(self, other: Self) -> Self:
@@ -192,11 +194,6 @@ class StreamingRegressor(Regressor):
 
     def _penalty(self) -> float:
         return 0.0
-
-    def _keeps_rules(self, fitted: Fitted) -> bool:
-        """Whether the options that govern summing are still valid, and as they were for the earlier rows."""
-        tracked = vars(self).get("durbin_watson", False) is fitted.moments.serial
-        return tracked and self.missing in ("raise", "drop")
 
     def _seen(self) -> Fitted:
         if (fitted := self._fitted) is None:

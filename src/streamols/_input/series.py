@@ -119,11 +119,10 @@ def _from_pandas(array: Any, as_labels: bool) -> Column:
 def _from_polars(series: Any, as_labels: bool) -> Column:
     polars = sys.modules["polars"]
     dtype = series.dtype
-    if dtype in (polars.String, polars.Categorical, polars.Enum):
-        declared = dtype == polars.Enum
-        values = dtype.categories if declared else series.unique().drop_nulls().cast(polars.String)
-        codes = series.cast(polars.Enum(values)).to_physical().cast(polars.Int32).fill_null(-1)
-        return Labels(codes.to_numpy(), values.to_list(), declared)
+    if dtype == polars.Enum:
+        return Labels(_polars_codes(series, dtype.categories), dtype.categories.to_list(), declared=True)
+    if dtype in (polars.String, polars.Categorical):
+        return _from_polars_text(series)
     is_long = dtype.is_decimal() or str(dtype).endswith("Int128")
     if as_labels and (is_long or dtype == polars.Time):  # floats would merge long ids
         return _from_objects(series.to_list(), as_labels)
@@ -134,6 +133,26 @@ def _from_polars(series: Any, as_labels: bool) -> Column:
     elif series.null_count() and (dtype.is_integer() or dtype == polars.Boolean):
         return np.ma.MaskedArray(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
     return to_column(series.to_numpy(), as_labels)
+
+
+def _from_polars_text(series: Any) -> Labels:
+    """A sample shows most of the values, which spares hashing every row twice."""
+    values = series.gather_every(1 if len(series) < 10_000 else 17).unique().drop_nulls().cast(str)
+    codes = _polars_codes(series, values)
+    if len(unmatched := np.flatnonzero(codes < 0)) == series.null_count():
+        return Labels(codes, values.to_list())
+    rest = series.gather(unmatched)
+    more = rest.unique().drop_nulls().cast(str)
+    codes, later = codes.copy(), _polars_codes(rest, more)
+    codes[unmatched] = np.where(later < 0, later, later + len(values))
+    return Labels(codes, values.to_list() + more.to_list())
+
+
+def _polars_codes(series: Any, values: Any) -> NDArray[np.int32]:
+    """Each row's place among `values`, or -1."""
+    polars = sys.modules["polars"]
+    places = series.cast(polars.Enum(values), strict=False).to_physical()
+    return np.asarray(places.cast(polars.Int32).fill_null(-1).to_numpy())
 
 
 def _from_arrow(array: Any, as_labels: bool) -> Column:

@@ -12,7 +12,7 @@ from streamols._core.arithmetic.simd cimport (
     vshift_right, vsplat, vsqrt, vstore, vsum, vzero,
 )
 from streamols._core.packing.gather cimport count_neighbours, gather, gather_neighbours
-from streamols._core.packing.lookahead cimport Lookahead, fetch_early, open_lookahead
+from streamols._core.packing.lookahead cimport Lookahead, fetch_early, fetch_start, open_lookahead
 from streamols._core.packing.table cimport Column, Table, code_at
 from streamols._core.summing.tiles cimport Columns
 
@@ -59,6 +59,7 @@ cdef inline void open_block_of(
     cdef Py_ssize_t n_columns = round_up(width + 1, PADDING)
     block.table = table
     block.width = width
+    fetch_start(table, start, min(capacity, stop - start))
     block.capacity = min(capacity, stop - start)
     block.stride = staggered(round_up(block.capacity, UNROLL * LANES) + 1)
     # The spare cell before each column lets `difference` read the row before the first.

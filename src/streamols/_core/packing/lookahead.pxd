@@ -75,6 +75,14 @@ cdef inline void open_lookahead(
         )
 
 
+cdef inline void fetch_start(const Table* table, Py_ssize_t start, Py_ssize_t n_rows) noexcept nogil:
+    """The first rows of a row-major array. For a small chunk there is no earlier block to fetch them."""
+    cdef const Column* first = table.columns
+    cdef Py_ssize_t k
+    for k in range(min(n_rows * first.stride // LINE, 256)):
+        prefetch(first.data + start * first.stride + k * LINE, 0, 3)
+
+
 cdef inline void look_past(Lookahead* ahead, Py_ssize_t n_steps) noexcept nogil:
     """Move on by a block, and spread its lines over the next `n_steps` calls of `fetch`.
 

@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def as_process() -> int:
-    """Searching the imported libraries for garbage, as they load and at exit, would be a third of a short run."""
+    """Searching the libraries for garbage, as they load and at exit, would slow a short run."""
     gc.set_threshold(50_000)
     status = main()
     gc.freeze()
