@@ -12,7 +12,7 @@ from streamols._input.design import Design, design_of_columns
 from streamols._input.errors import UnusableCell, UnusableType, listing, unknown_name
 from streamols._input.labels import Labels, label_numbers
 from streamols._input.options import Options, as_tuple
-from streamols._input.series import Column, to_column
+from streamols._input.series import Column, plain_numbers, to_column
 from streamols._input.streams import Piece, Request, dask_header, is_dask, open_stream
 from streamols._input.tables import Table, as_table, seams, shared_index
 
@@ -69,6 +69,8 @@ class Selection(NamedTuple):
     """That of an array, whose columns count by position."""
     labels: frozenset[str] = frozenset()
     numbers: frozenset[str] = frozenset()
+    in_place: bool = False
+    """Whether the pass needs no room for a chunk of plain numbers, however long."""
 
     def request(self) -> Request:
         actual = self.places
@@ -100,7 +102,7 @@ class Selection(NamedTuple):
         if beside:
             shared_index({"the data": table, **beside})
         locate = piece.locate or (lambda row: f"row {first_row + row}")
-        if len(bounds := _cuts(series.values(), table.n_rows)) == 2:
+        if len(bounds := _cuts(series.values(), table.n_rows, self.in_place)) == 2:
             yield Chunk(series, table.n_rows, locate, table.named, piece.progress)
             return
         for start, stop in pairwise(bounds):
@@ -134,8 +136,8 @@ def _shifted(locate: Callable[[int], str], start: int) -> Callable[[int], str]:
     return lambda row: locate(start + row)
 
 
-def _cuts(columns: Collection[Any], n_rows: int) -> list[int]:
-    if n_rows <= _SMALL_BUFFER:
+def _cuts(columns: Collection[Any], n_rows: int, in_place: bool) -> list[int]:
+    if n_rows <= _SMALL_BUFFER or (in_place and all(plain_numbers(column) is not None for column in columns)):
         return [0, n_rows]
     step = max(_CHUNK_CELLS // max(len(columns), 1), 1 << 16)
     cuts = seams(columns)
@@ -260,7 +262,7 @@ class Source:
             names = tuple(f"{name}_{j}" if len(names) > 1 else f"{name}_" for j, name in enumerate(names))
         return names
 
-    def select(self, design: Design, fitted: Design | None = None) -> Selection:
+    def select(self, design: Design, fitted: Design | None = None, in_place: bool = False) -> Selection:
         """Find a design's columns in the data. `fitted` is the design that it was cut from, if any."""
         recipe, whole = design.recipe, (fitted or design).recipe
         given = self.y is not None or self.y_name is not None
@@ -284,6 +286,7 @@ class Source:
             None if self.table.named else len(self.names),
             design.label_columns.union(self.roles.keys() - {WEIGHTS}),
             frozenset({WEIGHTS, *plain}),
+            in_place and design.is_plain and not design.label_columns,
         )
 
     def _match(self, wanted: Sequence[str], layouts: Sequence[Sequence[str]]) -> dict[str, str]:

@@ -67,7 +67,9 @@ def without_empty_levels(state: State) -> State:
 
 
 def sum_source(source: Source, design: Design, options: Options) -> State:
-    return driver.run(source, source.select(design), partial(sum_chunk, design, options), merge)
+    return driver.run(
+        source, source.select(design, in_place=True), partial(sum_chunk, design, options), merge
+    )
 
 
 @lru_cache(maxsize=64)

@@ -19,7 +19,7 @@ def new_rows(source: Source, design: Design, columns: Sequence[int]) -> Iterator
     """Each chunk with only the variables that these columns need, and the columns' places in it."""
     needed = design.for_prediction(columns)
     places = [needed.places[design.keys[column]] for column in columns]
-    for chunk in each_chunk(source, source.select(needed, design)):
+    for chunk in each_chunk(source, source.select(needed, design, in_place=True)):
         yield Encoded(chunk, needed, fixed=True), places
 
 

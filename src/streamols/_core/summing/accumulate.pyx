@@ -191,14 +191,16 @@ cdef Moments sum_within_budget(Rows rows, bint allow_missing, bint serial, n_thr
     if not open_plan(&plan, arena, &sample.table, allow_missing):
         return None
     # A pilot on a few rows foresees most failures. It asks for more, since the whole may be worse.
-    for _ in range(4 if n_rows >= 12 * pilot_rows else 0):
+    for _ in range(6 if n_rows >= 12 * pilot_rows else 0):
         scratch = Arena.__new__(Arena)
         moments = sweep(rows.sample(pilot_rows), &plan, arena, allow_missing, False, n_threads)
         offenders = find_offenders(&plan, &moments.state.values, scratch, BUDGET / 1.5)
         if not offenders or moments.state.n_rows < rows.table.width * 3 // 2:
             break
         revise(&plan, &moments.state, offenders, arena)
-        if not plan.compensated:
+        if not is_worthwhile(&plan, n_rows):
+            return None
+        if not plan.compensated and n_rows < 48 * pilot_rows:  # a failure would cost less than more pilots
             break
     for _ in range(3):
         if not is_worthwhile(&plan, n_rows):
