@@ -108,9 +108,11 @@ def test_small_fit_against_lstsq(race):
     race(lambda: so.LinearRegression().fit(X, y).coef_, {"lstsq": lambda: np.linalg.lstsq(with_ones, y)})
 
 
-@pytest.mark.parametrize("rows", [1, 100, 1000, 100_000])
-def test_partial_fit(race, rows):
-    X, y = cases.ordinary(rows * (500 if rows < 10**4 else 30), 10)
+@pytest.mark.parametrize(
+    ("rows", "p"), [(1, 10), (100, 10), (1000, 10), (100_000, 10), (100, 100), (10_000, 100), (1000, 1000)]
+)
+def test_partial_fit(race, rows, p):
+    X, y = cases.ordinary(rows * min(500, 30_000_000 // (rows * p)), p)
     chunks = [(X[k : k + rows], y[k : k + rows]) for k in range(0, len(y), rows)]
 
     def ours():
@@ -119,7 +121,7 @@ def test_partial_fit(race, rows):
             model.partial_fit(X, y)
 
     def bare_loop():
-        xx, xy, x, total, yy = np.zeros((10, 10)), np.zeros(10), np.zeros(10), 0.0, 0.0
+        xx, xy, x, total, yy = np.zeros((p, p)), np.zeros(p), np.zeros(p), 0.0, 0.0
         for X, y in chunks:
             xx += X.T @ X
             xy += y @ X
@@ -127,7 +129,7 @@ def test_partial_fit(race, rows):
             total += y.sum()
             yy += y @ y
 
-    race(ours, {"NumPy loop": bare_loop}, target=3)
+    race(ours, {"NumPy loop": bare_loop}, target={10: 3, 100: 2, 1000: HARD[1000]}[p])
 
 
 @pytest.mark.parametrize(("n", "p"), [(10, 10), (10**4, 10), (3 * 10**6, 10), (10**7, 1), (300_000, 100)])

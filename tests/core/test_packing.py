@@ -146,3 +146,10 @@ def test_a_missing_row_spoils_no_other_prediction(rng):
     model = so.LinearRegression(missing="drop").fit(X, X.sum(1))
     X[[0, 4100, 9002], [12, 0, 5]] = np.nan
     np.testing.assert_allclose(model.predict(X), X.sum(1), rtol=0, atol=1e-12)
+
+
+def test_every_float16_is_read_as_numpy_reads_it():
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    values = values[~np.isinf(values)]
+    identity = so.LinearRegression(fit_intercept=False, missing="drop").fit([[1.0], [2.0]], [1.0, 2.0])
+    np.testing.assert_array_equal(identity.predict(values[:, None]), values.astype(float))

@@ -160,3 +160,11 @@ def test_rare_levels_and_nulls_of_a_long_polars_column_are_found(rng, dtype):
     means = np.array([y[words == word].mean() for word in ["a", "b", "rare", "rarer"]])
     assert (result.terms[1:], result.n_dropped) == (["g[b]", "g[rare]", "g[rarer]"], 1)
     np.testing.assert_allclose(result.params[1:], means[1:] - means[0], rtol=1e-10)
+
+
+def test_a_long_column_of_objects_keeps_every_character_and_null(rng):
+    levels = ["a\0b", "a\0c", "\udc80"]
+    words = np.array([*levels, None, np.nan] * 400, dtype=object)
+    result = so.regress({"g": words, "y": rng.normal(size=len(words))}, "y")
+    assert (result.terms[1:], result.n_dropped) == ([f"g[{level}]" for level in levels[1:]], 800)
+    assert so.regress({"g": words[np.arange(2000) % 5 < 3], "y": np.arange(1200.0)}, "y").df_model == 2

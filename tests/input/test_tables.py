@@ -202,3 +202,16 @@ def test_progress_shows_only_when_asked_or_on_a_terminal(frame, capsys):
     assert capsys.readouterr().err == ""
     so.regress(in_parts(frame, 25), "price", progress=True)
     assert "rows" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u1", "?"])
+@pytest.mark.parametrize(("offset", "length"), [(0, 64), (3, 61), (15, 39), (16, 23)])
+def test_a_slice_of_an_arrow_column_keeps_its_nulls(rng, dtype, offset, length):
+    x, y, is_null = rng.integers(0, 2, 64).astype(dtype), rng.normal(size=64), rng.random(64) < 0.3
+    x[is_null] = np.inf if dtype[0] == "f" else 1  # what lies under a null is arbitrary
+    table = pa.table({"x": pa.array(x, mask=is_null), "y": y}).slice(offset, length)
+    used = offset + np.flatnonzero(~is_null[offset : offset + length])
+    for options in ({"y": "y"}, {"y": "y", "categorical": "x"}, {"formula": "y ~ I(x * 1)"}):
+        result = so.regress(table, **options)
+        assert result.n_dropped == length - len(used)
+        np.testing.assert_allclose(result.params, np.polyfit(x[used].astype(float), y[used], 1)[::-1])

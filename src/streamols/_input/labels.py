@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._core.many.distinct import number_words
 from streamols._input.errors import UnusableCell
 
 _UNITS = ("m8[D]", "m8[h]", "m8[m]", "m8[s]", "m8[ms]", "m8[us]")
@@ -102,12 +103,23 @@ def label_numbers(column: NDArray[Any]) -> Labels:
     missing = np.ma.getmask(column)
     if values.dtype.kind in "fMm":
         missing = missing | np.isnan(values)
-    if values.dtype.kind == "f" and np.isinf(values).any():
-        raise UnusableCell(int(np.isinf(values).argmax()), "is infinite")
+    if values.dtype.kind == "f" and (infinite := np.isinf(values) & ~missing).any():
+        raise UnusableCell(int(infinite.argmax()), "is infinite")
     distinct: Sequence[Any] | NDArray[Any]
     if values.dtype.kind in "iu" and len(values) and int(values.max()) - int(least := values.min()) < 1 << 16:
         distinct = range(int(least), int(values.max()) + 1)  # spares a sort
         codes = np.subtract(values, least, dtype=np.int32, casting="unsafe")
     else:
-        distinct, codes = np.unique(values, return_inverse=True)
+        codes, firsts = number_values(values)
+        distinct = values[firsts]
     return Labels(np.where(missing, -1, codes) if np.any(missing) else codes, distinct)
+
+
+def number_values(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """A code for each distinct number or date, and a row that has it."""
+    if values.dtype.kind == "f":
+        values = values + 0  # -0 and 0 are one
+    if values.itemsize > 8:
+        _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
+        return codes, firsts
+    return number_words(values.view(f"u{values.itemsize}").astype(np.uint64, copy=False))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable
+from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -92,7 +93,7 @@ def to_column(series: Any, as_labels: bool = False) -> Column:
             else series
         )
     if kind in "OUST":
-        return _from_objects(series.tolist(), as_labels)
+        return _from_strings(series) or _from_objects(series.tolist(), as_labels)
     if kind == "c":
         raise UnusableType("Complex data not supported")
     raise UnusableType(f"its dtype {series.dtype} holds neither real numbers, dates nor text")
@@ -110,9 +111,10 @@ def _from_pandas(array: Any, as_labels: bool) -> Column:
     if isinstance(dtype, pandas.DatetimeTZDtype):
         return to_column(array.tz_convert(None).to_numpy())
     if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):
-        if not (missing := array.isna()).any():
-            return to_column(array.to_numpy(dtype.numpy_dtype))
-        return np.ma.MaskedArray(array.to_numpy(dtype.numpy_dtype, na_value=0), missing)
+        # Only the private attribute gives the values without a copy.
+        values = getattr(array, "_data", None)
+        values = array.to_numpy(dtype.numpy_dtype, na_value=0) if values is None else values
+        return np.ma.MaskedArray(values, missing) if (missing := array.isna()).any() else to_column(values)
     return to_column(np.asarray(array), as_labels)
 
 
@@ -121,7 +123,9 @@ def _from_polars(series: Any, as_labels: bool) -> Column:
     dtype = series.dtype
     if dtype == polars.Enum:
         return Labels(_polars_codes(series, dtype.categories), dtype.categories.to_list(), declared=True)
-    if dtype in (polars.String, polars.Categorical):
+    if dtype == polars.Categorical:
+        return _from_polars_categories(series)
+    if dtype == polars.String:
         return _from_polars_text(series)
     is_long = dtype.is_decimal() or str(dtype).endswith("Int128")
     if as_labels and (is_long or dtype == polars.Time):  # floats would merge long ids
@@ -130,19 +134,31 @@ def _from_polars(series: Any, as_labels: bool) -> Column:
         raise UnusableType(f"its type {dtype} holds neither numbers, dates nor text")
     if is_long or dtype == polars.Null:
         series = series.cast(polars.Float64)
+    if series.null_count() and series.dtype.is_float():
+        series = series.fill_null(np.nan)  # many times quicker than `to_numpy` at it
     elif series.null_count() and (dtype.is_integer() or dtype == polars.Boolean):
         return np.ma.MaskedArray(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
     return to_column(series.to_numpy(), as_labels)
 
 
+def _from_polars_categories(series: Any) -> Labels:
+    """Their codes may be shared with other columns, and so have gaps."""
+    values = series.unique().drop_nulls()
+    shared = values.to_physical().to_numpy()
+    codes = np.full(int(shared.max(initial=0)) + 2, -1, np.int32)
+    codes[shared] = np.arange(len(shared))
+    rows = series.to_physical().cast(int).fill_null(-1).to_numpy()
+    return Labels(codes.take(rows, mode="wrap"), values.to_list())
+
+
 def _from_polars_text(series: Any) -> Labels:
     """A sample shows most of the values, which spares hashing every row twice."""
-    values = series.gather_every(1 if len(series) < 10_000 else 17).unique().drop_nulls().cast(str)
+    values = series.gather_every(1 if len(series) < 10_000 else 17).unique().drop_nulls()
     codes = _polars_codes(series, values)
     if len(unmatched := np.flatnonzero(codes < 0)) == series.null_count():
         return Labels(codes, values.to_list())
     rest = series.gather(unmatched)
-    more = rest.unique().drop_nulls().cast(str)
+    more = rest.unique().drop_nulls()
     codes, later = codes.copy(), _polars_codes(rest, more)
     codes[unmatched] = np.where(later < 0, later, later + len(values))
     return Labels(codes, values.to_list() + more.to_list())
@@ -174,9 +190,12 @@ def _from_arrow(array: Any, as_labels: bool) -> Column:
         array = array.cast(arrow.string()).cast(arrow.float64())
     elif types.is_time(kind) or not types.is_primitive(kind):
         raise UnusableType(f"its type {kind} holds neither numbers, dates nor text")
-    elif array.null_count and (types.is_integer(kind) or types.is_boolean(kind)):
-        filled = array.fill_null(False if types.is_boolean(kind) else 0)
-        return np.ma.MaskedArray(*(a.to_numpy(zero_copy_only=False) for a in (filled, array.is_null())))
+    elif array.null_count and (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)):
+        validity, values = array.buffers()
+        unmasked = arrow.Array.from_buffers(kind, len(array), [None, values], offset=array.offset)
+        bits = np.frombuffer(validity, np.uint8)[array.offset // 8 :][: len(array) // 8 + 2]
+        mask = np.unpackbits(~bits, bitorder="little")[array.offset % 8 :][: len(array)].view(bool)
+        return np.ma.MaskedArray(unmasked.to_numpy(zero_copy_only=False), mask)
     return to_column(array.to_numpy(zero_copy_only=False))
 
 
@@ -193,6 +212,19 @@ def _kind_of(cls: type) -> str:
     if cls.__name__ in _NULL_TYPES:
         return "null"
     return next((kind for kind, classes in _KINDS.items() if issubclass(cls, classes)), "other")
+
+
+def _from_strings(cells: NDArray[Any]) -> Labels | None:
+    """A short cut for a long column of nothing but text, where pandas is at hand."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None or len(cells) < 1000 or np.ma.isMA(cells) or type(cells[0]) is not str:
+        return None
+    with suppress(TypeError):  # an unhashable cell
+        # The None keeps pandas from its table for C strings, which end at the first NUL.
+        codes, values = pandas.factorize(np.concatenate([cells.astype(object, copy=False), [None]]))
+        if all(type(value) is str for value in values):
+            return Labels(codes[:-1], values.tolist())
+    return None
 
 
 def _from_objects(cells: list[Any], as_labels: bool) -> Column:

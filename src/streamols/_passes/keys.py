@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.many import distinct
 from streamols._input.errors import UnusableCell, UnusableType
-from streamols._input.labels import Labels
+from streamols._input.labels import Labels, number_values
 from streamols._input.series import Column, to_column
 from streamols._input.sources import Chunk
 
@@ -118,19 +117,12 @@ def _number(column: Column, spare: int) -> Numbering:
             return numbering if most - least < spare else _without_unused(numbering)
     if values.dtype.kind in "fMm":
         missing = missing | np.isnan(values)
-    if values.dtype.kind == "f":
-        if (infinite := np.isinf(values) & ~missing).any():
-            raise UnusableCell(int(infinite.argmax()), "is infinite")
-        values = values + 0  # -0 and 0 are one key
-    if values.itemsize > 8:
-        _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)  # type: ignore[assignment]
-    else:
-        codes, firsts = distinct.number_words(
-            values.view(f"u{values.itemsize}").astype(np.uint64, copy=False)
-        )
+    if values.dtype.kind == "f" and (infinite := np.isinf(values) & ~missing).any():
+        raise UnusableCell(int(infinite.argmax()), "is infinite")
+    codes, firsts = number_values(values)
     if np.any(missing):
         codes[missing] = -1
-    return Numbering(codes, 0, [values[firsts]])
+    return Numbering(codes, 0, [values[firsts] + 0 if values.dtype.kind == "f" else values[firsts]])
 
 
 def _number_labels(labels: Labels, spare: int) -> Numbering:

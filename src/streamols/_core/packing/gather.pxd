@@ -1,6 +1,6 @@
 # Reading a stretch of a column as doubles. Only this file knows dtypes, strides and masks.
 
-from libc.math cimport INFINITY, NAN, isfinite, ldexp
+from libc.math cimport NAN, isfinite
 from libc.stdint cimport (
     INT64_MIN, int8_t, int16_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
@@ -19,6 +19,10 @@ ctypedef fused narrow:
     uint8_t
     uint16_t
     uint32_t
+
+
+cdef extern from * nogil:
+    uint64_t swap_bytes "__builtin_bswap64"(uint64_t word)
 
 
 cdef enum:
@@ -60,16 +64,11 @@ cdef inline specialised split_integers(
 
 
 cdef inline double from_half(uint16_t bits) noexcept nogil:
-    cdef int exponent = (bits >> 10) & 31
-    cdef int fraction = bits & 1023
-    cdef double size
-    if exponent == 31:
-        size = NAN if fraction else INFINITY
-    elif exponent == 0:
-        size = ldexp(fraction, -24)
-    else:
-        size = from_bits((<uint64_t>(exponent + 1008) << 52) | (<uint64_t>fraction << 42))
-    return -size if bits >> 15 else size
+    """Planted in a double's exponent and mantissa, the bits are only a power of two off."""
+    cdef uint64_t planted = (<uint64_t>(bits & 0x8000) << 48) | (<uint64_t>(bits & 0x7FFF) << 42)
+    if bits & 0x7C00 == 0x7C00:  # infinity or NaN
+        return from_bits(planted | 0x7FF0000000000000ULL)
+    return from_bits(planted) * from_bits(<uint64_t>(1023 + 1008) << 52)
 
 
 cdef inline void read_narrow(
@@ -93,8 +92,8 @@ cdef inline void read_narrow(
     elif kind == Kind.UINT32:
         convert(<const uint32_t*>source, stride, count, origin, out)
     elif kind == Kind.BOOL:
-        for row in range(count):
-            out[row] = (source[row * stride] != 0) - origin
+        for row in range(count):  # a comparison would become a branch, which is mispredicted
+            out[row] = ((<uint8_t>source[row * stride] + 255) >> 8) - origin
     else:
         for row in range(count):
             out[row] = from_half((<const uint16_t*>(source + row * stride))[0]) - origin
@@ -141,13 +140,19 @@ cdef inline void read_staged(
     cdef char* staged = <char*>&stage[0]
     cdef int size = column.item_size
     cdef int byte
+    cdef uint64_t word
     cdef Py_ssize_t row, n_staged
     cdef Py_ssize_t done = 0
     while done < count:
         n_staged = min(count - done, <Py_ssize_t>STAGE_ROWS)
         for row in range(n_staged):
-            for byte in range(size):
-                staged[row * size + (size - 1 - byte if column.swapped else byte)] = source[byte]
+            if size == 8:
+                memcpy(&word, source, 8)
+                word = swap_bytes(word) if column.swapped else word
+                memcpy(staged + 8 * row, &word, 8)
+            else:
+                for byte in range(size):
+                    staged[row * size + (size - 1 - byte if column.swapped else byte)] = source[byte]
             source += column.stride
         read_cells(column, staged, size, n_staged, origin, hi + done, lo + done)
         done += n_staged

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
 import polars as pl
@@ -26,12 +27,19 @@ class TextCells:
     def __init__(self, column: Column, batch: FileBatch, part: Part) -> None:
         self.column, self.batch, self.part = column, batch, part
         self.stored = batch.frame[column.name]
-        if column.kind in ("text", "label"):
-            self.cells = respell(
-                self.stored, lambda text: present(text, part.options, MISSING).str.normalize("NFC")
-            )
-        else:
-            self.cells = present(self.stored, part.options, MISSING | MISSING_VALUE)
+
+    @cached_property
+    def cells(self) -> pl.Series:
+        """Trimmed, with null for those that mean missing."""
+        if self.column.kind in ("text", "label"):
+            return self._words.cast(pl.String)
+        return present(self.stored, self.part.options, MISSING | MISSING_VALUE)
+
+    @cached_property
+    def _words(self) -> pl.Series:
+        """As categories, so that each row is hashed only once."""
+        coded = self.stored.cast(pl.Categorical)
+        return respell(coded, lambda text: present(text, self.part.options, MISSING).str.normalize("NFC"))
 
     def read(self) -> pl.Series:
         match self.column.kind:
@@ -98,18 +106,17 @@ class TextCells:
         )
 
     def _text(self) -> pl.Series:
-        cells, options = self.cells, self.part.options
-        values = cells.drop_nulls().unique()
-        if options.encoding is None and values.str.contains("\ufffd").any():
-            self._refuse(cells.str.contains("\ufffd"), "")
+        values = self._words.unique().drop_nulls().cast(pl.String)
+        if self.part.options.encoding is None and values.str.contains("\ufffd").any():
+            self._refuse(self.cells.str.contains("\ufffd"), "")
         self._refuse_na_among_codes(values)
         n_numbers, n_words = count_numbers_and_words(values)
         n_words = max(n_words, self.column.n_words)
         if self.column.kind == "text" and n_numbers and are_mostly_numbers(n_numbers, n_words):
-            self._refuse(cells.str.contains(NUMBER_LIKE), "is a number in a column that starts as text")
+            self._refuse(self.cells.str.contains(NUMBER_LIKE), "is a number in a column that starts as text")
         if self.column.kind == "text" and len(values) <= MAX_TERMS:
             self._refuse_other_case(values)
-        return cells
+        return self._words
 
     def _refuse_na_among_codes(self, values: pl.Series) -> None:
         options = self.part.options
@@ -181,6 +188,6 @@ def blank(cells: pl.Series, where: pl.Series) -> pl.Series:
 
 
 def respell(cells: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """`change(cells)`, which is quick for a few distinct values that need no change."""
-    values = cells.unique()
-    return cells if change(values).equals(values) else change(cells)
+    """`change` applied to the cells as text. It is quick for a few distinct values that need no change."""
+    values = cells.unique().cast(pl.String)
+    return cells if change(values).equals(values) else change(cells.cast(pl.String))

@@ -61,10 +61,11 @@ class Column:
                 return cells
             # The rank of a fit allows for rounding in float32, so that type has to stay visible.
             return cells if cells.dtype in (pl.Float32, pl.Float64) else cells.cast(pl.Float64)
-        if self.kind == "label" and self.dtype is None:
-            return respell(
-                (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String), _label
-            )
+        if self.dtype is None and cells.dtype == pl.Categorical:
+            return respell(cells, _label) if self.kind == "label" else cells
+        if self.dtype is None and self.kind == "label":
+            cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+            return respell(cells.cast(pl.String), _label)
         fallback = {"date": pl.Datetime("us"), "boolean": pl.Boolean()}.get(self.kind, pl.String())
         return cells.cast(self.dtype or fallback)
 

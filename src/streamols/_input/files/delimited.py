@@ -209,7 +209,8 @@ class Delimited(Part):
             return None
         if not self._has_full_rows(data, frame):
             return None
-        return pl.DataFrame([frame[str(index)].alias(name) for index, name in used.items()])
+        frame = pl.DataFrame([frame[str(index)].alias(name) for index, name in used.items()])
+        return frame.rechunk()  # each of polars's small buffers would be a chunk of its own
 
     def _read_csv(self, data: bytes, used: dict[int, str], numbers: set[int]) -> pl.DataFrame | None:
         with suppress(pl.exceptions.PolarsError, OSError):
