@@ -256,14 +256,21 @@ cdef inline void gather_neighbours(
 ) noexcept nogil:
     """`gather` for several columns of a row-major array."""
     cdef const Column* column = &table.columns[index]
-    cdef const char* source = column.data + start * column.stride
     cdef const double* origins = origin + index if origin else NULL
-    cdef Py_ssize_t n_vectors = (count - (n_columns < HALF and start + count == table.n_rows)) // LANES
-    cdef Py_ssize_t done = n_vectors * LANES
+    cdef Py_ssize_t step = column.stride
+    cdef Py_ssize_t n_safe = count - (n_columns < HALF and start + count == table.n_rows)
+    cdef Py_ssize_t done = 0
+    cdef Py_ssize_t n_vectors
+    cdef const char* source
     cdef int j
-    if column.kind == Kind.FLOAT32:
-        transpose_columns(source, column.stride, n_vectors, True, n_columns, origins, out, out_stride)
-    else:
-        transpose_columns(source, column.stride, n_vectors, False, n_columns, origins, out, out_stride)
+    while n_safe >= LANES and done < n_safe:
+        done = min(done, n_safe - LANES)  # a last vector may overlap the one before
+        n_vectors = (n_safe - done) // LANES
+        source = column.data + (start + done) * step
+        if column.kind == Kind.FLOAT32:
+            transpose_columns(source, step, n_vectors, True, n_columns, origins, out + done, out_stride)
+        else:
+            transpose_columns(source, step, n_vectors, False, n_columns, origins, out + done, out_stride)
+        done += n_vectors * LANES
     for j in range(n_columns if done < count else 0):
         gather(table, index + j, start + done, count - done, origin, out + j * out_stride + done, out)

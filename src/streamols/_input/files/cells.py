@@ -36,10 +36,14 @@ class TextCells:
         return present(self.stored, self.part.options, MISSING | MISSING_VALUE)
 
     @cached_property
-    def _words(self) -> pl.Series:
+    def _coded(self) -> pl.Series:
         """As categories, so that each row is hashed only once."""
-        coded = self.stored.cast(pl.Categorical)
-        return respell(coded, lambda text: present(text, self.part.options, MISSING).str.normalize("NFC"))
+        return self.stored.cast(pl.Categorical)
+
+    @cached_property
+    def _words(self) -> pl.Series:
+        options = self.part.options
+        return respell(self._coded, lambda text: present(text, options, MISSING).str.normalize("NFC"))
 
     def read(self) -> pl.Series:
         match self.column.kind:
@@ -106,6 +110,8 @@ class TextCells:
         )
 
     def _text(self) -> pl.Series:
+        if self.column.words and self._are_known(self._coded.unique()):
+            return self._coded
         values = self._words.unique().drop_nulls().cast(pl.String)
         if self.part.options.encoding is None and values.str.contains("\ufffd").any():
             self._refuse(self.cells.str.contains("\ufffd"), "")
@@ -130,10 +136,14 @@ class TextCells:
             fix = "add it to the read option text_values or missing_values"
             self._refuse(is_na, "could be a code like the others or a missing value", fix)
 
+    def _are_known(self, values: pl.Series) -> bool:
+        """Whether earlier batches had each of these, spelled just so."""
+        return all(word is None or self.column.words.get(word.casefold()) == word for word in values)
+
     def _refuse_other_case(self, values: pl.Series) -> None:
         """North may be a slip for north, but Aa and AA are two genotypes."""
         words = self.column.words
-        if all(words.get(word.casefold()) == word for word in values):
+        if self._are_known(values):
             return
         for word in self.cells.drop_nulls().unique(maintain_order=True):
             if (first := words.setdefault(word.casefold(), word)) != word:
