@@ -1,5 +1,6 @@
 """The `race` fixture, and the table that it prints at the end."""
 
+import hardware
 import pytest
 from racing import Outcome, report, run_race
 
@@ -35,5 +36,8 @@ def pytest_terminal_summary(terminalreporter):
     if OUTCOMES:
         terminalreporter.section("races, the worst first")
         terminalreporter.write_line(report(OUTCOMES))
+    if any(outcome.limit for outcome in OUTCOMES):
+        rates = hardware.bytes_per_second() / 1e9, hardware.flops_per_second() / 1e9
+        NOTES.append("the limits are {:.0f} GB/s and {:.0f} GFLOP/s".format(*rates))
     for line in NOTES:
         terminalreporter.write_line(line)
