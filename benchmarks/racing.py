@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tabulate import tabulate
 
-BUDGET = 0.4  # seconds of repeats for each contestant
+BUDGET = 0.25  # seconds of repeats for each contestant
 PAUSE = 0.15  # BLAS threads spin for a while after a call
 NEAR_LIMIT = 1.25
 
@@ -70,6 +70,10 @@ def run_race(name, ours, peers, target, limit, digits, benchmark):
         if not seconds:
             pytest.skip("no peer is installed")
         own, values["streamols"] = best_time(ours)
+        # A shared machine has slow spells, so the two leaders take turns once more.
+        if seconds[rival := min(seconds, key=seconds.get)] < 2:
+            seconds[rival] = min(seconds[rival], best_time(peers[rival])[0])
+            own = min(own, best_time(ours)[0])
         benchmark.pedantic(ours, rounds=1 if own > 0.1 else 3, iterations=max(1, int(0.002 / own)))
     correct = {who: digits(value) for who, value in values.items()} if digits else {}
     outcome = Outcome(name, own, seconds, target, limit, correct)

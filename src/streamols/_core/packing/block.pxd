@@ -229,6 +229,7 @@ cdef inline void remove_holes(Block* block) noexcept nogil:
     """Move the other rows together, in order."""
     cdef Py_ssize_t column
     if block.n_holes:
+        block.has_ones = False
         for column in range(block.width + 1):
             close_up(highs(block, column), block)
             if is_wide(block, column):

@@ -54,6 +54,23 @@ cdef inline void turn_block(Strips* strips, const Block* block) noexcept nogil:
         turn(strips, strip, block, strip * LANES)
 
 
+cdef inline void difference_strips(
+    Strips* strips, Py_ssize_t count, double* previous, bint is_first
+) noexcept nogil:
+    """Replace each of `count` rows by its difference from the one before, and keep the last in `previous`."""
+    cdef double* values
+    cdef vec before, row
+    cdef Py_ssize_t strip, k
+    for strip in range((strips.n_columns + LANES - 1) // LANES):
+        values = strips.values + strip * strips.stride
+        before = vload(values if is_first else previous + strip * LANES)
+        for k in range(count):
+            row = vload(values + k * LANES)
+            vstore(values + k * LANES, row - before)
+            before = row
+        vstore(previous + strip * LANES, before)
+
+
 cdef inline specialised copy_rows(
     Strips* strips, const char* source, Py_ssize_t step, bint is_single, const double* origin, vec* total
 ) noexcept nogil:

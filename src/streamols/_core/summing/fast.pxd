@@ -8,7 +8,7 @@ from streamols._core.packing.block cimport (
     shift, weigh,
 )
 from streamols._core.packing.lookahead cimport look_past
-from streamols._core.packing.strips cimport Strips, open_strips, pack_strips, turn_block
+from streamols._core.packing.strips cimport Strips, difference_strips, open_strips, pack_strips, turn_block
 from streamols._core.residuals.line cimport Line, count_steps, evaluate, evaluate_compensated
 from streamols._core.summing.exact cimport Frame, record_edge
 from streamols._core.summing.outer cimport add_outer_products, count_outer_steps
@@ -62,10 +62,10 @@ cdef inline Py_ssize_t count_fetches(const Tally* tally, const Block* block) noe
 
 
 cdef inline void add_products(Tally* tally, Block* block, double* gram) noexcept nogil:
+    """Of the strips if there are any, else of the block."""
     cdef Columns columns = as_columns(block)
     cdef Py_ssize_t stride = tally.state.values.stride
     if tally.strips.values:
-        turn_block(&tally.strips, block)
         add_outer_products(&tally.strips, gram, stride, &block.ahead)
     else:
         add_gram(&columns, block.width + 1, False, Products(gram, NULL, stride), &block.ahead)
@@ -116,23 +116,20 @@ cdef inline void difference(Block* block, double* previous, bint is_first) noexc
         fill(values, block.count, block.length, 0.0)
 
 
-cdef inline bint add_plain_block(
+cdef inline bint pack_plain_block(
     Tally* tally, Block* block, const Plan* plan, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     """A short cut for a wide block that needs no work on its columns. False if it does not apply."""
-    # Ones are left only by a full, unweighted block.
+    # Ones are left only by a full, unweighted block without holes.
     if not (tally.strips.values and block.has_ones) or stop - start < block.capacity:
         return False
-    if plan.n_terms or tally.state.serial:
+    if plan.n_terms or not tally.state.n_rows or not pack_strips(&tally.strips, block, start, plan.origin):
         return False
-    if not pack_strips(&tally.strips, block, start, plan.origin):
-        return False
-    look_past(&block.ahead, count_fetches(tally, block))
-    add_outer_products(&tally.strips, tally.recent, tally.state.values.stride, &block.ahead)
+    look_past(&block.ahead, count_fetches(tally, block) * (1 + tally.state.serial))
     return True
 
 
-cdef inline bint add_any_block(
+cdef inline bint pack_any_block(
     Tally* tally, Block* block, const Plan* plan, Py_ssize_t start, Py_ssize_t stop, bint allow_missing
 ) noexcept nogil:
     cdef State* state = tally.state
@@ -152,12 +149,10 @@ cdef inline bint add_any_block(
     if block.table.weighted:
         state.log_weight += log_weight(block)
         tally.weight = dd.add(tally.weight, dd.of(weigh(block)))
-    add_products(tally, block, tally.recent)
-    if state.serial and block.count:
-        if not state.n_rows:
-            record_edge(state.first, block, 0, packed)
-        difference(block, tally.previous, state.n_rows == 0)
-        add_products(tally, block, tally.recent_steps)
+    if state.serial and block.count and not state.n_rows:
+        record_edge(state.first, block, 0, packed)
+    if tally.strips.values:
+        turn_block(&tally.strips, block)
     return True
 
 
@@ -165,9 +160,16 @@ cdef inline bint add_block(
     Tally* tally, Block* block, const Plan* plan, Py_ssize_t start, Py_ssize_t stop, bint allow_missing
 ) noexcept nogil:
     """Add the block of rows at `start`. False if one is an error; `finish` finds other such rows."""
-    if not add_plain_block(tally, block, plan, start, stop):
-        if not add_any_block(tally, block, plan, start, stop, allow_missing):
+    if not pack_plain_block(tally, block, plan, start, stop):
+        if not pack_any_block(tally, block, plan, start, stop, allow_missing):
             return False
+    add_products(tally, block, tally.recent)
+    if tally.state.serial and block.count:
+        if tally.strips.values:
+            difference_strips(&tally.strips, block.count, tally.previous, tally.state.n_rows == 0)
+        else:
+            difference(block, tally.previous, tally.state.n_rows == 0)
+        add_products(tally, block, tally.recent_steps)
     tally.state.n_rows += block.count - block.n_holes
     tally.state.n_dropped += block.n_missing
     tally.n_blocks += 1
