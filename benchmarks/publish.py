@@ -48,7 +48,7 @@ def draw(outcomes):
     races = [by_name[f"ordinary[{width}]"] for width in WIDTHS]
     axes = Figure(figsize=(7.5, 3), layout="constrained").add_subplot()
     for k, (tool, colour) in enumerate(COLOURS.items()):
-        speeds = [race.peers[race.rival] / race.peers.get(tool, race.seconds) for race in races]
+        speeds = [race.peers[race.rival] / (race.peers | {"streamols": race.seconds})[tool] for race in races]
         bars = axes.bar(
             [j + (k - 1.5) / 5 for j in range(len(races))], speeds, 0.19, color=colour, label=tool
         )

@@ -55,7 +55,7 @@ def test_command(race, tmp_path, n_rows):
         for name, script in SCRIPTS.items()
         if find_spec(name)
     }
-    race(lambda: python("-m", "streamols", path, "-y", "y"), peers, target=1)
+    race(lambda: python("-m", "streamols", path, "-y", "y"), peers)
 
 
 def test_the_per_row_table_is_not_held_in_memory(note, tmp_path):

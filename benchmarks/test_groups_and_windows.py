@@ -82,7 +82,7 @@ def test_group_keys(race, kind):
         (1_000_000, 3, 250, 4),
         (1_000_000, 3, None, 2),
         (200_000, 10, 250, 2),
-        (20_000, 50, 250, 1),
+        (20_000, 50, 250, 2),
     ],
 )
 def test_rolling(race, n_rows, n_predictors, window, target):

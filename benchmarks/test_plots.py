@@ -39,9 +39,4 @@ def test_plot_of_the_fit(race, n_rows):
 
         rendered(sm.graphics.plot_fit(sm.OLS(y, sm.add_constant(x)).fit(), 1, vlines=n_rows <= 10_000))
 
-    # With few rows, both spend their time in matplotlib.
-    race(
-        lambda: rendered(so.regress(x, y).plot(x, y)),
-        {"statsmodels": with_statsmodels},
-        2 if n_rows > 10 else 0.7,
-    )
+    race(lambda: rendered(so.regress(x, y).plot(x, y)), {"statsmodels": with_statsmodels})

@@ -54,7 +54,7 @@ def test_save_and_load(race, tmp_path):
         fitted.save(tmp_path / "theirs")
         return pickle.loads((tmp_path / "theirs").read_bytes())
 
-    race(ours, {"statsmodels": theirs}, target=1)
+    race(ours, {"statsmodels": theirs})
 
 
 @pytest.mark.parametrize("n_rows", [20, 10_000, 8_000_000])
