@@ -1,5 +1,7 @@
 """`regress` on data frames, files, factors and formulas."""
 
+import sys
+
 import cases
 import numpy as np
 import peers
@@ -39,12 +41,16 @@ def test_frame_against_our_own_array(race, container):
     race(lambda: so.regress(table, "y").params, {"array": lambda: so.regress(X, y).params}, target=0.8)
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
-def test_frame_with_nulls(race, container):
+@pytest.mark.parametrize("container", [*CONTAINERS, "polars-alone"])
+def test_frame_with_nulls(race, monkeypatch, container):
+    pytest.importorskip("pyarrow")
+    if container == "polars-alone":
+        monkeypatch.setitem(sys.modules, "pyarrow", None)
     X, y = cases.ordinary(2_000_000, 10)
     X = np.where(np.random.default_rng(0).random(X.shape) < 0.01, np.nan, X)
     frame = peers.as_polars(X, y).fill_nan(None)
-    table = frame.to_pandas().astype("Float64") if container == "pandas" else CONTAINERS[container](frame)
+    table = frame.to_arrow() if container == "arrow" else frame
+    table = frame.to_pandas().astype("Float64") if container == "pandas" else table
     race(lambda: so.regress(table, "y").params, {"polars-ds": lambda: peers.polars_ds(frame, NAMES)})
 
 

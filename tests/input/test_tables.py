@@ -1,6 +1,7 @@
 """Every container gives the result of the plain arrays."""
 
 import datetime as dt
+import sys
 import tracemalloc
 from decimal import Decimal
 
@@ -206,10 +207,14 @@ def test_progress_shows_only_when_asked_or_on_a_terminal(frame, capsys):
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u1", "?"])
 @pytest.mark.parametrize(("offset", "length"), [(0, 64), (3, 61), (15, 39), (16, 23)])
-def test_a_slice_of_an_arrow_column_keeps_its_nulls(rng, dtype, offset, length):
+@pytest.mark.parametrize("library", ["arrow", "polars", "polars without pyarrow"])
+def test_a_slice_of_a_column_keeps_its_nulls(rng, monkeypatch, library, dtype, offset, length):
     x, y, is_null = rng.integers(0, 2, 64).astype(dtype), rng.normal(size=64), rng.random(64) < 0.3
     x[is_null] = np.inf if dtype[0] == "f" else 1  # what lies under a null is arbitrary
-    table = pa.table({"x": pa.array(x, mask=is_null), "y": y}).slice(offset, length)
+    table = pa.table({"x": pa.array(x, mask=is_null), "y": y})
+    table = (table if library == "arrow" else pl.from_arrow(table)).slice(offset, length)
+    if library == "polars without pyarrow":
+        monkeypatch.setitem(sys.modules, "pyarrow", None)
     used = offset + np.flatnonzero(~is_null[offset : offset + length])
     for options in ({"y": "y"}, {"y": "y", "categorical": "x"}, {"formula": "y ~ I(x * 1)"}):
         result = so.regress(table, **options)

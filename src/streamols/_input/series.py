@@ -134,6 +134,8 @@ def _from_polars(series: Any, as_labels: bool) -> Column:
         raise UnusableType(f"its type {dtype} holds neither numbers, dates nor text")
     if is_long or dtype == polars.Null:
         series = series.cast(polars.Float64)
+    if series.null_count() and type(dtype).__name__ in _POLARS_NUMBERS and sys.modules.get("pyarrow"):
+        return _from_arrow(series.to_arrow(), as_labels)  # only Arrow gives these values without a copy
     if series.null_count() and series.dtype.is_float():
         series = series.fill_null(np.nan)  # many times quicker than `to_numpy` at it
     elif series.null_count() and (dtype.is_integer() or dtype == polars.Boolean):
