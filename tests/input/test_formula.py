@@ -107,3 +107,14 @@ def test_a_formula_that_cannot_work_is_refused_by_name(formula, message):
 def test_a_condition_as_a_factor_has_the_levels_true_and_false():
     data = {"x": [1, 2, 3, 4], "y": [1, 1, 5, 5]}
     assert so.regress(data, formula="y ~ C(x > 2)").terms == ["Intercept", "C(x > 2)[True]"]
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="no extended precision")
+@pytest.mark.parametrize("square", ["I(t**2)", "I(t * t)", "t:u"])
+def test_the_square_of_a_clock_keeps_its_digits(rng, square):
+    steps = np.arange(300)
+    y = 0.01 * steps**2 + rng.normal(size=300)
+    result = so.regress({"t": 1_700_000_000 + steps, "u": 1.7e9 + steps, "y": y}, formula=f"y ~ t + {square}")
+    curve = np.polyfit(steps, y, 2)
+    np.testing.assert_allclose(result.params[2], curve[0], rtol=1e-10)
+    np.testing.assert_allclose(result.ss_residual, np.sum((y - np.polyval(curve, steps)) ** 2), rtol=1e-9)

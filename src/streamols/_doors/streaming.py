@@ -112,6 +112,9 @@ class StreamingRegressor(Regressor):
         fitted, solution = self._solved()
         source = self._open(X, y, sample_weight, fitted)
         design = fitted.design
+        names, given = design.recipe.responses, source.y.names if source.y else ()
+        if given != names and sorted(given) == sorted(names):
+            raise ValueError(f"y has the columns {given}, but it had {names} in fitting")
         if design.recipe.weights is not None:  # as in scikit-learn, only `sample_weight` weighs a score
             design = replace(design, recipe=replace(design.recipe, weights=None))
         return scoring.score(source, design, solution.columns, solution.fit, solution.settings[0])

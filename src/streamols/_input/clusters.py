@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._input.chunks import Chunk
 from streamols._input.labels import Labels, spell
-from streamols._input.sources import Chunk
 
 CLUSTER = "\0cluster"
 

@@ -90,6 +90,11 @@ class Design:
         recipe = self.recipe
         return recipe.label_columns({*recipe.categorical, *self.factors}.intersection(recipe.predictors))
 
+    @cached_property
+    def levels_by_column(self) -> dict[str, tuple[str, ...]]:
+        columns = self.recipe.columns
+        return {column: factor.levels for name, factor in self.factors.items() for column in columns([name])}
+
     def multiplier(self, term: Term) -> Term:
         return tuple(name for name in term if name not in self.factors)
 

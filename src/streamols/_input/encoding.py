@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._core import BadCell, Rows
+from streamols._input.chunks import WEIGHTS, Chunk, title
 from streamols._input.design import Design
 from streamols._input.errors import MAX_TERMS, UnusableType, listing, too_many_terms
-from streamols._input.expressions import as_floats
+from streamols._input.expressions import as_floats, widened
 from streamols._input.labels import Factor, Labels, declared_order, label_numbers, spell
 from streamols._input.recipe import Recipe, Term
 from streamols._input.series import plain_numbers
-from streamols._input.sources import WEIGHTS, Chunk, title
 
 _PROBLEMS = {
     "infinite": "is infinite (inf)",
@@ -128,7 +128,7 @@ class Encoded:
         if len(term) <= 1:
             return self.numbers[term[0]] if term else np.broadcast_to(1.0, self._chunk.n_rows)
         with np.errstate(over="ignore", invalid="ignore"):
-            factors = [as_floats(self.numbers[name]) for name in term]
+            factors = [widened(as_floats(self.numbers[name])) for name in term]
             # Infinity times zero must stay an error, not become a missing value.
             return np.where(
                 reduce(np.logical_or, map(np.isinf, factors)), np.inf, reduce(np.multiply, factors)

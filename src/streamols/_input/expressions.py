@@ -52,6 +52,8 @@ class Expression:
         if self.is_factor:
             self._tree = _apply(self._tree)[1][0]
         self.is_column = _column_named(self._tree) is not None  # it only names one
+        # Only these may take more bits in some chunks: at a step, as of `round`, the last bit would matter.
+        self._is_arithmetic = not self.is_factor and _is_arithmetic(self._tree)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expression) and other.text == self.text
@@ -61,6 +63,8 @@ class Expression:
         if self.is_column:
             return columns[self.columns[0]]
         operands = {name: _operand(columns[name]) for name in self.columns}
+        if self._is_arithmetic:
+            operands = {name: x if isinstance(x, Labels) else widened(x) for name, x in operands.items()}
         with np.errstate(all="ignore"):
             result = np.asarray(self._number(self._tree, operands, keep_bool=True))
         missing = reduce(np.logical_or, map(_missing, operands.values()))
@@ -95,6 +99,14 @@ def _find_columns(node: ast.expr) -> Iterator[str]:
     elif not _is_constant(node):
         for operand in _apply(node)[1]:
             yield from _find_columns(operand)
+
+
+def _is_arithmetic(node: ast.expr) -> bool:
+    if _column_named(node) is not None or _is_constant(node):
+        return True
+    function, operands = _apply(node)
+    smooth = (np.add, np.subtract, np.negative, np.multiply, np.divide, np.power, np.square)
+    return (function in smooth or _called(node) == "I") and all(map(_is_arithmetic, operands))
 
 
 def _called(node: ast.expr) -> str | None:
@@ -165,6 +177,12 @@ def as_floats(column: NDArray[Any]) -> NDArray[Any]:
     huge = values.dtype.kind in "iu" and max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**53
     values = values.astype(np.longdouble if huge else np.promote_types(values.dtype, "f8"), copy=False)
     return np.where(np.ma.getmask(column), np.nan, values) if np.ma.is_masked(column) else values
+
+
+def widened(values: NDArray[Any]) -> NDArray[Any]:
+    """In extended precision if the values lie far from zero, as a clock's do. Their products need it."""
+    least, most = (float(end.reduce(values, initial=np.nan)) for end in (np.fmin, np.fmax))
+    return values.astype(np.longdouble) if abs(most) > 1000 * (most - least) else values
 
 
 def _missing(operand: Column) -> NDArray[np.bool_]:

@@ -19,6 +19,8 @@ class Options(NamedTuple):
     tolerance: float = 0.0
     durbin_watson: bool = False
     n_threads: int | None = None
+    reading: Any = None
+    """The read options of the fit, for later passes."""
 
     @property
     def allow_missing(self) -> bool:

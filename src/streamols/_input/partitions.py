@@ -14,7 +14,8 @@ from uuid import uuid4
 import numpy as np
 
 from streamols._extras import require
-from streamols._input.sources import Chunk, Selection, Source, rows_of, title
+from streamols._input.chunks import Chunk, Selection, title
+from streamols._input.sources import Source, rows_of
 from streamols._input.streams import Piece, is_dask
 from streamols._input.tables import Table, as_table
 

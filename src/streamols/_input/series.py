@@ -47,8 +47,9 @@ def as_array(values: Any) -> NDArray[Any]:
         return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
     if is_a(values, "scipy.sparse", "spmatrix", "sparray"):
         raise UnusableType("sparse data is not supported: pass dense chunks of it, from toarray()")
+    has_masks = isinstance(values, list | tuple) and values and is_a(values[0], "numpy.ma", "MaskedArray")
     try:
-        array = np.asarray(values)
+        array = np.ma.array(values) if has_masks else np.asarray(values)
     except ValueError:
         raise ValueError("the rows of the data differ in length") from None
     # NumPy turns numbers that stand beside text into text, and whole numbers beside floats into floats.

@@ -1,150 +1,22 @@
-"""The data of one call, cut into chunks of the columns that a pass needs."""
+"""The data of one call: its names, the model that it asks for, and where a model's columns lie in it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain
 from numbers import Integral
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
+from streamols._input.chunks import WEIGHTS, Chunk, Selection, require_unique
 from streamols._input.design import Design, design_of_columns
-from streamols._input.errors import UnusableCell, UnusableType, listing, unknown_name
-from streamols._input.labels import Labels, label_numbers
+from streamols._input.errors import UnusableType, listing, unknown_name
+from streamols._input.namesakes import are_one_collection, hold_the_same
 from streamols._input.options import Options, as_tuple
-from streamols._input.series import Column, plain_numbers, to_column
-from streamols._input.streams import Piece, Request, dask_header, is_dask, open_stream
-from streamols._input.tables import Table, as_table, seams, shared_index
-
-Converted = TypeVar("Converted")
-
-WEIGHTS = "\0weights"
-"""The name of the weights in a chunk, which no column of the user's has."""
-_CHUNK_CELLS = 1 << 24  # bounds the copies that text, nulls and formulas need
-_SMALL_BUFFER = 1 << 13  # rows; joining such buffers is quicker than a chunk for each
-
-
-class Chunk(NamedTuple):
-    """Some rows of the selected columns, by the model's names for them."""
-
-    series: Mapping[str, Any]
-    n_rows: int
-    locate: Callable[[int], str]
-    named: bool = True
-    progress: float | None = None
-
-    def column(self, name: str, as_labels: bool = False) -> Column:
-        return self.checked(name, to_column, self.series[name], as_labels)
-
-    def labels(self, name: str) -> Labels:
-        """A column of any type as labels."""
-        column = self.column(name, as_labels=True)
-        return column if isinstance(column, Labels) else self.checked(name, label_numbers, column)
-
-    def checked(self, name: str, convert: Callable[..., Converted], *arguments: Any) -> Converted:
-        """Convert a variable, and name it in any error."""
-        try:
-            return convert(*arguments)
-        except UnusableCell as error:
-            raise self.fault(name, error.row, error.problem, UnusableType) from None
-        except UnusableType as error:
-            raise UnusableType(f"cannot use {title(name)}: {error}") from None
-
-    def fault(self, name: str, row: int, problem: str, kind: type[ValueError] = ValueError) -> ValueError:
-        return kind(f"{self.locate(row)}: {title(name)} {problem}")
-
-
-def title(name: str) -> str:
-    return "the weight" if name == WEIGHTS else f"the {name[1:]}" if name[:1] == "\0" else f"column {name!r}"
-
-
-class Selection(NamedTuple):
-    """What a pass takes from each piece of the data. It is plain data, so it can travel to a worker."""
-
-    places: Mapping[str, str]
-    """The data's column for each of the model's."""
-    responses: tuple[str, ...]
-    """The model's names for the columns of a response that is not among the data's columns."""
-    width: int | None
-    """That of an array, whose columns count by position."""
-    labels: frozenset[str] = frozenset()
-    numbers: frozenset[str] = frozenset()
-    in_place: bool = False
-    """Whether the pass needs no room for a chunk of plain numbers, however long."""
-
-    def request(self) -> Request:
-        actual = self.places
-        labels, numbers = ([actual[n] for n in names if n in actual] for names in (self.labels, self.numbers))
-        return Request(list(dict.fromkeys(actual.values())), labels, numbers)
-
-    def chunks(self, piece: Piece, first_row: int = 0, extras: Mapping[str, Table] = {}) -> Iterator[Chunk]:
-        """`extras` are more values with the piece's rows, by role. Errors count rows from `first_row`."""
-        if extras:
-            piece = piece._replace(y=extras.get("y", piece.y), weights=extras.get(WEIGHTS, piece.weights))
-            extras = {role: vector for role, vector in extras.items() if role not in ("y", WEIGHTS)}
-        table = piece.table
-        series = {name: table.series(place) for name, place in self._find(table, first_row).items()}
-        beside = {title(name): vector for name, vector in extras.items()}
-        series |= {name: vector.series(0) for name, vector in extras.items()}
-        if self.responses:
-            if piece.y is None or len(piece.y.names) != len(self.responses):
-                raise ValueError(f"y must have {len(self.responses)} column(s), in every chunk")
-            beside["y"] = piece.y
-            series |= {name: piece.y.series(place) for place, name in enumerate(self.responses)}
-        if piece.weights is not None:
-            beside["the weights"] = piece.weights
-            series[WEIGHTS] = piece.weights.series(0)
-        for what, other in beside.items():
-            if other.n_rows != table.n_rows:
-                raise ValueError(f"the data has {table.n_rows:,} rows, but {what} has {other.n_rows:,}")
-            if what != "y" and not other.flat:
-                raise ValueError(f"{what} must be one-dimensional, with a value for each row")
-        if beside:
-            shared_index({"the data": table, **beside})
-        locate = piece.locate or (lambda row: f"row {first_row + row}")
-        if len(bounds := _cuts(series.values(), table.n_rows, self.in_place)) == 2:
-            yield Chunk(series, table.n_rows, locate, table.named, piece.progress)
-            return
-        for start, stop in pairwise(bounds):
-            part = {name: values[start:stop] for name, values in series.items()}
-            yield Chunk(part, stop - start, _shifted(locate, start), table.named, piece.progress)
-
-    def _find(self, table: Table, first_row: int) -> dict[str, int]:
-        if self.width not in (None, len(table.names)):
-            raise ValueError(
-                f"the chunk at row {first_row} has {len(table.names)} columns, but the first had {self.width}"
-            )
-        if self.width is not None and table.named:
-            raise ValueError(f"the chunk at row {first_row} has named columns, but the first was an array")
-        positions = {name: place for place, name in enumerate(table.names)}
-        if self.width == 1:
-            positions = {"x": 0, "x0": 0}
-        for name in self.places.values():
-            if name not in positions:
-                raise unknown_name(f"column in the chunk at row {first_row} called", name, table.names)
-        _require_unique(table.names, self.places.values())
-        return {name: positions[actual] for name, actual in self.places.items()}
-
-
-def _require_unique(names: Sequence[str], used: Iterable[str]) -> None:
-    for name in used if len(set(names)) < len(names) else ():
-        if (count := names.count(name)) > 1:
-            raise ValueError(f"the data has {count} columns named {name!r}: rename all but one")
-
-
-def _shifted(locate: Callable[[int], str], start: int) -> Callable[[int], str]:
-    return lambda row: locate(start + row)
-
-
-def _cuts(columns: Collection[Any], n_rows: int, in_place: bool) -> list[int]:
-    if n_rows <= _SMALL_BUFFER or (in_place and all(plain_numbers(column) is not None for column in columns)):
-        return [0, n_rows]
-    step = max(_CHUNK_CELLS // max(len(columns), 1), 1 << 16)
-    cuts = seams(columns)
-    if len(cuts) * _SMALL_BUFFER > n_rows:
-        cuts, step = set(), max(step // 16, _SMALL_BUFFER)
-    bounds = sorted(cuts | {0, n_rows})
-    return [row for start, stop in pairwise(bounds) for row in range(start, stop, step)] + [n_rows]
+from streamols._input.recipe import Recipe
+from streamols._input.streams import Request, dask_header, is_dask, open_stream
+from streamols._input.tables import Table, as_table
 
 
 class Source:
@@ -169,6 +41,10 @@ class Source:
             raise ValueError(
                 "chunks that are tuples bring their own y and weights: leave those arguments out"
             )
+        if isinstance(y, str) and "~" in y and self.find(y) is None:
+            raise ValueError(f"y must name a column: pass {y!r} as formula=")
+        if isinstance(y, list | tuple) and y and all(isinstance(n, str) and self.find(n) for n in y):
+            raise ValueError(f"y must be one column's name, not a list of them: {listing(y)}")
         self.y_name = self.resolve(y) if self._is_name(y) else None
         self.spread: dict[str, Any] = {}
         """The Dask collections among the values beside the data, by role."""
@@ -219,9 +95,14 @@ class Source:
 
     def design(self, x: Any, formula: str | None, options: Options) -> tuple[Design, Options]:
         """The model that a call asks for, and its options in the model's terms."""
-        taken = {*self.roles.values(), *[v.names[0] for v in self.vectors.values() if v.named]}
-        vector = self.vectors.get(WEIGHTS) or self.stream.first.weights
-        weights = self.roles.get(WEIGHTS) or (vector.names[0] if vector and vector.named else None)
+        taken = {*self.roles.values()}
+        for role, values in self.vectors.items():
+            taken.update(self._namesakes(role, values)[0] if values.named else ())
+        weights = self.roles.get(WEIGHTS)
+        if (vector := self.vectors.get(WEIGHTS) or self.stream.first.weights) and vector.named:
+            weights = None if self._namesakes(WEIGHTS, vector)[1] else vector.names[0]
+        if self.stream.reading:
+            options = options._replace(reading=self.stream.reading)
         categorical = frozenset(map(self.resolve, options.categorical))
         positions = () if self.table.named else self.names
         if options.baseline:
@@ -240,10 +121,11 @@ class Source:
             return Design(recipe), options._replace(fit_intercept=intercept and options.fit_intercept)
         if not has_response:
             raise ValueError("the response is missing: give y or a formula, or chunks that are (X, y) tuples")
-        taken.update([self.y_name] if self.y_name else self.y.names if self.y and self.y.named else ())
+        same, different = self._namesakes("y", self.y) if self.y else ([str(self.y_name)], [])
+        taken.update(same if self.y is None or self.y.named else ())
         predictors = tuple([n for n in self.names if n not in taken] if x is None else self._resolve_all(x))
-        _require_unique(self.names, predictors)
-        responses = self._name_responses(predictors)
+        require_unique(self.names, predictors)
+        responses = self._name_responses([*predictors, *different])
         return design_of_columns(responses, predictors, positions, weights, categorical), options
 
     def _resolve_all(self, x: Any) -> list[str]:
@@ -252,42 +134,72 @@ class Source:
             raise UnusableType("x must name columns of the data; arrays go in as regress(X, y)")
         return list(map(self.resolve, names))
 
-    def _name_responses(self, predictors: Sequence[str]) -> tuple[str, ...]:
+    def _namesakes(self, role: str, beside: Table) -> tuple[list[str], list[str]]:
+        """The columns that share a name with values beside the data: those that are them, and the rest."""
+        same: list[str] = []
+        different: list[str] = []
+        for name in self._known.intersection(beside.names) if self.table.named else ():
+            if role in self.spread:
+                is_same = beside.named and are_one_collection(self.stream.collection, self.spread[role], name)
+            else:
+                is_same = False
+                with suppress(TypeError, ValueError):  # a column that cannot be read is not these values
+                    piece = self.stream.peek(name)
+                    values = {"y": piece.y, WEIGHTS: piece.weights}.get(role) or beside
+                    is_same = hold_the_same(piece.table, values, name)
+            (same if is_same else different).append(name)
+        return same, different
+
+    def _name_responses(self, reserved: Sequence[str]) -> tuple[str, ...]:
         if self.y is None:
             return (str(self.y_name),)
         if not self.y.names:
             raise ValueError("y has no columns")
         names = self.y.names
-        while len(set(names).difference(predictors)) < len(names):
+        while len(set(names).difference(reserved)) < len(names):
             names = tuple(f"{name}_{j}" if len(names) > 1 else f"{name}_" for j, name in enumerate(names))
         return names
 
-    def select(self, design: Design, fitted: Design | None = None, in_place: bool = False) -> Selection:
-        """Find a design's columns in the data. `fitted` is the design that it was cut from, if any."""
+    def select(
+        self, design: Design, fitted: Design | None = None, in_place: bool = False, target: str | None = None
+    ) -> Selection:
+        """Find a design's columns in the data. `fitted` is the design that it was cut from, if any.
+
+        `target` is the only variable that the pass explains. One `y` then stands in for all responses.
+        """
         recipe, whole = design.recipe, (fitted or design).recipe
-        given = self.y is not None or self.y_name is not None
         predictors = recipe.predictor_columns
         places = self._match(predictors, [whole.positions, whole.predictor_columns, predictors])
         if recipe.responses:
-            if self.y_name is not None:
-                places[recipe.responses[0]] = self.y_name
-            for name in () if given else recipe.columns(recipe.responses):
-                if name not in places and self.table.named and whole.positions == () and self.find(name):
-                    places[name] = self.resolve(name)
-                elif name not in places:
-                    raise ValueError(f"the response is missing: pass y, or data with the column {name!r}")
+            if self.y is None:
+                places = self._find_responses(recipe, target, places)
             weighted = WEIGHTS in self.vectors or self.stream.first.weights is not None
             if recipe.weights is not None and not weighted and WEIGHTS not in self.roles:
                 places[WEIGHTS] = self.resolve(recipe.weights)
         plain = {*recipe.responses}.difference(recipe.expressions)
+        step = 0 if target and self.y and len(self.y.names) == 1 else 1
         return Selection(
             places | self.roles,
-            recipe.responses if self.y is not None else (),
+            {name: step * place for place, name in enumerate(recipe.responses if self.y else ())},
             None if self.table.named else len(self.names),
             design.label_columns.union(self.roles.keys() - {WEIGHTS}),
             frozenset({WEIGHTS, *plain}),
             in_place and design.is_plain and not design.label_columns,
+            design.levels_by_column if self.stream.files else {},
         )
+
+    def _find_responses(self, recipe: Recipe, target: str | None, places: dict[str, str]) -> dict[str, str]:
+        """`places`, with the columns that the responses are made from."""
+        own = target if target in recipe.responses else recipe.responses[0]
+        find = self.find if self.table.named and not recipe.positions else lambda _: None
+        # To name a column that the target is read from, such as a submodel's, says nothing new.
+        if self.y_name is not None and not (target and self.y_name in map(find, recipe.columns([target]))):
+            places = places | {own: self.y_name}
+        for name in recipe.columns(name for name in (own, *recipe.responses) if name not in places):
+            if (found := places.get(name) or find(name) or places.get(own)) is None:
+                raise ValueError(f"the response is missing: pass y, or data with the column {name!r}")
+            places = places | {name: found}
+        return places
 
     def _match(self, wanted: Sequence[str], layouts: Sequence[Sequence[str]]) -> dict[str, str]:
         """By name where both sides have names; else by position, in the first layout that is as wide."""

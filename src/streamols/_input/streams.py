@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from streamols._input.tables import Table, as_table, is_series, is_table
 
 if TYPE_CHECKING:
     from streamols._input.files import FileBatch, FileTable
+    from streamols._input.files.options import Reading
 
 
 class Piece(NamedTuple):
@@ -28,11 +29,12 @@ class Piece(NamedTuple):
 
 
 class Request(NamedTuple):
-    """The columns that a pass reads; those that are labels; those that must be numbers."""
+    """The columns that a pass reads; those that are labels; those that must be numbers; known levels."""
 
     columns: Sequence[str]
     labels: Iterable[str] = ()
     numbers: Iterable[str] = ()
+    levels: Mapping[str, Sequence[str]] = {}
 
 
 class Stream(NamedTuple):
@@ -43,6 +45,16 @@ class Stream(NamedTuple):
     files: tuple[os.PathLike[str], ...] = ()
     collection: Any = None
     """Dask's. It is not `read`: `partitions` takes it apart."""
+    reading: Reading | None = None
+    held: Sequence[Piece] = ()
+    """The first rows of a stream that can be read only once, until it is."""
+
+    def peek(self, name: str) -> Piece:
+        """The first rows of at least this column. It uses nothing up."""
+        if self.collection is not None:
+            column = self.collection.iloc[:, [self.first.table.names.index(name)]]
+            return as_piece(column.partitions[0].compute())
+        return next(iter(self.held or self.read(Request([name]))), self.first)
 
 
 def open_stream(data: Any, read_options: Any = None) -> Stream:
@@ -50,7 +62,7 @@ def open_stream(data: Any, read_options: Any = None) -> Stream:
         from streamols._input.files import open_files
 
         data = open_files(data, read_options)
-    elif read_options:
+    elif read_options and not is_a(read_options, "streamols._input.files.options", "Reading"):
         raise ValueError("read_options apply only to files")
     if is_a(data, "streamols._input.files", "FileTable"):
         return _from_files(data)
@@ -125,9 +137,12 @@ def _from_chunks(chunks: Iterable[Any]) -> Stream:
     if (first := next(pieces, None)) is None:
         raise ValueError("the data has no chunks. A generator is used up after one pass: make it anew")
     # Only the names are kept, so that the first chunk is freed like any other.
-    held = [first]
     header = Piece(_bare(first.table), first.y and _bare(first.y), first.weights and _bare(first.weights))
-    return Stream(header, lambda _: chain((held.pop() for _ in range(len(held))), pieces))
+    return _read_once(header, [first], pieces)
+
+
+def _read_once(header: Piece, held: list[Piece], rest: Iterator[Piece]) -> Stream:
+    return Stream(header, lambda _: chain((held.pop() for _ in range(len(held))), rest), held=held)
 
 
 def _bare(table: Table) -> Table:
@@ -150,7 +165,8 @@ def _exactly(name: str) -> Any:
 
 def _from_arrow_stream(data: Any) -> Stream:
     reader = require("pyarrow", "files").RecordBatchReader.from_stream(data)
-    return Stream(_header(reader.schema.names), lambda _: map(as_piece, reader))
+    pieces = map(as_piece, reader)
+    return _read_once(_header(reader.schema.names), list(islice(pieces, 1)), pieces)
 
 
 def _from_files(files: FileTable) -> Stream:
@@ -158,5 +174,8 @@ def _from_files(files: FileTable) -> Stream:
         return Piece(as_table(batch.frame), locate=batch.locate, progress=batch.progress)
 
     return Stream(
-        _header(files.names), lambda request: map(as_file_piece, files.batches(*request)), files=files.paths
+        _header(files.names),
+        lambda request: map(as_file_piece, files.batches(*request)),
+        files=files.paths,
+        reading=files.reading,
     )

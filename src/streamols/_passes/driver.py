@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import TypeVar
 
-from streamols._input.sources import Chunk, Selection, Source
+from streamols._input.chunks import Chunk, Selection
+from streamols._input.sources import Source
 
 Part = TypeVar("Part")
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from streamols import _core
 from streamols._core import Moments
+from streamols._input.chunks import Chunk
 from streamols._input.design import Design, design_of_columns
 from streamols._input.encoding import Encoded
 from streamols._input.errors import MAX_TERMS
 from streamols._input.labels import Factor
 from streamols._input.options import Options
-from streamols._input.sources import Chunk, Source
+from streamols._input.sources import Source
 from streamols._input.tables import default_names
 from streamols._passes import driver
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._input.chunks import Chunk
 from streamols._input.errors import UnusableCell, UnusableType
 from streamols._input.labels import Labels, number_values
 from streamols._input.series import Column, to_column
-from streamols._input.sources import Chunk
 
 Array = NDArray[Any]
 Keys = list[Array]
@@ -87,8 +87,8 @@ def parsed(texts: Array) -> Array:
     """Keys that a file spells as text, in the type that they all spell. "007" stays text."""
     if texts.dtype != object or not all(isinstance(text, str) for text in texts):
         return texts
-    if {*texts} <= {"true", "false"}:
-        return np.asarray(texts == "true")
+    if {*texts} <= {"True", "False"}:
+        return np.asarray(texts == "True")
     for dtype, spelling in _SPELLINGS.items():
         if all(map(re.compile(spelling, re.ASCII).fullmatch, texts)):
             try:

@@ -16,9 +16,9 @@ from streamols._inference.basis import Basis
 from streamols._inference.regression import Floats
 from streamols._inference.robust_errors import RobustErrors
 from streamols._inference.scores import Clusters, Run, Squares, Windows
+from streamols._input.chunks import Chunk
 from streamols._input.clusters import CLUSTER, cluster_keys
 from streamols._input.errors import UnusableCell, unknown_name
-from streamols._input.sources import Chunk
 from streamols._passes import driver
 from streamols._passes.prediction import is_numeric_array
 from streamols._passes.segments import Data, Fitted
@@ -83,9 +83,7 @@ def _clustered(data: Data, fitted: Fitted, cluster: Any) -> RobustErrors:
         parts = fitted.on_arrays(data, partial(_sum_clusters, fitted, cluster, None))
     if not parts:
         source = data.source(cluster=cluster)
-        parts = [
-            driver.run(source, source.select(fitted.design), partial(_cluster_chunk, fitted), Clusters.then)
-        ]
+        parts = [driver.run(source, fitted.select(source), partial(_cluster_chunk, fitted), Clusters.then)]
     totals, runs = parts[0]
     basis.require_fitted_rows(totals)
     sums = scores.pool(runs).scores

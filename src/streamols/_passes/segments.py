@@ -10,10 +10,11 @@ from streamols._core import BadCell, Rows
 from streamols._core.threads import cut, fold
 from streamols._inference.basis import Basis
 from streamols._inference.regression import Regression
+from streamols._input.chunks import WEIGHTS, Chunk, Selection
 from streamols._input.design import Design
 from streamols._input.encoding import Encoded
 from streamols._input.errors import UnusableCell
-from streamols._input.sources import WEIGHTS, Chunk, Source
+from streamols._input.sources import Source
 from streamols._passes import driver
 from streamols._passes.prediction import is_numeric_array
 
@@ -46,19 +47,22 @@ class Fitted(NamedTuple):
         )
         return cls(design, Basis(regression, indicators), n_threads)
 
+    def select(self, source: Source) -> Selection:
+        return source.select(self.design, target=self.design.names[self.basis.regression.response])
+
     def run(self, data: Data, task: Callable[[Rows], Part], merge: Callable[[Part, Part], Part]) -> Part:
         """As `driver.run`, for a task on rows."""
         for part in self.on_arrays(data, task):
             return part
         source = data.source()
-        return driver.run(source, source.select(self.design), partial(self.on_chunk, task), merge)
+        return driver.run(source, self.select(source), partial(self.on_chunk, task), merge)
 
     def each(self, data: Data, task: Callable[[Rows], Part]) -> Iterator[Part]:
         """The task's outcome for each chunk."""
         if parts := self.on_arrays(data, task):
             return iter(parts)
         source = data.source()
-        return map(partial(self.on_chunk, task), driver.each_chunk(source, source.select(self.design)))
+        return map(partial(self.on_chunk, task), driver.each_chunk(source, self.select(source)))
 
     def on_chunk(self, task: Callable[[Rows], Part], chunk: Chunk, suspect: str = WEIGHTS) -> Part:
         """The rows have all the columns of the moments, so the same ones are dropped as in fitting.

@@ -15,7 +15,6 @@ from streamols._inference.residuals import ResidualSummary
 from streamols._input.errors import unknown_name
 from streamols._input.expressions import as_floats
 from streamols._input.options import as_tuple
-from streamols._input.sources import Source
 from streamols._passes.prediction import new_rows
 from streamols._report.canvas import figure_of, given_axes, new_axes
 from streamols._report.fit_plot import Predictions, draw_fit, span
@@ -62,7 +61,7 @@ def _as_rows(values: Any) -> Any:
 def _term_values(result: SecondPass, data: Any) -> Floats:
     """Those of the only predictor, which a formula may compute from the data."""
     design, columns = result._state.design, result._regression.predictors
-    chunks = (encoded.numbers for encoded, _ in new_rows(Source(data), design, columns))
+    chunks = (encoded.numbers for encoded, _ in new_rows(result._data(data).source(), design, columns))
     return np.concatenate(
         [prod(as_floats(chunk[name]) for name, _ in design.keys[columns[0]]) for chunk in chunks]
     )

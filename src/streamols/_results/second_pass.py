@@ -12,7 +12,6 @@ from streamols._core import Rows
 from streamols._inference.distributions import t_critical
 from streamols._inference.regression import Floats, Regression
 from streamols._input.options import Options
-from streamols._input.sources import Source
 from streamols._passes import prediction
 from streamols._passes.fitting import State
 from streamols._passes.segments import Data, Fitted
@@ -40,7 +39,7 @@ class SecondPass:
         model = (self._state.design, self._regression.predictors, self._regression.fit, self._options)
         fitted = prediction.predict_array(data, *model)
         if fitted is None:
-            fitted = prediction.predict(Source(data, read_options=read_options), *model)
+            fitted = prediction.predict(self._data(data, read_options=read_options).source(), *model)
         return fitted[:, 0]
 
     def intervals(self, data: Any, alpha: float = 0.05, *, read_options: Any = None) -> Table:
@@ -124,7 +123,9 @@ class SecondPass:
         from streamols._passes import robust
 
         kind = robust.choose_kind(kind, cluster, lags, self._regression.nobs)
-        errors = robust.robust_errors(Data(data, y, weights, read_options), self._fitted, kind, cluster, lags)
+        errors = robust.robust_errors(
+            self._data(data, y, weights, read_options), self._fitted, kind, cluster, lags
+        )
         return cast("Result", self)._with_errors(errors)
 
     def plot(
@@ -148,17 +149,20 @@ class SecondPass:
 
         return plot_result(cast("Result", self), data, y, predict_at, ax, weights, read_options)
 
+    def _data(self, data: Any, y: Any = None, weights: Any = None, read_options: Any = None) -> Data:
+        return Data(data, y, weights, self._options.reading if read_options is None else read_options)
+
     def _survey(
         self, data: Any, y: Any = None, weights: Any = None, read_options: Any = None
     ) -> ResidualSummary:
         from streamols._passes.diagnosis import diagnose
 
-        return diagnose(Data(data, y, weights, read_options), self._fitted)
+        return diagnose(self._data(data, y, weights, read_options), self._fitted)
 
     def _scatter(self, data: Any, y: Any = None, weights: Any = None, read_options: Any = None) -> Scatter:
         from streamols._passes.diagnosis import scatter
 
-        return scatter(Data(data, y, weights, read_options), self._fitted)
+        return scatter(self._data(data, y, weights, read_options), self._fitted)
 
     def _intervals_along(self, x: Floats, alpha: float = 0.05) -> dict[str, Floats]:
         """`intervals` at values of the only term itself, such as days or log(x)."""
@@ -171,7 +175,7 @@ class SecondPass:
     ) -> Iterator[Table]:
         from streamols._passes.per_row import intervals
 
-        critical, source = self._critical(alpha), Data(data, read_options=read_options)
+        critical, source = self._critical(alpha), self._data(data, read_options=read_options)
         return map(Table, intervals(source, self._fitted, self._form, critical, self._options.allow_missing))
 
     def _influence_chunks(
@@ -185,7 +189,7 @@ class SecondPass:
     ) -> Iterator[Table]:
         from streamols._passes.per_row import influence
 
-        pieces = influence(Data(data, y, weights, read_options), self._fitted, dfbetas)
+        pieces = influence(self._data(data, y, weights, read_options), self._fitted, dfbetas)
         return (Table(piece, labels=self._labels(dfbetas)) for piece in pieces)
 
     def _labels(self, dfbetas: bool) -> dict[str, list[str]]:

@@ -244,3 +244,22 @@ def test_a_series_that_doubles_is_data(read, save):
 def test_commas_in_the_text_of_write_table_separate_nothing(read, save):
     path = save('"y" "city"\n"1" 5 "Akron, OH"\n"2" 7 "Reno, NV"\n')
     assert read(path) == {"y": [5, 7], "city": ["Akron, OH", "Reno, NV"]}
+
+
+@pytest.mark.parametrize("first", ["1", "north"])
+def test_rows_above_a_wider_header_are_no_title(read, save, first):
+    path = save("x,y\n" + f"{first},2\n" * 80 + "x,y,z\n" + "3,4,5\n" * 420)
+    with pytest.raises(ValueError, match=r"data above the header in row 82.*skip_rows to 81"):
+        read(path)
+    assert len(read(path, skip_rows=81)["z"]) == 420
+
+
+@pytest.mark.parametrize("code", ["-9,9", -9.9])
+def test_a_missing_value_may_have_the_files_decimal_comma(read, save, code):
+    assert read(save("x;y\n1,5;1\n-9,9;3\n4,5;5\n"), missing_values=[code])["x"] == [1.5, None, 4.5]
+
+
+def test_a_single_column_may_have_decimal_commas(read, save):
+    assert read(save("x\r\n1,5\r\n2\r\n-2,25\r\n")) == {"x": [1.5, 2, -2.25]}
+    with pytest.raises(ValueError, match="decimal mark or a thousands separator"):
+        read(save("x\n1,234\n2,500\n"))

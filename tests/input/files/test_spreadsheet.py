@@ -1,5 +1,6 @@
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -73,3 +74,21 @@ def test_thousands_points_beside_decimal_commas_are_not_taken_for_fractions(read
     with pytest.raises(ValueError, match=r"row 2 .*'1.657'.*decimal or thousands"):
         read(path)
     assert read(path, decimal=",") == {"size": [1657, 980], "rate": [0.5, 2.25]}
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_durations_and_times_count_days(read, tmp_path, decimal):
+    book = openpyxl.Workbook()
+    rows = [
+        ["span", "time", "born"],
+        [timedelta(70), time(6), datetime(1921, 3, 5)],
+        [timedelta(0.5), "NA", datetime(1900, 3, 5)],
+    ]
+    for row in [[], *rows]:
+        book.active.append([None, *row])
+    book.save(tmp_path / "book.xlsx")
+    assert read(tmp_path / "book.xlsx", decimal=decimal) == {
+        "span": [70, 0.5],
+        "time": [0.25, None],
+        "born": [datetime(1921, 3, 5), datetime(1900, 3, 5)],
+    }

@@ -12,12 +12,10 @@ from typing import Any, NoReturn
 import streamols
 from streamols._doors.cli.terminal import UsageError
 from streamols._input.errors import unknown_name
-from streamols._input.files import ReadOptions
+from streamols._input.files.options import LAYOUT, ReadOptions
 
 STANDARD = "-"
 """In place of a path: standard input or output."""
-LAYOUT = ("separator", "sheet", "skip_rows", "skip_footer", "column_names")
-"""The read options that describe one file, and so do not carry over to that of --predict."""
 
 _ROBUST = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}

@@ -42,8 +42,8 @@ class TextCells:
 
     @cached_property
     def _words(self) -> pl.Series:
-        options = self.part.options
-        return respell(self._coded, lambda text: present(text, options, MISSING).str.normalize("NFC"))
+        options, missing = self.part.options, self.column.missing
+        return respell(self._coded, lambda text: present(text, options, missing).str.normalize("NFC"))
 
     def read(self) -> pl.Series:
         match self.column.kind:

@@ -36,6 +36,8 @@ class Column:
     """The orders that fit the dates equally well."""
     n_words: int = 0
     """How many distinct words showed that the column is text."""
+    missing: frozenset[str] = MISSING
+    """The spellings of missing among its text or labels."""
     words: dict[str, str] = field(default_factory=dict)
     """The text that this pass has met so far, by its case-folded form."""
 
@@ -48,11 +50,15 @@ class Column:
                 f"column {self.name!r} holds {cells.dtype} values in {part.title}, where a {self.kind} is "
                 "expected: give it the same type in every file, and a numeric one if it is the response"
             )
-        if part.options.missing_values:
-            cells = _without(cells, part.options.missing_values)
-        return self._conform(cells).alias(self.name)
+        if codes := list(part.options.missing_values):
+            codes += [code.replace(",", ".") for code in codes if part.decimal == ","]
+            cells = _without(cells, codes)
+        return self._conform(cells, request.levels.get(self.name, ())).alias(self.name)
 
-    def _conform(self, cells: pl.Series) -> pl.Series:
+    def _conform(self, cells: pl.Series, levels: Sequence[str]) -> pl.Series:
+        def label(text: pl.Series) -> pl.Series:
+            return text if self.n_words else text.zip_with(text.is_in(levels), _label(text))
+
         if self.kind == "number":
             if cells.dtype.is_decimal() and cells.dtype.scale == 0:  # type: ignore[attr-defined]
                 whole = cells.cast(pl.Int64, strict=False)
@@ -62,17 +68,17 @@ class Column:
             # The rank of a fit allows for rounding in float32, so that type has to stay visible.
             return cells if cells.dtype in (pl.Float32, pl.Float64) else cells.cast(pl.Float64)
         if self.dtype is None and cells.dtype == pl.Categorical:
-            return respell(cells, _label) if self.kind == "label" else cells
+            return respell(cells, label) if self.kind == "label" else cells
         if self.dtype is None and self.kind == "label":
             cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
-            return respell(cells.cast(pl.String), _label)
+            return respell(cells.cast(pl.String), label)
         fallback = {"date": pl.Datetime("us"), "boolean": pl.Boolean()}.get(self.kind, pl.String())
         return cells.cast(self.dtype or fallback)
 
 
 def _label(text: pl.Series) -> pl.Series:
     """One spelling for what writers spell differently: 1.0 and 1, TRUE and true, a day and its midnight."""
-    text = text.replace(["True", "TRUE", "False", "FALSE"], ["true", "true", "false", "false"])
+    text = text.replace(["true", "TRUE", "false", "FALSE"], ["True", "True", "False", "False"])
     return text.str.replace(r"^(-?\d+)\.0+$|^(\d{4}-\d\d-\d\d)[ T]00:00:00(?:\.0+)?$", "${1}${2}")
 
 
@@ -122,11 +128,25 @@ def _declared(name: str, parts: Sequence[Part], request: Request) -> Column | No
         levels = pl.concat(orders).unique(maintain_order=True)
         shared = pl.Enum(levels.sort() if all(order.is_sorted() for order in orders) else levels)
     if name in request.labels:
-        return Column(name, "label", shared)
+        if None not in types:
+            return Column(name, "label", shared)
+        if _starts_with_words(name, parts[types.index(None)]):
+            return Column(name, "label", n_words=1)
+        return Column(name, "label", missing=MISSING | MISSING_VALUE.difference(request.levels.get(name, ())))
     # Dates written as text still have to show their order.
     if not declared or (None in types and _kind_of(declared[0]) == "date"):
         return None
     return Column(name, _kind_of(declared[0]), shared)
+
+
+def _starts_with_words(name: str, part: Part) -> bool:
+    """Labels that are numbers, dates or booleans have other spellings, and a dot among them is a gap."""
+    for frame in part.samples([name]):
+        values = present(frame[name].unique(), part.options, MISSING | MISSING_VALUE).drop_nulls()
+        if len(values):
+            are_plain = values.str.contains(r"^\d{4}-\d\d-\d\d|^(?i:true|false)$").all()
+            return not (are_plain or are_mostly_numbers(*count_numbers_and_words(values)))
+    return True
 
 
 def _kind_of(dtype: pl.DataType) -> Kind:
@@ -166,8 +186,6 @@ def _without(cells: pl.Series, missing_values: Sequence[str]) -> pl.Series:
     codes = pl.Series(missing_values)
     if cells.dtype.is_numeric():
         return blank(cells, cells.is_in(codes.cast(cells.dtype, strict=False).drop_nulls().implode()))
-    return (
-        blank(cells, cells.cast(pl.String).is_in(codes.implode()))
-        if _kind_of(cells.dtype) == "text"
-        else cells
-    )
+    if _kind_of(cells.dtype) != "text":
+        return cells
+    return blank(cells, respell(cells, _label).cast(pl.String).is_in(_label(codes).implode()))

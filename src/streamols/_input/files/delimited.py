@@ -56,7 +56,9 @@ class Delimited(Part):
         lines = self._head_lines()
         if any("\0\0" in line for line in lines[:3]) or start.startswith(b"\x28\xb5\x2f\xfd"):
             raise ValueError(f"{title} is not in a format that can be read: save it as CSV or Parquet")
-        self._separator = options.separator or _likeliest_separator(lines)
+        self._separator = options.separator or _likeliest_separator(
+            lines, has_header=not options.column_names
+        )
         numbered = _lenient_rows(lines, self._separator)
         rows = [row for row, _ in numbered]
         self.names, first = layout.find_header(rows, self)
@@ -272,12 +274,14 @@ class Delimited(Part):
         return frame, lines, reader.line_num
 
 
-def _likeliest_separator(lines: Sequence[str]) -> str:
+def _likeliest_separator(lines: Sequence[str], *, has_header: bool) -> str:
     """The separator that cuts the most lines, and a line of names among them, into equally many fields."""
     if lines and (stated := re.fullmatch(r'"?sep=([ -~\t])"?\s*', lines[0])):
         return stated[1]
     if lines and re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', lines[0]):
         return " "  # The header of R's write.table, whose text may well hold commas.
+    if has_header and re.fullmatch(r"[^,;|\t\n]+\n(\s*-?\d+(,\d+)?\n)+\s*", "".join(lines[:60]) + "\n"):
+        return ";"  # One column, in which a comma is part of a number.
     scores: dict[str, int] = {}
     for separator in "\t;|, ":
         rows = [row for row, _ in _lenient_rows(lines[:60], separator) if layout.extent(row)]

@@ -47,6 +47,12 @@ def find_header(rows: Sequence[Row], part: Part) -> tuple[list[str], int]:
             f"{part.title} has no header, as it starts with the value {max(names, key=is_value)[:40]!r}: "
             f"give the read option column_names, or set skip_rows to {at} if those are the names"
         )
+    counts = [sum(map(is_value, row)) for row in rows[:at] if options.skip_rows is None]
+    if sum(n > 1 for n in counts) > 2 or sum(n > 0 for n in counts) > 30:
+        raise ValueError(
+            f"{part.title} has rows of data above the header in row {at + 1}: save each table "
+            f"as a file of its own, or set the read option skip_rows to {at} to leave them out"
+        )
     # A nameless first column holds the row labels that pandas and R write.
     for index in range(1, len(names)):
         if not names[index] and any(extent(row[index : index + 1]) for row in rows[at + 1 :]):

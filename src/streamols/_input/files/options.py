@@ -1,8 +1,12 @@
 """What a user may state where a file is ambiguous."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
+
+LAYOUT = ("separator", "sheet", "skip_rows", "skip_footer", "column_names")
+"""The options that describe one file, and so do not carry over to another."""
 
 
 def _option(help: str, type: type = str, **argparse_keywords: Any) -> Any:
@@ -56,3 +60,18 @@ class ReadOptions:
     def decimal_mark(self) -> str | None:
         """The decimal mark, as stated or as implied by `thousands`."""
         return self.decimal or {",": ".", ".": ",", None: None}[self.thousands]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How some files were read, which is how a later pass reads them."""
+
+    paths: frozenset[Path]
+    options: ReadOptions
+
+    def options_for(self, paths: Iterable[Path]) -> ReadOptions:
+        if self.paths.issuperset(path.resolve() for path in paths):
+            return self.options
+        return ReadOptions(
+            **{name: value for name, value in vars(self.options).items() if name not in LAYOUT}
+        )

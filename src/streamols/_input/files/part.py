@@ -5,10 +5,10 @@ from __future__ import annotations
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -40,11 +40,12 @@ class FileBatch:
 
 @dataclass(frozen=True)
 class Request:
-    """The columns to read; those among them that are labels; those that must be numbers."""
+    """The columns to read; those among them that are labels; those that must be numbers; known levels."""
 
     columns: Sequence[str]
     labels: frozenset[str] = frozenset()
     numbers: frozenset[str] = frozenset()
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 class Part(ABC):

@@ -76,7 +76,14 @@ class Spreadsheet(Part):
         # Asked for booleans, fastexcel gives null for text: that tells the number 1.234 from the text.
         truths = _load(book, sheet, "boolean").to_polars() if is_comma else None
         columns = []
-        for text, number in zip(grid, numbers, strict=True):
+        for place, (text, number) in enumerate(zip(grid, numbers, strict=True)):
+            if _holds_durations(book, sheet, place, text):
+                spans = _load(book, sheet, "duration").to_polars()[:, place]
+                days = (spans.dt.total_milliseconds() / 86_400_000).cast(pl.String)
+                columns.append(
+                    (days.str.replace(".", ",", literal=True) if is_comma else days).fill_null(text)
+                )
+                continue
             rounded = text.cast(pl.Float64, strict=False)
             cells = pl.when(rounded != number).then(number.cast(pl.String)).otherwise(text)
             if truths is not None:
@@ -88,6 +95,15 @@ class Spreadsheet(Part):
 
 def _load(book: Any, sheet: str, dtype: str) -> Any:
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
+
+
+def _holds_durations(book: Any, sheet: str, place: int, text: pl.Series) -> bool:
+    """As text, fastexcel spells a duration as a date counted from 1899-12-31, and a time as that day."""
+    rows = text.head(layout.HEAD_ROWS).str.contains(r"^(1899|19[0-2]\d)-\d\d-\d\d \d").arg_true()
+    if rows.is_empty():
+        return False
+    first = book.load_sheet(sheet, header_row=None, skip_rows=rows[0], n_rows=1).available_columns()[place]
+    return bool(first.dtype == "duration" or text[rows[0]].startswith("1899-12-31"))
 
 
 def _rows(grid: pl.DataFrame) -> list[tuple[str, ...]]:

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from streamols._extras import require
-from streamols._input.files.options import ReadOptions
+from streamols._input.files.options import Reading, ReadOptions
 from streamols._input.files.part import FileBatch, Part, Request
 from streamols._input.files.paths import PathLike, expand, printable
+
+_UNSTATED = ReadOptions()
 
 
 class FileTable:
@@ -26,19 +28,30 @@ class FileTable:
             spelling |= {name: name for name in part.names if name}
         self.names = tuple(spelling)
 
+    @property
+    def reading(self) -> Reading | None:
+        """None where no option was stated."""
+        options = self._parts[0].options
+        return None if options == _UNSTATED else Reading(frozenset(map(Path.resolve, self.paths)), options)
+
     def batches(
-        self, columns: Iterable[str], labels: Iterable[str] = (), numbers: Iterable[str] = ()
+        self,
+        columns: Iterable[str],
+        labels: Iterable[str] = (),
+        numbers: Iterable[str] = (),
+        levels: Mapping[str, Sequence[str]] = {},
     ) -> Iterator[FileBatch]:
         """One pass over `columns`, in batches of at least one row.
 
         Those in `labels` may mix numbers and text. Those in `numbers`, such as the response, are never
         taken for a factor: text in them is an error, and SPSS value labels give way to their codes.
+        A label that is among its column's `levels` stays as it is spelled.
         """
         import polars as pl
 
         from streamols._input.files.columns import settle
 
-        request = Request(list(dict.fromkeys(columns)), frozenset(labels), frozenset(numbers))
+        request = Request(list(dict.fromkeys(columns)), frozenset(labels), frozenset(numbers), levels)
         self._check(request.columns)
         # New rows to predict have no response, and may well have a gap in every row.
         unfilled = list(request.columns) if request.numbers else []
@@ -72,7 +85,7 @@ class FileTable:
 
 def open_files(
     paths: PathLike | Sequence[PathLike],
-    options: ReadOptions | Mapping[str, Any] | None = None,
+    options: ReadOptions | Reading | Mapping[str, Any] | None = None,
     *,
     display_name: str | Mapping[Path, str] | None = None,
 ) -> FileTable:
@@ -80,12 +93,14 @@ def open_files(
 
     Messages call it `display_name`, if given. A mapping renames only some of the files.
     """
-    if not isinstance(options, ReadOptions):
+    files = expand(paths)
+    if isinstance(options, Reading):
+        options = options.options_for(files)
+    elif not isinstance(options, ReadOptions):
         known = [option.name for option in fields(ReadOptions)]
         if unknown := [name for name in options or {} if name not in known]:
             raise ValueError(f"there is no read option {unknown[0]!r}: choose from {', '.join(known)}")
         options = ReadOptions(**(options or {}))
-    files = expand(paths)
     require("polars", "files")
     root = Path(os.path.commonpath([os.path.abspath(file.parent) for file in files]))
     titles = dict.fromkeys(files, display_name) if isinstance(display_name, str) else display_name or {}

@@ -1,0 +1,66 @@
+"""A file means the same in every pass, and the same as a frame."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamols as so
+
+
+def test_a_result_remembers_its_read_options(save):
+    path = save("x,y\n1,2\n2,4\n3,6\n-999,7\n4,8\nthe end\n")
+    result = so.regress(path, "y", read_options={"missing_values": [-999], "skip_footer": 1})
+    for model in (result, result.submodel("x"), pickle.loads(pickle.dumps(result))):
+        np.testing.assert_allclose(model.predict(path), [2, 4, 6, np.nan, 8])
+        np.testing.assert_allclose(model.influence(path)["leverage"], [0.7, 0.3, 0.3, np.nan, 0.7])
+    other = save("x\n-999\n5\n", "new.csv")
+    np.testing.assert_allclose(result.intervals(other)["fitted"], [np.nan, 10])
+    np.testing.assert_allclose(result.predict(other, read_options={}), [-1998, 10])
+    np.testing.assert_allclose(result.predict({"x": [5]}), [10])
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["True", "False", "Unknown", "Other"],
+        ["true", "false", "unknown", "other"],
+        ["1.0", "1", "a", "b", "c", "d", "e", "f", "g"],
+        ["None", "Some", "Many"],
+    ],
+)
+def test_levels_are_spelled_alike_in_every_pass(save, levels):
+    frame = pd.DataFrame({"g": levels * 5, "y": np.arange(5 * len(levels)) ** 2})
+    path = save(frame.to_csv(index=False))
+    result, expected = so.regress(path, "y"), so.regress(frame, "y")
+    assert result.terms == expected.terms == so.regress(path, "y", categorical="g").terms
+    np.testing.assert_allclose(result.influence(path)["fitted"], expected.predict(frame))
+    np.testing.assert_allclose(
+        result.predict(save(f"g\n{levels[0]}\n", "new.csv")), expected.predict(frame[:1])
+    )
+
+
+def test_a_boolean_factor_has_the_levels_of_a_frames(save):
+    result = so.regress(save("t,y\nTRUE,3\nfalse,1\ntrue,5\n"), formula="y ~ C(t)", baseline={"t": True})
+    assert result.terms == ["Intercept", "C(t)[False]"]
+    np.testing.assert_allclose(result.predict({"t": [True, False]}), [4, 1])
+
+
+@pytest.mark.parametrize("gap", [".", "None", "-999.0"])
+def test_a_gap_among_numbers_is_no_level(save, gap):
+    path = save(f"k,y\n1,1\n1,2\n2,3\n2,5\n{gap},9\n{gap},8\n")
+    result = so.regress(path, "y", categorical="k", read_options={"missing_values": [-999]})
+    assert (result.terms, result.n_dropped) == (["Intercept", "k[2]"], 2)
+
+
+def test_a_column_may_be_a_number_and_a_label_at_once(save, rng):
+    frame = pd.DataFrame({"k": np.repeat([1, 2, 4], 9), "a": rng.normal(size=27), "y": rng.normal(size=27)})
+    calls = [
+        lambda data: so.regress(data, "y").robust(data, cluster="k"),
+        lambda data: so.regress(data, formula="y ~ C(k)", weights="k"),
+        lambda data: so.regress_by(data, "y", by="k", weights="k"),
+        lambda data: so.regress_by(data, formula="y ~ a:k", by="k"),
+    ]
+    for call in calls:
+        np.testing.assert_allclose(call(save(frame.to_csv(index=False))).std_errors, call(frame).std_errors)
