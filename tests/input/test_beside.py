@@ -52,6 +52,22 @@ def test_so_do_series_of_dask_and_series_in_tuples(frame):
     assert so.regress((f, f.a**2) for f in (frame[:25], frame[25:])).terms[1:] == ["a", "b", "y", "z"]
 
 
+def test_a_series_is_its_column_in_any_frame_made_from_its_own(frame, tmp_path):
+    spread = dd.from_pandas(frame.assign(g=np.tile([1, 2], 30)), npartitions=3)
+    assert so.regress(spread[["a", "y"]].repartition(npartitions=2), spread.y).terms[1:] == ["a"]
+    assert so.regress_by(spread, "y", by=spread.g).terms[1:] == ["a", "b", "z"]
+    assert so.regress(as_csv(frame.astype("f4"), tmp_path), frame.y.astype("f4")).terms[1:] == ["a", "b", "z"]
+    assert so.regress(frame, frame.y.to_numpy()).terms[1:] == ["a", "b", "z"]
+
+
+@pytest.mark.parametrize(
+    "cut", [lambda f: f, lambda f: [f[:0], f[:50], f[50:]], lambda f: dd.from_pandas(f, npartitions=4)]
+)
+def test_leading_ones_do_not_make_a_column_its_own_reciprocal(rng, cut):
+    frame = pd.DataFrame({"dose": np.repeat([1, 2], 12_000), "y": rng.normal(size=24_000)})
+    assert so.regress(cut(frame), "y", weights=1 / frame.dose).terms == ["Intercept", "dose"]
+
+
 def test_so_do_keys_and_the_dot_of_a_formula(frame):
     assert so.regress_by(frame, "y", by=frame.a > 1.5).terms[1:] == ["a", "b", "z"]
     assert so.regress(frame, formula="y ~ .", weights=1 / frame.a).terms[1:] == ["a", "b", "z"]

@@ -6,7 +6,6 @@ from typing import Any
 
 from streamols._input.options import check_options
 from streamols._input.sources import Source
-from streamols._input.tables import as_table
 from streamols._passes.grouping import sum_groups
 from streamols._passes.layout import Layout, check_model
 from streamols._results.grouped import GroupedResult
@@ -84,6 +83,6 @@ def _attach_keys(source: Source, columns: Sequence[Any]) -> dict[str, str]:
         if isinstance(column, str | Integral):
             names[role] = source.roles[role] = source.resolve(column)
         else:
-            vector = source.vectors[role] = as_table(column, "by")
+            vector = source.vectors[role] = source.open_beside(role, column)
             names[role] = vector.names[0] if vector.named and vector.names else role[1:]
     return names

@@ -130,11 +130,12 @@ class Design:
             if not matches:
                 raise unknown_name("factor for the baseline", name, list(self.factors))
             for match in matches:
-                if spell(level) not in self.factors[match].levels:
-                    raise unknown_name(
-                        f"level of {name!r} for the baseline", level, self.factors[match].levels
-                    )
-                baselines[match] = spell(level)
+                levels, spelled = self.factors[match].levels, spell(level)
+                if spelled not in levels and spelled.lower() in ("true", "false"):  # as a file spells them
+                    spelled = spelled.title()
+                if spelled not in levels:
+                    raise unknown_name(f"level of {name!r} for the baseline", level, levels)
+                baselines[match] = spelled
         return baselines
 
     def union(self, other: Design) -> Design:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from numbers import Integral
@@ -12,7 +11,7 @@ from typing import Any
 from streamols._input.chunks import WEIGHTS, Chunk, Selection, require_unique
 from streamols._input.design import Design, design_of_columns
 from streamols._input.errors import UnusableType, listing, unknown_name
-from streamols._input.namesakes import are_one_collection, hold_the_same
+from streamols._input.namesakes import hold_the_same
 from streamols._input.options import Options, as_tuple
 from streamols._input.recipe import Recipe
 from streamols._input.streams import Request, dask_header, is_dask, open_stream
@@ -48,17 +47,17 @@ class Source:
         self.y_name = self.resolve(y) if self._is_name(y) else None
         self.spread: dict[str, Any] = {}
         """The Dask collections among the values beside the data, by role."""
-        self._whole_y = self._open_beside("y", y) if y is not None and self.y_name is None else None
+        self._whole_y = self.open_beside("y", y) if y is not None and self.y_name is None else None
         self.y = self._whole_y or self.y
         roles = {
             f"\0{role}": value for role, value in {"weights": weights, **extras}.items() if value is not None
         }
         self.roles = {role: self.resolve(value) for role, value in roles.items() if self._is_name(value)}
         self.vectors = {
-            role: self._open_beside(role, v) for role, v in roles.items() if role not in self.roles
+            role: self.open_beside(role, v) for role, v in roles.items() if role not in self.roles
         }
 
-    def _open_beside(self, role: str, values: Any) -> Table:
+    def open_beside(self, role: str, values: Any) -> Table:
         stem = role.lstrip("\0")
         if not is_dask(values):
             return as_table(values, stem)
@@ -122,7 +121,7 @@ class Source:
         if not has_response:
             raise ValueError("the response is missing: give y or a formula, or chunks that are (X, y) tuples")
         same, different = self._namesakes("y", self.y) if self.y else ([str(self.y_name)], [])
-        taken.update(same if self.y is None or self.y.named else ())
+        taken.update(same)
         predictors = tuple([n for n in self.names if n not in taken] if x is None else self._resolve_all(x))
         require_unique(self.names, predictors)
         responses = self._name_responses([*predictors, *different])
@@ -136,19 +135,26 @@ class Source:
 
     def _namesakes(self, role: str, beside: Table) -> tuple[list[str], list[str]]:
         """The columns that share a name with values beside the data: those that are them, and the rest."""
-        same: list[str] = []
-        different: list[str] = []
-        for name in self._known.intersection(beside.names) if self.table.named else ():
+        names = self._known.intersection(beside.names) if self.table.named else set()
+        same = [name for name in names if self._is_column(role, beside, name)]
+        return same, [name for name in names if name not in same]
+
+    def _is_column(self, role: str, beside: Table, name: str) -> bool:
+        def values() -> Iterable[Table]:
             if role in self.spread:
-                is_same = beside.named and are_one_collection(self.stream.collection, self.spread[role], name)
-            else:
-                is_same = False
-                with suppress(TypeError, ValueError):  # a column that cannot be read is not these values
-                    piece = self.stream.peek(name)
-                    values = {"y": piece.y, WEIGHTS: piece.weights}.get(role) or beside
-                    is_same = hold_the_same(piece.table, values, name)
-            (same if is_same else different).append(name)
-        return same, different
+                return (piece.table for piece in open_stream(self.spread[role]).peek(name))
+            if beside is self.stream.first.y:
+                return (piece.y or beside for piece in self.stream.peek(name))
+            if beside is self.stream.first.weights:
+                return (piece.weights or beside for piece in self.stream.peek(name))
+            return [beside]
+
+        if role in self.spread and not beside.named:
+            return False
+        try:
+            return hold_the_same(lambda: (piece.table for piece in self.stream.peek(name)), values, name)
+        except (TypeError, ValueError):  # a column that cannot be read is not these values
+            return False
 
     def _name_responses(self, reserved: Sequence[str]) -> tuple[str, ...]:
         if self.y is None:

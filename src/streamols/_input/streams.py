@@ -46,15 +46,16 @@ class Stream(NamedTuple):
     collection: Any = None
     """Dask's. It is not `read`: `partitions` takes it apart."""
     reading: Reading | None = None
-    held: Sequence[Piece] = ()
-    """The first rows of a stream that can be read only once, until it is."""
+    preview: Callable[[], Iterable[Piece]] | None = None
+    """What can be seen beforehand of a stream that `read` uses up."""
 
-    def peek(self, name: str) -> Piece:
-        """The first rows of at least this column. It uses nothing up."""
-        if self.collection is not None:
-            column = self.collection.iloc[:, [self.first.table.names.index(name)]]
-            return as_piece(column.partitions[0].compute())
-        return next(iter(self.held or self.read(Request([name]))), self.first)
+    def peek(self, name: str) -> Iterable[Piece]:
+        """At least this column, from its first row on. It uses nothing up."""
+        if self.collection is None:
+            return self.preview() if self.preview else self.read(Request([name]))
+        place = self.first.table.names.index(name)
+        column = self.collection.iloc[:, [place]] if self.collection.ndim == 2 else self.collection
+        return (as_piece(column.partitions[k].compute()) for k in range(column.npartitions))
 
 
 def open_stream(data: Any, read_options: Any = None) -> Stream:
@@ -138,11 +139,14 @@ def _from_chunks(chunks: Iterable[Any]) -> Stream:
         raise ValueError("the data has no chunks. A generator is used up after one pass: make it anew")
     # Only the names are kept, so that the first chunk is freed like any other.
     header = Piece(_bare(first.table), first.y and _bare(first.y), first.weights and _bare(first.weights))
-    return _read_once(header, [first], pieces)
+    stream = _read_once(header, [first], pieces)
+    return (
+        stream._replace(preview=lambda: map(as_piece, chunks)) if isinstance(chunks, list | tuple) else stream
+    )
 
 
 def _read_once(header: Piece, held: list[Piece], rest: Iterator[Piece]) -> Stream:
-    return Stream(header, lambda _: chain((held.pop() for _ in range(len(held))), rest), held=held)
+    return Stream(header, lambda _: chain((held.pop() for _ in range(len(held))), rest), preview=held.copy)
 
 
 def _bare(table: Table) -> Table:

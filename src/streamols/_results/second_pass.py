@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
@@ -150,7 +151,10 @@ class SecondPass:
         return plot_result(cast("Result", self), data, y, predict_at, ax, weights, read_options)
 
     def _data(self, data: Any, y: Any = None, weights: Any = None, read_options: Any = None) -> Data:
-        return Data(data, y, weights, self._options.reading if read_options is None else read_options)
+        reading = self._options.reading
+        return Data(
+            data, y, weights, replace(reading, changes=read_options or {}) if reading else read_options
+        )
 
     def _survey(
         self, data: Any, y: Any = None, weights: Any = None, read_options: Any = None

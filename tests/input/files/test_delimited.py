@@ -259,7 +259,13 @@ def test_a_missing_value_may_have_the_files_decimal_comma(read, save, code):
     assert read(save("x;y\n1,5;1\n-9,9;3\n4,5;5\n"), missing_values=[code])["x"] == [1.5, None, 4.5]
 
 
-def test_a_single_column_may_have_decimal_commas(read, save):
-    assert read(save("x\r\n1,5\r\n2\r\n-2,25\r\n")) == {"x": [1.5, 2, -2.25]}
-    with pytest.raises(ValueError, match="decimal mark or a thousands separator"):
-        read(save("x\n1,234\n2,500\n"))
+def test_a_single_column_has_decimal_commas_only_if_stated(read, save):
+    path = save("x\r\n1,5\r\n2,75\r\n3,25\r\n")
+    assert read(path, decimal=",") == {"x": [1.5, 2.75, 3.25]}
+    with pytest.raises(ValueError, match="no header"):
+        read(path)
+
+
+def test_notes_with_several_values_are_skipped(read, save):
+    notes = "Location,51.5,-0.12\nPeriod,2024-01-01,2024-12-31\nRange,0,100\n\n"
+    assert read(save(notes + "a,b,c,d,e,f,g\n" + "1,2,3,4,5,6,7\n" * 9), ["a"]) == {"a": [1] * 9}

@@ -17,7 +17,8 @@ def test_a_result_remembers_its_read_options(save):
         np.testing.assert_allclose(model.influence(path)["leverage"], [0.7, 0.3, 0.3, np.nan, 0.7])
     other = save("x\n-999\n5\n", "new.csv")
     np.testing.assert_allclose(result.intervals(other)["fitted"], [np.nan, 10])
-    np.testing.assert_allclose(result.predict(other, read_options={}), [-1998, 10])
+    np.testing.assert_allclose(result.predict(other, read_options={"missing_values": []}), [-1998, 10])
+    np.testing.assert_allclose(result.predict(other, read_options={"skip_rows": 0}), [np.nan, 10])
     np.testing.assert_allclose(result.predict({"x": [5]}), [10])
 
 
@@ -41,8 +42,9 @@ def test_levels_are_spelled_alike_in_every_pass(save, levels):
     )
 
 
-def test_a_boolean_factor_has_the_levels_of_a_frames(save):
-    result = so.regress(save("t,y\nTRUE,3\nfalse,1\ntrue,5\n"), formula="y ~ C(t)", baseline={"t": True})
+@pytest.mark.parametrize("baseline", [True, "true"])
+def test_a_boolean_factor_has_the_levels_of_a_frames(save, baseline):
+    result = so.regress(save("t,y\nTRUE,3\nfalse,1\ntrue,5\n"), formula="y ~ C(t)", baseline={"t": baseline})
     assert result.terms == ["Intercept", "C(t)[False]"]
     np.testing.assert_allclose(result.predict({"t": [True, False]}), [4, 1])
 
@@ -52,6 +54,11 @@ def test_a_gap_among_numbers_is_no_level(save, gap):
     path = save(f"k,y\n1,1\n1,2\n2,3\n2,5\n{gap},9\n{gap},8\n")
     result = so.regress(path, "y", categorical="k", read_options={"missing_values": [-999]})
     assert (result.terms, result.n_dropped) == (["Intercept", "k[2]"], 2)
+
+
+def test_none_is_a_level_beside_a_band(save):
+    result = so.regress(save("k,y\nNone,1\n1,2\n2,3\n3+,5\n"), "y", categorical="k")
+    assert result.terms == ["Intercept", "k[2]", "k[3+]", "k[None]"]
 
 
 def test_a_column_may_be_a_number_and_a_label_at_once(save, rng):

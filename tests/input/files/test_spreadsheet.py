@@ -1,4 +1,4 @@
-from datetime import datetime, time, timedelta
+from datetime import datetime
 
 import openpyxl
 import pandas as pd
@@ -77,18 +77,23 @@ def test_thousands_points_beside_decimal_commas_are_not_taken_for_fractions(read
 
 
 @pytest.mark.parametrize("decimal", [None, ","])
-def test_durations_and_times_count_days(read, tmp_path, decimal):
+@pytest.mark.parametrize(
+    ("style", "cells", "expected"),
+    [
+        ("[h]:mm", [70, 0.5, "NA"], [70, 0.5, None]),
+        ("[h]:mm", [None] * 250 + [0.25], [None] * 250 + [0.25]),
+        ("h:mm", [1.25, 0.5], [1.25, 0.5]),
+        ("yyyy-mm-dd", [7735, 45292], [datetime(1921, 3, 5), datetime(2024, 1, 1)]),
+        ("yyyy-mm-dd", [0, 45292], [datetime(1899, 12, 31), datetime(2024, 1, 1)]),
+    ],
+)
+@pytest.mark.parametrize("corner", [None, "Title"])
+def test_durations_and_times_count_days(read, tmp_path, caplog, corner, style, cells, expected, decimal):
     book = openpyxl.Workbook()
-    rows = [
-        ["span", "time", "born"],
-        [timedelta(70), time(6), datetime(1921, 3, 5)],
-        [timedelta(0.5), "NA", datetime(1900, 3, 5)],
-    ]
-    for row in [[], *rows]:
-        book.active.append([None, *row])
+    for row in [[corner], [], [None, "y", "t"], *([None, 1, cell] for cell in cells)]:
+        book.active.append(row)
+    for cell in book.active["C"]:
+        cell.number_format = style
     book.save(tmp_path / "book.xlsx")
-    assert read(tmp_path / "book.xlsx", decimal=decimal) == {
-        "span": [70, 0.5],
-        "time": [0.25, None],
-        "born": [datetime(1921, 3, 5), datetime(1900, 3, 5)],
-    }
+    assert read(tmp_path / "book.xlsx", ["t"], decimal=decimal) == {"t": expected}
+    assert not caplog.records

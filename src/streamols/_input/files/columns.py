@@ -128,25 +128,29 @@ def _declared(name: str, parts: Sequence[Part], request: Request) -> Column | No
         levels = pl.concat(orders).unique(maintain_order=True)
         shared = pl.Enum(levels.sort() if all(order.is_sorted() for order in orders) else levels)
     if name in request.labels:
-        if None not in types:
-            return Column(name, "label", shared)
-        if _starts_with_words(name, parts[types.index(None)]):
-            return Column(name, "label", n_words=1)
-        return Column(name, "label", missing=MISSING | MISSING_VALUE.difference(request.levels.get(name, ())))
+        return (
+            _labels(name, parts[types.index(None)], request)
+            if None in types
+            else Column(name, "label", shared)
+        )
     # Dates written as text still have to show their order.
     if not declared or (None in types and _kind_of(declared[0]) == "date"):
         return None
     return Column(name, _kind_of(declared[0]), shared)
 
 
-def _starts_with_words(name: str, part: Part) -> bool:
+def _labels(name: str, part: Part, request: Request) -> Column:
     """Labels that are numbers, dates or booleans have other spellings, and a dot among them is a gap."""
-    for frame in part.samples([name]):
-        values = present(frame[name].unique(), part.options, MISSING | MISSING_VALUE).drop_nulls()
-        if len(values):
-            are_plain = values.str.contains(r"^\d{4}-\d\d-\d\d|^(?i:true|false)$").all()
-            return not (are_plain or are_mostly_numbers(*count_numbers_and_words(values)))
-    return True
+    gaps = MISSING | MISSING_VALUE
+    samples = (
+        present(frame[name].unique(), part.options, gaps).drop_nulls() for frame in part.samples([name])
+    )
+    if (values := next(filter(len, samples), None)) is None:
+        return Column(name, "label")
+    if values.str.contains(rf"{spellings.NUMBER_LIKE}|^\d{{4}}-\d\d-\d\d|^(?i:true|false)$").all():
+        return Column(name, "label", missing=MISSING | MISSING_VALUE.difference(request.levels.get(name, ())))
+    n_numbers, n_words = count_numbers_and_words(values)
+    return Column(name, "label", n_words=0 if are_mostly_numbers(n_numbers, n_words) else n_words)
 
 
 def _kind_of(dtype: pl.DataType) -> Kind:

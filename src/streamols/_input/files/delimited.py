@@ -30,6 +30,7 @@ from streamols._input.files.spellings import MISSING, decimal_marks
 
 BLOCK_ROWS = 100_000
 BLOCK_BYTES = 12 << 20
+_ONE_COLUMN = re.compile(r"[^,;|\t\n]+(\n+-?[\d.]+(,\d+)?)+\s*")
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY": bz2.open,
@@ -56,9 +57,7 @@ class Delimited(Part):
         lines = self._head_lines()
         if any("\0\0" in line for line in lines[:3]) or start.startswith(b"\x28\xb5\x2f\xfd"):
             raise ValueError(f"{title} is not in a format that can be read: save it as CSV or Parquet")
-        self._separator = options.separator or _likeliest_separator(
-            lines, has_header=not options.column_names
-        )
+        self._separator = options.separator or _likeliest_separator(lines, options)
         numbered = _lenient_rows(lines, self._separator)
         rows = [row for row, _ in numbered]
         self.names, first = layout.find_header(rows, self)
@@ -274,13 +273,17 @@ class Delimited(Part):
         return frame, lines, reader.line_num
 
 
-def _likeliest_separator(lines: Sequence[str], *, has_header: bool) -> str:
+def _likeliest_separator(lines: Sequence[str], options: ReadOptions) -> str:
     """The separator that cuts the most lines, and a line of names among them, into equally many fields."""
     if lines and (stated := re.fullmatch(r'"?sep=([ -~\t])"?\s*', lines[0])):
         return stated[1]
     if lines and re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', lines[0]):
         return " "  # The header of R's write.table, whose text may well hold commas.
-    if has_header and re.fullmatch(r"[^,;|\t\n]+\n(\s*-?\d+(,\d+)?\n)+\s*", "".join(lines[:60]) + "\n"):
+    if (
+        options.decimal_mark == ","
+        and not options.column_names
+        and _ONE_COLUMN.fullmatch("".join(lines[:60]))
+    ):
         return ";"  # One column, in which a comma is part of a number.
     scores: dict[str, int] = {}
     for separator in "\t;|, ":

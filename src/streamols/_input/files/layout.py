@@ -47,8 +47,7 @@ def find_header(rows: Sequence[Row], part: Part) -> tuple[list[str], int]:
             f"{part.title} has no header, as it starts with the value {max(names, key=is_value)[:40]!r}: "
             f"give the read option column_names, or set skip_rows to {at} if those are the names"
         )
-    counts = [sum(map(is_value, row)) for row in rows[:at] if options.skip_rows is None]
-    if sum(n > 1 for n in counts) > 2 or sum(n > 0 for n in counts) > 30:
+    if options.skip_rows is None and _are_data(rows[:at]):
         raise ValueError(
             f"{part.title} has rows of data above the header in row {at + 1}: save each table "
             f"as a file of its own, or set the read option skip_rows to {at} to leave them out"
@@ -64,6 +63,12 @@ def _is_data(row: Row) -> bool:
     """Years may name columns, but not all of them, and fractions name none."""
     has_fraction = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in row)
     return has_fraction or all(is_value(cell) or cell in MISSING for cell in row)
+
+
+def _are_data(rows: Sequence[Row]) -> bool:
+    """Notes have values too, but each starts with a word, and they are few."""
+    counts = [(sum(map(is_value, row)), extent(row)) for row in rows]
+    return sum(n == width > 1 for n, width in counts) > 2 or sum(n > 0 for n, _ in counts) > 30
 
 
 def _likeliest_header(rows: Sequence[Row], filled: Sequence[int]) -> int:

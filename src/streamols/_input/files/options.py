@@ -1,6 +1,6 @@
 """What a user may state where a file is ambiguous."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -68,10 +68,11 @@ class Reading:
 
     paths: frozenset[Path]
     options: ReadOptions
+    changes: Mapping[str, Any] = field(default_factory=dict)
 
-    def options_for(self, paths: Iterable[Path]) -> ReadOptions:
-        if self.paths.issuperset(path.resolve() for path in paths):
-            return self.options
-        return ReadOptions(
-            **{name: value for name, value in vars(self.options).items() if name not in LAYOUT}
-        )
+    def options_for(self, paths: Iterable[Path]) -> dict[str, Any]:
+        are_same = self.paths.issuperset(path.resolve() for path in paths)
+        kept = {name: value for name, value in vars(self.options).items() if are_same or name not in LAYOUT}
+        if self.changes.keys() & {"decimal", "thousands"}:  # either implies the other
+            kept |= {"decimal": None, "thousands": None}
+        return {**kept, **self.changes}

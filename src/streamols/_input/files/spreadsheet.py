@@ -98,12 +98,15 @@ def _load(book: Any, sheet: str, dtype: str) -> Any:
 
 
 def _holds_durations(book: Any, sheet: str, place: int, text: pl.Series) -> bool:
-    """As text, fastexcel spells a duration as a date counted from 1899-12-31, and a time as that day."""
-    rows = text.head(layout.HEAD_ROWS).str.contains(r"^(1899|19[0-2]\d)-\d\d-\d\d \d").arg_true()
-    if rows.is_empty():
+    """As text, fastexcel spells durations and times as dates that count from 1899-12-31."""
+    rows = text.str.contains(r"^\d{4}-\d\d-\d\d \d").arg_true()
+    if rows.is_empty() or text[rows[0]] > "1930":
         return False
-    first = book.load_sheet(sheet, header_row=None, skip_rows=rows[0], n_rows=1).available_columns()[place]
-    return bool(first.dtype == "duration" or text[rows[0]].startswith("1899-12-31"))
+    first = book.load_sheet(
+        sheet, header_row=None, skip_rows=rows[0], n_rows=1, use_columns=lambda column: column.index == place
+    )
+    # A time has the type of a date, but Excel's calendar is right only from March 1900.
+    return bool(first.selected_columns[0].dtype == "duration" or (text[rows] < "1900-03").all())
 
 
 def _rows(grid: pl.DataFrame) -> list[tuple[str, ...]]:

@@ -96,7 +96,7 @@ def open_files(
     files = expand(paths)
     if isinstance(options, Reading):
         options = options.options_for(files)
-    elif not isinstance(options, ReadOptions):
+    if not isinstance(options, ReadOptions):
         known = [option.name for option in fields(ReadOptions)]
         if unknown := [name for name in options or {} if name not in known]:
             raise ValueError(f"there is no read option {unknown[0]!r}: choose from {', '.join(known)}")
