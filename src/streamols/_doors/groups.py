@@ -6,8 +6,9 @@ from typing import Any
 
 from streamols._input.options import check_options
 from streamols._input.sources import Source
+from streamols._passes.fitting import check_model
 from streamols._passes.grouping import sum_groups
-from streamols._passes.layout import Layout, check_model
+from streamols._passes.layout import Layout
 from streamols._results.grouped import GroupedResult
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from streamols._input.options import check_options
 from streamols._input.sources import Source
-from streamols._passes.fitting import require_rows, sum_arrays, sum_source
+from streamols._passes.fitting import check_model, require_rows, sum_arrays, sum_source
 from streamols._results.aliasing import warn_aliased
 from streamols._results.result import Result
 
@@ -62,8 +62,7 @@ def regress(
         raise ValueError(
             f"y has {len(design.responses)} columns: regress takes one, LinearRegression several"
         )
-    if not design.recipe.terms and (formula is None or not options.fit_intercept):
-        raise ValueError("the model is empty: it needs at least one predictor")
+    check_model(design.recipe, options, formula is not None)
     require_rows(state.moments)
     result = Result(state, options, design.code(options.fit_intercept, options.baseline), design.responses[0])
     warn_aliased(result.aliased)

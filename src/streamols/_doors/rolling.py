@@ -5,7 +5,7 @@ from typing import Any
 
 from streamols._input.options import check_options
 from streamols._input.sources import Source
-from streamols._passes.layout import check_model
+from streamols._passes.fitting import check_model
 from streamols._passes.windows import check_count, fit_windows
 from streamols._results.rolling import RollingResult
 

@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 from streamols._input.errors import UnusableCell, UnusableType, unknown_name
-from streamols._input.labels import Labels, label_numbers
 from streamols._input.series import Column, plain_numbers, to_column
 from streamols._input.streams import Piece, Request
 from streamols._input.tables import Table, seams, shared_index
@@ -31,11 +30,6 @@ class Chunk(NamedTuple):
 
     def column(self, name: str, as_labels: bool = False) -> Column:
         return self.checked(name, to_column, self.series[name], as_labels)
-
-    def labels(self, name: str) -> Labels:
-        """A column of any type as labels."""
-        column = self.column(name, as_labels=True)
-        return column if isinstance(column, Labels) else self.checked(name, label_numbers, column)
 
     def checked(self, name: str, convert: Callable[..., Converted], *arguments: Any) -> Converted:
         """Convert a variable, and name it in any error."""

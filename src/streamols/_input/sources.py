@@ -94,12 +94,13 @@ class Source:
 
     def design(self, x: Any, formula: str | None, options: Options) -> tuple[Design, Options]:
         """The model that a call asks for, and its options in the model's terms."""
-        taken = {*self.roles.values()}
-        for role, values in self.vectors.items():
-            taken.update(self._namesakes(role, values)[0] if values.named else ())
-        weights = self.roles.get(WEIGHTS)
-        if (vector := self.vectors.get(WEIGHTS) or self.stream.first.weights) and vector.named:
-            weights = None if self._namesakes(WEIGHTS, vector)[1] else vector.names[0]
+        taken, weights = {*self.roles.values()}, self.roles.get(WEIGHTS)
+        for role, vector in {WEIGHTS: self.stream.first.weights, **self.vectors}.items():
+            if vector and vector.named:
+                same, different = self._namesakes(role, vector)
+                taken.update(same if role in self.vectors else ())
+                if role == WEIGHTS and not different:
+                    weights = vector.names[0]
         if self.stream.reading:
             options = options._replace(reading=self.stream.reading)
         categorical = frozenset(map(self.resolve, options.categorical))

@@ -16,6 +16,7 @@ from streamols._input.encoding import Encoded
 from streamols._input.errors import MAX_TERMS
 from streamols._input.labels import Factor
 from streamols._input.options import Options
+from streamols._input.recipe import Recipe
 from streamols._input.sources import Source
 from streamols._input.tables import default_names
 from streamols._passes import driver
@@ -88,6 +89,13 @@ def sum_arrays(X: Any, y: Any, weights: Any, options: Options) -> State | None:
         X, y, weights, MAX_TERMS, options.allow_missing, options.durbin_watson, options.n_threads
     )
     return None if moments is None else State(array_design(X.shape[1:], y.shape[1:]), moments)
+
+
+def check_model(recipe: Recipe, options: Options, has_formula: bool) -> None:
+    if len(recipe.responses) > 1:
+        raise ValueError(f"y has {len(recipe.responses)} columns, but must have one")
+    if not (recipe.terms or (has_formula and options.fit_intercept)):
+        raise ValueError("the model is empty: it needs at least one predictor")
 
 
 def require_rows(moments: Moments) -> None:

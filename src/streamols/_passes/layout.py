@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from streamols._core.many.estimates import Problem
 from streamols._input.design import Design
 from streamols._input.options import Options
-from streamols._input.recipe import Recipe
 
 
 class Layout(NamedTuple):
@@ -38,13 +37,6 @@ class Layout(NamedTuple):
         return Problem(
             roundoff, options.fit_intercept, options.tolerance, frequency, min_rows or n_terms or 1
         )
-
-
-def check_model(recipe: Recipe, options: Options, has_formula: bool) -> None:
-    if len(recipe.responses) > 1:
-        raise ValueError(f"y has {len(recipe.responses)} columns, but must have one")
-    if not (recipe.terms or (has_formula and options.fit_intercept)):
-        raise ValueError("the model is empty: it needs at least one predictor")
 
 
 def check_width(design: Design, limit: int, call: str) -> None:

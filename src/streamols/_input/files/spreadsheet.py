@@ -75,11 +75,12 @@ class Spreadsheet(Part):
         is_comma = self.options.decimal_mark == ","
         # Asked for booleans, fastexcel gives null for text: that tells the number 1.234 from the text.
         truths = _load(book, sheet, "boolean").to_polars() if is_comma else None
+        timed = {text.name for place, text in enumerate(grid) if _holds_durations(book, sheet, place, text)}
+        spans = _load(book, sheet, "duration").to_polars() if timed else pl.DataFrame()
         columns = []
-        for place, (text, number) in enumerate(zip(grid, numbers, strict=True)):
-            if _holds_durations(book, sheet, place, text):
-                spans = _load(book, sheet, "duration").to_polars()[:, place]
-                days = (spans.dt.total_milliseconds() / 86_400_000).cast(pl.String)
+        for text, number in zip(grid, numbers, strict=True):
+            if text.name in timed:
+                days = (spans[text.name].dt.total_milliseconds() / 86_400_000).cast(pl.String)
                 columns.append(
                     (days.str.replace(".", ",", literal=True) if is_comma else days).fill_null(text)
                 )
