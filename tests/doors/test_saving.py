@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import streamols as so
 from streamols._doors.writing import atomic_write
 
-VERSION_1 = Path(__file__).with_name("version-1.streamols")
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version-1.streamols"
 
 
 def sales(start, stop):
