@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 import streamols as so
 from streamols._core import threads
-from streamols._input.options import Options
-from streamols._input.sources import Source
+from streamols._data.options import Options
+from streamols._data.sources import Source
 from streamols._passes import driver
 
 N = 400

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
+from streamols._data.errors import unknown_name
+from streamols._data.options import Options, check_options
 from streamols._doors.streaming import StreamingRegressor
-from streamols._input.errors import unknown_name
-from streamols._input.options import Options, check_options
 from streamols._results.result import Result
 
 

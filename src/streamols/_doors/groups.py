@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-from streamols._input.options import check_options
-from streamols._input.sources import Source
+from streamols._data.options import check_options
+from streamols._data.sources import Source
 from streamols._passes.fitting import check_model
 from streamols._passes.grouping import sum_groups
 from streamols._passes.layout import Layout

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from streamols._core.summing.moments import from_arrays
+from streamols._data.design import Design
+from streamols._data.labels import Factor
+from streamols._data.recipe import Recipe
 from streamols._doors.streaming import Fitted
-from streamols._input.design import Design
-from streamols._input.labels import Factor
-from streamols._input.recipe import Recipe
 
 VERSION = 1
 # Every version starts with the signature and its number, and ends with the digest.

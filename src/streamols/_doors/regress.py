@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streamols._input.options import check_options
-from streamols._input.sources import Source
+from streamols._data.options import check_options
+from streamols._data.sources import Source
 from streamols._passes.fitting import check_model, require_rows, sum_arrays, sum_source
 from streamols._results.aliasing import warn_aliased
 from streamols._results.result import Result

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from streamols._data.labels import spell
 from streamols._doors.estimator import LinearRegression
 from streamols._doors.packing import SIGNATURE, pack, unpack, well_formed
 from streamols._doors.ridge import Ridge
 from streamols._doors.streaming import StreamingRegressor
 from streamols._doors.writing import atomic_write
-from streamols._input.labels import spell
 
 _MODELS: dict[str, type[LinearRegression | Ridge]] = {"LinearRegression": LinearRegression, "Ridge": Ridge}
 _NUMPY_KINDS = "biufMm"

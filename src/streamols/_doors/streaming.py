@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols import _core
+from streamols._data.design import Design
+from streamols._data.options import Options, check_options
+from streamols._data.recipe import Recipe
+from streamols._data.sources import Source
+from streamols._data.tables import default_names
 from streamols._doors.protocol import Regressor, check_names, check_width, not_fitted
 from streamols._inference.regression import Floats
-from streamols._input.design import Design
-from streamols._input.options import Options, check_options
-from streamols._input.recipe import Recipe
-from streamols._input.sources import Source
-from streamols._input.tables import default_names
 from streamols._passes import fitting, prediction, scoring
 from streamols._passes.fitting import State
 from streamols._results.aliasing import warn_aliased

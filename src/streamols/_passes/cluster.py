@@ -5,9 +5,9 @@ from functools import partial, reduce
 from typing import Any, TypeVar, cast
 
 from streamols._core import threads
-from streamols._input.chunks import Chunk, Selection
-from streamols._input.partitions import Misaligned, Partitions, Reader
-from streamols._input.sources import Source
+from streamols._data.chunks import Chunk, Selection
+from streamols._data.partitions import Misaligned, Partitions, Reader
+from streamols._data.sources import Source
 
 Part = TypeVar("Part")
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import TypeVar
 
-from streamols._input.chunks import Chunk, Selection
-from streamols._input.sources import Source
+from streamols._data.chunks import Chunk, Selection
+from streamols._data.sources import Source
 
 Part = TypeVar("Part")
 

@@ -10,15 +10,15 @@ import numpy as np
 
 from streamols import _core
 from streamols._core import Moments
-from streamols._input.chunks import Chunk
-from streamols._input.design import Design, design_of_columns
-from streamols._input.encoding import Encoded
-from streamols._input.errors import MAX_TERMS
-from streamols._input.labels import Factor
-from streamols._input.options import Options
-from streamols._input.recipe import Recipe
-from streamols._input.sources import Source
-from streamols._input.tables import default_names
+from streamols._data.chunks import Chunk
+from streamols._data.design import Design, design_of_columns
+from streamols._data.encoding import Encoded
+from streamols._data.errors import MAX_TERMS
+from streamols._data.labels import Factor
+from streamols._data.options import Options
+from streamols._data.recipe import Recipe
+from streamols._data.sources import Source
+from streamols._data.tables import default_names
 from streamols._passes import driver
 
 

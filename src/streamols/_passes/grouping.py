@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from streamols._core.many import groups, records
 from streamols._core.many.estimates import Estimates
-from streamols._input.chunks import Chunk
-from streamols._input.design import Design
-from streamols._input.encoding import Encoded
-from streamols._input.options import Options
-from streamols._input.sources import Source
+from streamols._data.chunks import Chunk
+from streamols._data.design import Design
+from streamols._data.encoding import Encoded
+from streamols._data.options import Options
+from streamols._data.sources import Source
 from streamols._passes import driver
 from streamols._passes.fitting import State, without_empty_levels
 from streamols._passes.keys import Keys, parsed, read_keys, unite

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._input.chunks import Chunk
-from streamols._input.errors import UnusableCell, UnusableType
-from streamols._input.labels import Labels, number_values
-from streamols._input.series import Column, to_column
+from streamols._data.chunks import Chunk
+from streamols._data.errors import UnusableCell, UnusableType
+from streamols._data.labels import Labels, number_values
+from streamols._data.series import Column, to_column
 
 Array = NDArray[Any]
 Keys = list[Array]

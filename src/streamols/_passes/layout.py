@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._core.many.estimates import Problem
-from streamols._input.design import Design
-from streamols._input.options import Options
+from streamols._data.design import Design
+from streamols._data.options import Options
 
 
 class Layout(NamedTuple):

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from streamols import _core
 from streamols._core import Fit, Rows
-from streamols._input.design import Design
-from streamols._input.encoding import Encoded
-from streamols._input.options import Options
-from streamols._input.sources import Source
+from streamols._data.design import Design
+from streamols._data.encoding import Encoded
+from streamols._data.options import Options
+from streamols._data.sources import Source
 from streamols._passes.driver import each_chunk
 
 

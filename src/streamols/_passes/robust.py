@@ -11,14 +11,14 @@ import numpy as np
 
 from streamols._core import Rows
 from streamols._core.residuals import sandwich
+from streamols._data.chunks import Chunk
+from streamols._data.clusters import CLUSTER, cluster_keys
+from streamols._data.errors import UnusableCell, unknown_name
 from streamols._inference import scores
 from streamols._inference.basis import Basis
 from streamols._inference.regression import Floats
 from streamols._inference.robust_errors import RobustErrors
 from streamols._inference.scores import Clusters, Run, Squares, Windows
-from streamols._input.chunks import Chunk
-from streamols._input.clusters import CLUSTER, cluster_keys
-from streamols._input.errors import UnusableCell, unknown_name
 from streamols._passes import driver
 from streamols._passes.prediction import is_numeric_array
 from streamols._passes.segments import Data, Fitted

@@ -8,12 +8,12 @@ import numpy as np
 
 from streamols import _core
 from streamols._core import Fit, Moments
-from streamols._input.chunks import WEIGHTS, Chunk
-from streamols._input.design import Design
-from streamols._input.encoding import Encoded
-from streamols._input.expressions import as_floats
-from streamols._input.options import Options
-from streamols._input.sources import Source
+from streamols._data.chunks import WEIGHTS, Chunk
+from streamols._data.design import Design
+from streamols._data.encoding import Encoded
+from streamols._data.expressions import as_floats
+from streamols._data.options import Options
+from streamols._data.sources import Source
 from streamols._passes.driver import each_chunk
 from streamols._passes.fitting import require_rows
 

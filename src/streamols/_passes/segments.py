@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from streamols._core import BadCell, Rows
 from streamols._core.threads import cut, fold
+from streamols._data.chunks import WEIGHTS, Chunk, Selection
+from streamols._data.design import Design
+from streamols._data.encoding import Encoded
+from streamols._data.errors import UnusableCell
+from streamols._data.sources import Source
 from streamols._inference.basis import Basis
 from streamols._inference.regression import Regression
-from streamols._input.chunks import WEIGHTS, Chunk, Selection
-from streamols._input.design import Design
-from streamols._input.encoding import Encoded
-from streamols._input.errors import UnusableCell
-from streamols._input.sources import Source
 from streamols._passes import driver
 from streamols._passes.prediction import is_numeric_array
 

@@ -9,10 +9,10 @@ from streamols import _core
 from streamols._core import Rows
 from streamols._core.many import rolling
 from streamols._core.many.estimates import Estimates
-from streamols._input.design import Design
-from streamols._input.encoding import Encoded
-from streamols._input.options import Options
-from streamols._input.sources import Source
+from streamols._data.design import Design
+from streamols._data.encoding import Encoded
+from streamols._data.options import Options
+from streamols._data.sources import Source
 from streamols._passes.driver import each_chunk
 from streamols._passes.fitting import State, merge, without_empty_levels
 from streamols._passes.layout import Layout, check_width

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from streamols._data.design import Design
+from streamols._data.options import Options
 from streamols._inference.regression import Regression
-from streamols._input.design import Design
-from streamols._input.options import Options
 
 Coding = Mapping[str, tuple[int, ...]]
 """The columns of each term, a factor's levels together."""

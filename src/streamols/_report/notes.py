@@ -8,9 +8,9 @@ from math import inf, isinf, isnan, log10, sqrt
 
 import numpy as np
 
+from streamols._data.errors import listing
 from streamols._inference.hypotheses import overall_test
 from streamols._inference.regression import Regression, quotient, squared
-from streamols._input.errors import listing
 from streamols._report.document import WIDTH, Lines
 from streamols._report.formatting import DIGITS, count, number
 from streamols._report.model import Model

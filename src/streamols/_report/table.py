@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._data.errors import unknown_name
 from streamols._extras import require
-from streamols._input.errors import unknown_name
 from streamols._report.formatting import DIGITS, number, printable, probability
 from streamols._report.plain import plain
 

@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from streamols._input.errors import listing
+from streamols._data.errors import listing
 
 
 class AliasedWarning(UserWarning):

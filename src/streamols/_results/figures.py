@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamols._data.errors import listing, unknown_name
+from streamols._data.options import as_tuple
 from streamols._inference import association, hypotheses
 from streamols._inference.distributions import Test, t_two_tails
 from streamols._inference.regression import Floats, Regression, raw_sums, squared
-from streamols._input.errors import listing, unknown_name
-from streamols._input.options import as_tuple
 from streamols._report.model import Model
 from streamols._report.regression_tables import confidence_limits
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamols._data.errors import unknown_name
+from streamols._data.expressions import as_floats
+from streamols._data.options import as_tuple
 from streamols._extras import require
 from streamols._inference.regression import Floats
 from streamols._inference.residuals import ResidualSummary
-from streamols._input.errors import unknown_name
-from streamols._input.expressions import as_floats
-from streamols._input.options import as_tuple
 from streamols._passes.prediction import new_rows
 from streamols._report.canvas import figure_of, given_axes, new_axes
 from streamols._report.fit_plot import Predictions, draw_fit, span

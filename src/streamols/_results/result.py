@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
+from streamols._data.options import Options
 from streamols._inference.association import PartialCorrelation, partial_correlation
 from streamols._inference.regression import Regression
 from streamols._inference.robust_errors import RobustErrors
-from streamols._input.options import Options
 from streamols._passes.fitting import State
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document

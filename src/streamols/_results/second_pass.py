@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from streamols._core import Rows
+from streamols._data.options import Options
 from streamols._inference.distributions import t_critical
 from streamols._inference.regression import Floats, Regression
-from streamols._input.options import Options
 from streamols._passes import prediction
 from streamols._passes.fitting import State
 from streamols._passes.segments import Data, Fitted

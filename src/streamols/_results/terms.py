@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from streamols._input.design import Design
-from streamols._input.errors import unknown_name
-from streamols._input.options import Options, as_tuple
-from streamols._input.recipe import Term
+from streamols._data.design import Design
+from streamols._data.errors import unknown_name
+from streamols._data.options import Options, as_tuple
+from streamols._data.recipe import Term
 
 
 class Terms:

@@ -10,15 +10,15 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any
 
+from streamols._data.errors import listing
+from streamols._data.files import FileTable
+from streamols._data.sources import Source
 from streamols._doors.cli.arguments import STANDARD, given, read_options
 from streamols._doors.cli.inputs import open_input, split_names
 from streamols._doors.cli.outputs import check_targets, naming_faults, open_output, write_table
 from streamols._doors.cli.terminal import UsageError
 from streamols._doors.regress import regress
 from streamols._extras import require
-from streamols._input.errors import listing
-from streamols._input.files import FileTable
-from streamols._input.sources import Source
 from streamols._report.document import Document
 from streamols._report.table import Table
 from streamols._results.result import Result

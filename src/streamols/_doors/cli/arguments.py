@@ -10,9 +10,9 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 import streamols
+from streamols._data.errors import unknown_name
+from streamols._data.files.options import LAYOUT, ReadOptions
 from streamols._doors.cli.terminal import UsageError
-from streamols._input.errors import unknown_name
-from streamols._input.files.options import LAYOUT, ReadOptions
 
 STANDARD = "-"
 """In place of a path: standard input or output."""

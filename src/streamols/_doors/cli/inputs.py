@@ -11,9 +11,9 @@ from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from streamols._data.files import FileTable, ReadOptions, open_files
+from streamols._data.sources import Source
 from streamols._doors.cli.arguments import STANDARD
-from streamols._input.files import FileTable, ReadOptions, open_files
-from streamols._input.sources import Source
 
 
 def open_input(paths: Sequence[str], options: ReadOptions, cleanup: ExitStack) -> FileTable:

@@ -14,11 +14,11 @@ from typing import IO, Any
 
 import numpy as np
 
+from streamols._data.files import FileTable, open_files
 from streamols._doors.cli.arguments import STANDARD
 from streamols._doors.cli.terminal import UsageError
 from streamols._doors.writing import atomic_write
 from streamols._extras import require
-from streamols._input.files import FileTable, open_files
 from streamols._report.formatting import printable
 from streamols._report.table import Table
 

@@ -1,0 +1,103 @@
+import argparse
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from streamols._data.files import ReadOptions, is_path, open_files
+
+
+def test_importing_the_readers_imports_no_extra():
+    code = "import sys, streamols._data.files; sys.exit(bool({'polars', 'pyarrow'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_paths_are_told_from_other_data():
+    assert all(map(is_path, ["a.csv", Path("a"), ["a", Path("b")], ("a",)]))
+    assert not any(map(is_path, [[], [1, 2], ["a", 1], {"a": [1]}, None]))
+
+
+def test_parts_come_in_natural_order_without_clutter(read, save, tmp_path, monkeypatch):
+    for number in (10, 2, 1):
+        save(f"x\n{number}\n", f"parts/part-{number}.csv")
+    save("", "parts/_SUCCESS")
+    save("junk", "parts/.part-1.csv")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    for paths in (tmp_path / "parts", f"{tmp_path}/parts/*", "~/parts/part-*.csv"):
+        assert read(paths) == {"x": [1, 2, 10]}
+
+
+def test_a_name_that_looks_like_a_glob_is_taken_literally(read, save, tmp_path):
+    pl.DataFrame({"x": [2]}).write_parquet(tmp_path / "b[1].parquet")
+    assert read([save("x\n1\n", "a[1].csv"), tmp_path / "b[1].parquet"]) == {"x": [1, 2]}
+
+
+def test_bad_paths_are_refused(save, tmp_path):
+    for missing in (tmp_path / "none.csv", tmp_path / "*.csv", tmp_path):
+        with pytest.raises(FileNotFoundError) as caught:
+            open_files(missing)
+        assert isinstance(caught.value, ValueError)
+    with pytest.raises(ValueError, match="URL"):
+        open_files((tmp_path / "none.csv").as_uri())
+    with pytest.raises(ValueError, match="twice"):
+        open_files([save("x\n1\n"), tmp_path / "*.csv"])
+    save("PAR1", "data.parquet")
+    with pytest.raises(ValueError, match="mixes csv and parquet"):
+        open_files(tmp_path)
+
+
+def test_parts_are_matched_by_name(read, save):
+    parts = [save("x,y\n1,2\n", "a.csv"), save("x,y\n", "b.csv"), save("Y ;x;z\n4,5;3;0\n", "c.csv")]
+    assert read(parts, ["x", "y"]) == {"x": [1, 3], "y": [2, 4.5]}
+    with pytest.raises(ValueError, match=r"a\.csv has no column 'z'"):
+        read(parts)
+
+
+def test_a_column_keeps_its_kind_in_every_part(read, save, tmp_path):
+    pl.DataFrame({"x": ["a"]}).write_parquet(tmp_path / "b.parquet")
+    pl.DataFrame({"x": [1]}).write_parquet(tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match=r"line 2 of .*b\.csv"):
+        read([save("x\n1\n", "a.csv"), save("x\na\n", "b.csv")])
+    with pytest.raises(ValueError, match=r"String values in .*b\.parquet"):
+        read(tmp_path / "*.parquet")
+
+
+def test_labels_are_spelled_alike_in_every_part(read, save, tmp_path):
+    pl.DataFrame({"g": [1]}).write_parquet(tmp_path / "a.parquet")
+    pl.DataFrame({"g": [1.0, float("nan")]}).write_parquet(tmp_path / "b.parquet")
+    parts = [tmp_path / "*.parquet", save("g\n1.0\n007\n3+\n")]
+    assert read(parts, labels=["g"]) == {"g": ["1", "1", None, "1", "007", "3+"]}
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_each_pass_gives_the_same_batches_with_rising_progress(save):
+    table = open_files([save("x\n" + "1.5\n" * 5000, name) for name in ("a.csv", "b.csv")])
+    next(table.batches(["x"]))
+    first, second = ([(b.frame.height, b.progress) for b in table.batches(["x"])] for _ in range(2))
+    heights, progress = zip(*first, strict=True)
+    assert first == second
+    assert sum(heights) == 10_000
+    assert len(heights) > 10
+    assert list(progress) == sorted(progress)
+    assert progress[-1] == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"decimals": ","}, {"decimal": ";"}, {"separator": "ab"}, {"encoding": "nope"}, {"skip_rows": -1}],
+)
+def test_a_bad_option_is_named(save, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        open_files(save("x\n1\n"), options)
+
+
+def test_the_options_describe_their_own_flags():
+    parser = argparse.ArgumentParser()
+    for option in fields(ReadOptions):
+        parser.add_argument("--" + option.name.replace("_", "-"), **option.metadata)
+    flags = parser.parse_args(["--separator", "tab", "--skip-rows", "2", "--missing-values", "?", "-99"])
+    assert ReadOptions(**vars(flags)) == ReadOptions(separator="\t", skip_rows=2, missing_values=("?", "-99"))
