@@ -6,7 +6,7 @@ find_package(Cython MODULE REQUIRED)
 include(UseCython)
 
 # Built once, for any processor.
-set(COMMON_MODULES arena cpu packing/rows solving/fit summing/moments)
+set(COMMON_MODULES arena cpu rows/rows solve/fit moments/moments)
 # Every other module is built once for each instruction set, into a subfolder of that name.
 set(core "${CMAKE_CURRENT_SOURCE_DIR}/src/streamols/_core")
 file(GLOB_RECURSE MODULES CONFIGURE_DEPENDS RELATIVE "${core}" "${core}/*.pyx")

@@ -194,7 +194,7 @@ def test_a_newer_file_or_pickle_asks_for_an_upgrade(path):
     with pytest.raises(ValueError, match=r"version 2, newer.*upgrade"):
         so.load(path)
     state = so.load(VERSION_1).__getstate__()
-    assert split(state["_fitted"])[1] == split(newer)[1]
+    assert split(state["_fitted"])[0]["variables"] == split(newer)[0]["variables"]
     with pytest.raises(ValueError, match=r"version 2, newer.*upgrade"):
         so.Ridge().__setstate__(state | {"_fitted": newer})
 

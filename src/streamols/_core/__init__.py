@@ -4,12 +4,12 @@ In each folder, a .pyx file is a module that Python calls, and a .pxd file holds
 """
 
 from streamols._core.cpu import runnable_variants
-from streamols._core.packing.rows import BadCell, Rows
-from streamols._core.residuals.predictor import predict
-from streamols._core.solving.fit import Fit
-from streamols._core.solving.solver import solve
-from streamols._core.summing.accumulate import add_arrays, merge, summarise, summarise_arrays
-from streamols._core.summing.moments import Moments
+from streamols._core.moments.accumulate import merge, summarise
+from streamols._core.moments.moments import Moments, from_arrays
+from streamols._core.residuals.predictor import predict, residuals
+from streamols._core.rows.rows import BadCell, Rows, plain_rows
+from streamols._core.solve.fit import Fit
+from streamols._core.solve.solver import solve
 from streamols._core.variant import VARIANT
 
 __all__ = [
@@ -18,11 +18,12 @@ __all__ = [
     "Fit",
     "Moments",
     "Rows",
-    "add_arrays",
+    "from_arrays",
     "merge",
+    "plain_rows",
     "predict",
+    "residuals",
     "runnable_variants",
     "solve",
     "summarise",
-    "summarise_arrays",
 ]

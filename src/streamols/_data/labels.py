@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.many.distinct import number_words
+from streamols._core.batched.distinct import number_words
 from streamols._data.errors import UnusableCell
 
 _UNITS = ("m8[D]", "m8[h]", "m8[m]", "m8[s]", "m8[ms]", "m8[us]")

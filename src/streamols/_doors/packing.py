@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamols._core.summing.moments import from_arrays
+from streamols._core.moments.moments import from_arrays
 from streamols._data.design import Design
 from streamols._data.labels import Factor
 from streamols._data.recipe import Recipe

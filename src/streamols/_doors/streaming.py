@@ -79,7 +79,13 @@ class StreamingRegressor(Regressor):
         if fitted and (drops or self.missing == "raise") and self.durbin_watson is fitted.moments.serial:
             design = fitted.design
             if design.is_plain:
-                moments = _core.add_arrays(fitted.moments, len(design.responses), X, y, sample_weight, drops)
+                earlier, n_responses, moments = fitted.moments, len(design.responses), None
+                rows = _core.plain_rows(X, y, sample_weight, earlier.width - n_responses, n_responses)
+                if rows is not None and X.ndim == 2 and 0 < rows.n_rows < 20_000:
+                    try:
+                        moments = _core.summarise(rows, drops, earlier.serial, 1, earlier)
+                    except ValueError:
+                        moments = None
                 with _swapping:
                     if moments is not None and self._fitted is fitted:
                         self._fitted = Fitted(design, moments, fitted.flat_y)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamols._core.solving import correlation
+from streamols._core.solve import correlation
 from streamols._inference.distributions import t_two_tails
 from streamols._inference.regression import Floats, Regression, quotient
 

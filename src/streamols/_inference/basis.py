@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamols import _core
-from streamols._core.solving import basis as kernel
+from streamols._core.solve import basis as kernel
 from streamols._inference.regression import Floats, Regression
 
 INFLUENCE = (

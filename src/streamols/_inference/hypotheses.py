@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamols._core.solving import hypotheses
+from streamols._core.solve import hypotheses
 from streamols._inference.distributions import Test, f_test
 from streamols._inference.regression import Floats, Regression, length, quotient, squared
 

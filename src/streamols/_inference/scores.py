@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.many import distinct
+from streamols._core.batched import distinct
 from streamols._core.residuals import sandwich
 from streamols._inference.regression import Floats
 

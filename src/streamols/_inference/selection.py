@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamols._core.solving import sweeping
+from streamols._core.solve import sweeping
 from streamols._inference.distributions import f_tail, log_f_tail
 from streamols._inference.hypotheses import of_last
 from streamols._inference.regression import Floats, Regression, length, quotient, squared

@@ -85,10 +85,15 @@ def sum_arrays(X: Any, y: Any, weights: Any, options: Options) -> State | None:
     """A short cut for plain arrays of numbers. None leaves all else, errors included, to `sum_source`."""
     if options.categorical:
         return None
-    moments = _core.summarise_arrays(
-        X, y, weights, MAX_TERMS, options.allow_missing, options.durbin_watson, options.n_threads
-    )
-    return None if moments is None else State(array_design(X.shape[1:], y.shape[1:]), moments)
+    n_predictors, n_responses = (sum(getattr(a, "shape", ())[1:]) or 1 for a in (X, y))
+    rows = _core.plain_rows(X, y, weights, n_predictors, n_responses)
+    if rows is None or rows.width > MAX_TERMS:
+        return None
+    try:
+        moments = _core.summarise(rows, options.allow_missing, options.durbin_watson, options.n_threads)
+    except ValueError:
+        return None
+    return State(array_design(X.shape[1:], y.shape[1:]), moments)
 
 
 def check_model(recipe: Recipe, options: Options, has_formula: bool) -> None:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.many import groups, records
-from streamols._core.many.estimates import Estimates
+from streamols._core.batched import groups, records
+from streamols._core.batched.estimates import Estimates
 from streamols._data.chunks import Chunk
 from streamols._data.design import Design
 from streamols._data.encoding import Encoded

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.many.estimates import Problem
+from streamols._core.batched.estimates import Problem
 from streamols._data.design import Design
 from streamols._data.options import Options
 

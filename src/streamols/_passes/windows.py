@@ -7,8 +7,8 @@ from typing import Any
 
 from streamols import _core
 from streamols._core import Rows
-from streamols._core.many import rolling
-from streamols._core.many.estimates import Estimates
+from streamols._core.batched import rolling
+from streamols._core.batched.estimates import Estimates
 from streamols._data.design import Design
 from streamols._data.encoding import Encoded
 from streamols._data.options import Options

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.many.estimates import Estimates
+from streamols._core.batched.estimates import Estimates
 from streamols._inference.regression import Floats
 from streamols._passes.layout import Layout
 from streamols._report.table import Table

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from streamols._core.many.estimates import Estimates
+from streamols._core.batched.estimates import Estimates
 from streamols._passes.layout import Layout
 from streamols._report.table import Table
 from streamols._results.fits import Fits

@@ -3,9 +3,9 @@
 from libc.stdint cimport int32_t, intptr_t
 
 from streamols._core.arithmetic.simd cimport LANES, vec, vload, vmuladd, vsplat, vstore, vzero
-from streamols._core.packing.lookahead cimport Lookahead, idle_lookahead
+from streamols._core.rows.lookahead cimport Lookahead, idle_lookahead
 from streamols._core.residuals.whitened cimport Whitened, add_level_form, coordinate, slots_of
-from streamols._core.summing.tiles cimport HELD, Columns, Products, add_gram, fast_strip
+from streamols._core.kernels.tiles cimport HELD, Columns, Products, add_gram, fast_strip
 
 
 cdef inline Columns columns_from(const Whitened* rows, const double* first) noexcept nogil:

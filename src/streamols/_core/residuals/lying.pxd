@@ -5,8 +5,8 @@ from libc.string cimport memcpy
 from streamols._core.arithmetic.simd cimport (
     HALF, LANES, prefetch, specialised, vadd_sums, vec, vjoin_floats, vload, vmuladd, vzero,
 )
-from streamols._core.packing.gather cimport are_neighbours
-from streamols._core.packing.table cimport Kind, Table
+from streamols._core.rows.gather cimport are_neighbours
+from streamols._core.rows.table cimport Kind, Table
 from streamols._core.residuals.model cimport Model
 
 
@@ -17,6 +17,8 @@ cdef enum:
 cdef inline bint lies_in_rows(const Model* model, const Table* table) noexcept nogil:
     """Is the model a float64 line in just these columns, in order, and are they side by side?"""
     cdef Py_ssize_t j
+    if table.weighted or table.selected:
+        return False
     if not model.origin or not LANES <= table.width == model.line.n_terms or model.line.columns[0] != 0:
         return False
     for j in range(1, table.width):

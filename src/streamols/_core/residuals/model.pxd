@@ -4,11 +4,11 @@ from libc.stdint cimport int32_t
 
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic cimport dd
-from streamols._core.packing.block cimport Block, highs, is_wide, lows
-from streamols._core.packing.table cimport Column, Table, code_at
-from streamols._core.residuals.line cimport Line, evaluate, evaluate_compensated
-from streamols._core.solving.fit cimport Fit
-from streamols._core.summing.sums cimport Sums, mean_of, offset_of
+from streamols._core.rows.block cimport Block, highs, is_wide, lows
+from streamols._core.rows.table cimport Column, Table, code_at
+from streamols._core.kernels.line cimport Line, evaluate, evaluate_compensated
+from streamols._core.solve.fit cimport Fit
+from streamols._core.moments.sums cimport Sums, mean_of, offset_of
 
 
 ctypedef struct Model:
@@ -27,19 +27,19 @@ cdef inline int open_model(
     cdef dd.Pair at_origin = mean_of(sums, fit.columns[fit.n_predictors + target])
     cdef dd.Pair slope
     cdef Py_ssize_t j, place
-    model.origin = arena.zeros(6 * width + 1)
+    model.origin = arena.zeros(6 * width + 4)
     model.level_slopes_hi = model.origin + width
     model.level_slopes_lo = model.origin + 2 * width
     model.line = Line(
-        fit.intercepts[target], 0, <Py_ssize_t*>(model.origin + 3 * width), model.origin + 4 * width,
-        model.origin + 5 * width,
+        fit.intercepts[target], 0, <Py_ssize_t*>(model.origin + 3 * width), model.origin + 4 * width + 1,
+        model.origin + 5 * width + 2,
     )
     if len(places) != fit.n_predictors:
         raise ValueError("each predictor needs a place")
     for j in range(fit.n_predictors):
         place = places[j]
         slope = dd.load(fit.slopes_hi, fit.slopes_lo, target * fit.factor.stride + j)
-        if place >= width or model.line.n_terms > table.n_dense:
+        if place >= width or (0 <= place < table.n_dense <= model.line.n_terms):
             raise IndexError(f"no column {place} among {width}")
         if place >= table.n_dense:
             dd.store(model.level_slopes_hi, model.level_slopes_lo, place, slope)
@@ -53,6 +53,24 @@ cdef inline int open_model(
         model.origin = NULL
     elif fit.has_intercept:
         model.line.constant = at_origin
+    return 0
+
+
+cdef inline int subtract_from(Model* model, const Table* table, Py_ssize_t response) except -1:
+    """Turn a compensated prediction into a column less that prediction."""
+    cdef Line* line = &model.line
+    cdef Py_ssize_t j
+    if not 0 <= response < table.n_dense:
+        raise IndexError(f"no dense column {response} among {table.n_dense}")
+    line.constant = dd.negated(line.constant)
+    for j in range(line.n_terms):
+        dd.store(line.slopes_hi, line.slopes_lo, j, dd.negated(dd.load(line.slopes_hi, line.slopes_lo, j)))
+    for j in range(table.width):
+        model.level_slopes_hi[j] *= -1.0
+        model.level_slopes_lo[j] *= -1.0
+    line.columns[line.n_terms] = response
+    line.slopes_hi[line.n_terms] = 1.0
+    line.n_terms += 1
     return 0
 
 

@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.packing.rows import Rows
+from streamols._core.rows.rows import Rows
 
 def influence(
     data: Rows,
@@ -26,5 +26,9 @@ def intervals(
     out: NDArray[np.float64],
     start: int,
     stop: int,
+    weights: NDArray[np.float64] | None = None,
 ) -> None:
-    """Fill `out`, 5 × rows. `form` gives the fitted value's variance, where that is not the ordinary one."""
+    """Fill `out`, 5 × rows. `form` gives the fitted value's variance, where that is not the ordinary one.
+
+    A new row of weight w has the noise variance s²/w.
+    """

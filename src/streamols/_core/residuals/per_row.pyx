@@ -1,10 +1,10 @@
 """Tables with a row for each row of the data: influence, and intervals."""
 
-from libc.math cimport NAN, sqrt
+from libc.math cimport INFINITY, NAN, sqrt
 
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic.simd cimport LANES, vec, vload, vsplat, vsqrt, vstore
-from streamols._core.packing.rows cimport Rows
+from streamols._core.rows.rows cimport Rows
 from streamols._core.residuals.coordinates cimport apply_form, map_row
 from streamols._core.residuals.measures cimport (
     DELETED_STUDENTIZED, DFFITS, LEVERAGE, Measures, gain_of, measure, measured, open_measures,
@@ -53,7 +53,7 @@ def influence(
 
 def intervals(
     Rows data not None, basis, places, form, double critical, bint allow_missing, double[:, ::1] out,
-    Py_ssize_t start, Py_ssize_t stop,
+    Py_ssize_t start, Py_ssize_t stop, const double[:] weights=None,
 ):
     cdef Arena arena = Arena.__new__(Arena)
     cdef Whitened rows
@@ -67,16 +67,25 @@ def intervals(
     cdef double slope = noise * noise / basis.weight if form is None else 1.0
     cdef double constant = slope * basis.intercept if form is None else 0.0
     cdef vec variance, fitted, narrow, wide
+    cdef double* noises = arena.zeros(stride)
     cdef Py_ssize_t k
+    if weights is not None and weights.shape[0] != data.table.n_rows:
+        raise ValueError("each row needs a weight")
+    for k in range(stride):
+        noises[k] = noise * noise
     with nogil:
         while start < stop and whiten(&rows, start, stop, allow_missing):
+            if weights is not None:
+                for k in range(rows.block.count):
+                    noises[k] = INFINITY if weights[start + k] == 0.0 else noise * noise / weights[start + k]
+                    noises[k] = NAN if weights[start + k] < 0.0 else noises[k]
             if entries:
                 apply_form(&rows, entries, rows.distance)
             for k in range(rows.block.length // LANES):
                 fitted = vload(rows.fitted + k * LANES)
                 variance = vload(rows.distance + k * LANES) * vsplat(slope) + vsplat(constant)
                 narrow = vsplat(critical) * vsqrt(variance)
-                wide = vsplat(critical) * vsqrt(variance + vsplat(noise * noise))
+                wide = vsplat(critical) * vsqrt(variance + vload(noises + k * LANES))
                 vstore(limits + k * LANES, fitted - narrow)
                 vstore(limits + k * LANES + stride, fitted + narrow)
                 vstore(limits + k * LANES + 2 * stride, fitted - wide)

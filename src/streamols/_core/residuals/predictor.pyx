@@ -7,13 +7,13 @@ from libc.string cimport memcpy
 
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic.simd cimport LANES, vec, vload, vsum, vzero
-from streamols._core.packing.block cimport Block, open_block_of, pack, screen
-from streamols._core.packing.lookahead cimport look_past
-from streamols._core.packing.rows cimport Rows
-from streamols._core.residuals.line cimport count_steps
+from streamols._core.rows.block cimport Block, open_block_of, pack, screen
+from streamols._core.rows.lookahead cimport look_past
+from streamols._core.rows.rows cimport Rows
+from streamols._core.kernels.line cimport count_steps
 from streamols._core.residuals.lying cimport lies_in_rows, predict_lying
-from streamols._core.residuals.model cimport Model, open_model, predict_block
-from streamols._core.solving.fit cimport Fit
+from streamols._core.residuals.model cimport Model, open_model, predict_block, subtract_from
+from streamols._core.solve.fit cimport Fit
 
 from streamols._core.threads import cut, fold
 
@@ -84,7 +84,7 @@ cdef class Prediction:
     cdef bint fill(self, Block* block, Py_ssize_t start, double* fitted) noexcept nogil:
         cdef Py_ssize_t n_responses = self.n_responses
         cdef double* out = self.out + start * n_responses
-        cdef bint suspect = self.models[0].line.n_terms < block.width
+        cdef bint suspect = self.models[0].line.n_terms < block.width or block.table.weighted or block.table.n_factors
         cdef Py_ssize_t target, row, k
         look_past(&block.ahead, n_responses * count_steps(block, self.models[0].line.n_terms))
         for target in range(n_responses):
@@ -97,16 +97,30 @@ cdef class Prediction:
                     out[row * n_responses + target] = fitted[row]
         if suspect and screen(block, self.allow_missing) >= 0:
             return False
-        for k in range(block.n_holes):
-            for target in range(n_responses):
-                out[block.holes[k] * n_responses + target] = NAN
+        if block.n_holes:
+            for row in range(block.count):
+                for target in range(n_responses):
+                    k = row * n_responses + target
+                    out[k] = out[k] if block.usable[row] else NAN
         return True
 
 
 def predict(Fit fit not None, Rows rows not None, places, bint allow_missing=False, n_threads=None):
+    return evaluate_fit(fit, rows, places, None, allow_missing, n_threads)
+
+
+def residuals(
+    Fit fit not None, Rows rows not None, places, response_places, bint allow_missing=False, n_threads=None
+):
+    if len(response_places) != fit.n_responses:
+        raise ValueError("each response needs a place")
+    return evaluate_fit(fit, rows, places, response_places, allow_missing, n_threads)
+
+
+cdef evaluate_fit(Fit fit, Rows rows, places, response_places, bint allow_missing, n_threads):
     cdef Prediction job = Prediction.__new__(Prediction)
     cdef Py_ssize_t n_rows = rows.table.n_rows
-    cdef bint compensated = False
+    cdef bint compensated = response_places is not None
     cdef double total
     cdef Py_ssize_t target
     cdef cnp.npy_intp[2] shape = [n_rows, fit.n_responses]
@@ -124,6 +138,8 @@ def predict(Fit fit not None, Rows rows not None, places, bint allow_missing=Fal
     compensated |= rows.table.n_factors > 0
     for target in range(fit.n_responses):
         open_model(&job.models[target], job.arena, fit, target, &rows.table, places, compensated)
+        if response_places is not None:
+            subtract_from(&job.models[target], &rows.table, response_places[target])
     if n_rows * n_cells < FEW_CELLS:
         usable = job.segment(0, n_rows)
     else:

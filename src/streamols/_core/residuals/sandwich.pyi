@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.packing.rows import Rows
+from streamols._core.rows.rows import Rows
 
 _Floats = NDArray[np.float64]
 _Codes = NDArray[np.int32]

@@ -8,12 +8,12 @@ from streamols._core.arena cimport Arena
 from streamols._core.arithmetic.simd cimport (
     LANES, prefetch, round_up, staggered, vec, vload, vsplat, vsqrt, vstore,
 )
-from streamols._core.packing.block cimport fill
-from streamols._core.packing.rows cimport Rows
+from streamols._core.rows.block cimport fill
+from streamols._core.rows.rows cimport Rows
 from streamols._core.residuals.coordinates cimport add_outer, add_row, add_squares, mirrored
 from streamols._core.residuals.measures cimport gain_at, gain_of, room_left
 from streamols._core.residuals.whitened cimport Whitened, address, open_whitened, totals_of, whiten
-from streamols._core.summing.tiles cimport HELD, Columns, Products
+from streamols._core.kernels.tiles cimport HELD, Columns, Products
 
 import numpy as np
 

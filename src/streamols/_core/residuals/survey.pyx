@@ -6,8 +6,8 @@ from libc.string cimport memcpy
 
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic.simd cimport LANES, vec, vload, vmuladd, vsplat, vstore, vzero
-from streamols._core.packing.block cimport close_up, fill
-from streamols._core.packing.rows cimport Rows
+from streamols._core.rows.block cimport close_up, fill, list_usable
+from streamols._core.rows.rows cimport Rows
 from streamols._core.residuals.bins cimport (
     BINS, HISTOGRAM_SIDE, Axis, Grid, Ranking, add_to_grid, add_to_histogram, bin_of, clear_grid, extend,
     pour, rank,
@@ -139,7 +139,9 @@ cdef class Survey:
         if not n_used:
             return
         memcpy(series, measured(&self.measures, STANDARDIZED), length * sizeof(double))
-        close_up(series, &self.rows.block)
+        if self.rows.block.n_holes:
+            list_usable(&self.rows.block)
+            close_up(series, &self.rows.block)
         if not self.has_rows:
             self.first = self.last = series[0]
             self.has_rows = True

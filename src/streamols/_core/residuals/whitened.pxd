@@ -10,12 +10,12 @@ from libc.stdint cimport int32_t
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic cimport dd
 from streamols._core.arithmetic.simd cimport LANES, round_up, vec, vload, vmuladd, vsplat, vstore, vsum, vzero
-from streamols._core.packing.block cimport UNROLL, Block, fill, highs, open_block, pack, screen, shift
-from streamols._core.packing.gather cimport gather
-from streamols._core.packing.lookahead cimport Lookahead, fetch, look_past
-from streamols._core.packing.table cimport Column, Table, code_at
-from streamols._core.residuals.line cimport Line, count_steps, evaluate, evaluate_compensated
-from streamols._core.summing.tiles cimport HELD, STREAMED
+from streamols._core.rows.block cimport UNROLL, Block, fill, highs, is_selected, open_block, pack, screen, set_holes, shift
+from streamols._core.rows.gather cimport gather
+from streamols._core.rows.lookahead cimport Lookahead, fetch, look_past
+from streamols._core.rows.table cimport Column, Table, code_at
+from streamols._core.kernels.line cimport Line, count_steps, evaluate, evaluate_compensated
+from streamols._core.kernels.tiles cimport HELD, STREAMED
 
 
 ctypedef struct Whitened:
@@ -236,13 +236,12 @@ cdef inline void evaluate_lines(Whitened* rows) noexcept nogil:
 
 
 cdef inline void find_slots(Whitened* rows, Py_ssize_t start) noexcept nogil:
-    cdef Py_ssize_t factor, row, column
+    cdef Py_ssize_t factor, row, column, code
     for factor in range(rows.n_factors):
         column = rows.indicators[factor]
         for row in range(rows.block.count):
-            slots_of(rows, factor)[row] = rows.slot_of[
-                column + max(code_at(&rows.table.columns[column], start + row), 0)
-            ]
+            code = code_at(&rows.table.columns[column], start + row) if is_selected(&rows.block, row) else 0
+            slots_of(rows, factor)[row] = rows.slot_of[column + max(code, 0)]
 
 
 cdef inline void add_level_form(
@@ -283,9 +282,8 @@ cdef inline void measure_distances(Whitened* rows) noexcept nogil:
 
 cdef inline void set_unused(const Block* block, double* values, double value) noexcept nogil:
     """Set a column's holes and padding."""
-    cdef Py_ssize_t k
-    for k in range(block.n_holes):
-        values[block.holes[k]] = value
+    if block.n_holes:
+        set_holes(block, values, value)
     fill(values, block.count, block.length, value)
 
 
@@ -346,8 +344,9 @@ cdef inline void write_column(
     cdef Py_ssize_t k
     for k in range(block.count):
         out[k] = values[k] * scale + offset
-    for k in range(block.n_holes):
-        out[block.holes[k]] = NAN
+    if block.n_holes:
+        for k in range(block.count):
+            out[k] = out[k] if block.usable[k] else NAN
 
 
 cdef inline object totals_of(const Whitened* rows):

@@ -1,0 +1,1 @@
+"""Register tiles, and the factorization that is built on them."""

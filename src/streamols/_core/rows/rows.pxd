@@ -1,0 +1,20 @@
+cimport cython
+
+from streamols._core.arena cimport Arena
+from streamols._core.rows.table cimport Table
+
+
+@cython.final
+cdef class Rows:
+    cdef Table table
+    cdef Arena arena
+    cdef list owners
+    cdef Py_ssize_t n_selected
+
+    cdef int reserve(self, Py_ssize_t n_rows, Py_ssize_t width, int n_factors, bint weighted) except -1
+    cdef Py_ssize_t describe(self, Py_ssize_t index, array) except -1
+    cdef Rows sample(self, Py_ssize_t n_rows)
+    cdef Rows sample_selected(self, Py_ssize_t n_rows)
+    cdef Rows dense(self)
+    cdef Rows view(self)
+    cdef int raise_fault(self, bint allow_missing) except -1

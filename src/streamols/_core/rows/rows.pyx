@@ -1,0 +1,308 @@
+"""Columns of numbers, described where they lie."""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport NAN, isinf, isnan
+from libc.string cimport memcpy
+
+from streamols._core.arena cimport Arena
+from streamols._core.arithmetic cimport dd
+from streamols._core.rows.block cimport Block, fault_in_row, highs, open_block, pack, screen
+from streamols._core.rows.excerpt cimport fill_excerpt, open_excerpt
+from streamols._core.rows.table cimport Column, Kind
+
+import numpy as np
+
+cnp.import_array()
+
+TICKS_PER_DAY = {
+    "W": (1, 7), "D": (1, 1), "h": (24, 1), "m": (1440, 1), "s": (86400, 1), "ms": (864e5, 1),
+    "us": (864e8, 1), "ns": (864e11, 1), "ps": (864e14, 1), "fs": (864e17, 1), "as": (864e20, 1),
+}
+
+
+cdef enum:
+    COUNTED_ROWS = 240  # at a time, so that their count fits a byte
+
+
+class BadCell(ValueError):
+    """A cell that cannot be used. The weights count as the column after the last."""
+
+    def __init__(self, row, column, problem):
+        super().__init__(row, column, problem)
+        self.row, self.column, self.problem = row, column, problem
+
+
+cdef Kind kind_of(cnp.ndarray array) except *:
+    cdef char code = array.descr.kind
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
+    cdef int rank = (size > 1) + (size > 2) + (size > 4)
+    if code == b"f":
+        return Kind.LONG_DOUBLE if size > 8 else <Kind>(Kind.FLOAT64 + 3 - rank)
+    if code == b"i":
+        return <Kind>(Kind.INT8 + rank)
+    if code == b"u":
+        return <Kind>(Kind.UINT8 + rank)
+    if code == b"b":
+        return Kind.BOOL
+    if code == b"M" or code == b"m":
+        return Kind.TIME
+    raise TypeError(f"an array of dtype {array.dtype} does not hold real numbers")
+
+
+cdef Column first_column(cnp.ndarray array) except *:
+    cdef Column column
+    cdef dd.Pair days = dd.of(1.0)
+    column.data = cnp.PyArray_BYTES(array)
+    column.stride = cnp.PyArray_STRIDE(array, 0)
+    column.kind = kind_of(array)
+    column.item_size = <int>cnp.PyArray_ITEMSIZE(array)
+    column.swapped = not cnp.PyArray_ISNOTSWAPPED(array)
+    column.staged = column.swapped or not cnp.PyArray_ISALIGNED(array)
+    column.wide = column.item_size >= 8 and column.kind != Kind.FLOAT64
+    column.mask = NULL
+    column.mask_stride = column.level = 0
+    column.multiplier = -1
+    if column.kind == Kind.TIME:
+        unit, count = np.datetime_data(array.dtype)
+        ticks, n_days = TICKS_PER_DAY[unit]
+        days = dd.divide(dd.of(count * n_days), dd.of(ticks))
+    column.days_per_tick_hi = days.hi
+    column.days_per_tick_lo = days.lo
+    return column
+
+
+cdef inline Py_ssize_t count_columns(cnp.ndarray array) noexcept:
+    return cnp.PyArray_DIM(array, 1) if cnp.PyArray_NDIM(array) == 2 else 1
+
+
+cdef inline Py_ssize_t column_step(cnp.ndarray array) noexcept:
+    return cnp.PyArray_STRIDE(array, 1) if cnp.PyArray_NDIM(array) == 2 else 0
+
+
+cdef inline bint is_plain(array, Py_ssize_t n_columns, like) noexcept:
+    return (
+        cnp.PyArray_CheckExact(array) and 1 <= cnp.PyArray_NDIM(<cnp.ndarray>array) <= 2
+        and (<cnp.ndarray>array).descr.kind in b"fiub" and count_columns(<cnp.ndarray>array) == n_columns > 0
+        and cnp.PyArray_DIM(<cnp.ndarray>array, 0) == cnp.PyArray_DIM(<cnp.ndarray>like, 0)
+    )
+
+
+def plain_rows(X, y, weights, Py_ssize_t n_predictors, Py_ssize_t n_responses):
+    if not (is_plain(X, n_predictors, X) and (is_plain(y, n_responses, X) if n_responses else y is None)):
+        return None
+    if not (weights is None or (is_plain(weights, 1, X) and cnp.PyArray_NDIM(<cnp.ndarray>weights) == 1)):
+        return None
+    cdef Rows rows = Rows.__new__(Rows)
+    cdef Py_ssize_t width = n_predictors + n_responses
+    rows.reserve(cnp.PyArray_DIM(<cnp.ndarray>X, 0), width, 0, weights is not None)
+    rows.table.n_dense = rows.table.factor_starts[0] = width
+    rows.describe(0, X)
+    if n_responses:
+        rows.describe(n_predictors, y)
+    if weights is not None:
+        rows.describe(width, weights)
+    return rows
+
+
+cdef Py_ssize_t count_selected(const char* selected, Py_ssize_t count) noexcept nogil:
+    cdef unsigned char total = 0  # a narrow sum vectorizes best
+    cdef Py_ssize_t row
+    for row in range(count):
+        total += selected[row] != 0
+    return total
+
+
+cdef Py_ssize_t sampling_step(Py_ssize_t n_rows, Py_ssize_t n_wanted) noexcept:
+    cdef Py_ssize_t step = max(n_rows // n_wanted, 1)
+    while step % 2 == 0 or step % 3 == 0 or step % 5 == 0 or step % 7 == 0:
+        step -= 1
+    return step
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Rows:
+    def __init__(self, arrays, weights=None, factors=(), selected=None):
+        cdef Py_ssize_t index = 0
+        cdef Py_ssize_t width = 0
+        cdef Py_ssize_t level, n_levels
+        cdef Column indicator
+        for array in arrays:
+            width += count_columns(<cnp.ndarray?>array)
+        self.table.n_dense = width
+        for _, n_levels, _ in factors:
+            width += n_levels
+        self.reserve(len(arrays[0]), width, len(factors), weights is not None)
+        for array in arrays:
+            index = self.describe(index, array)
+        for number, (codes, n_levels, multiplier) in enumerate(factors):
+            if codes.dtype != np.int32 or codes.ndim != 1 or n_levels < 1 or multiplier >= self.table.n_dense:
+                raise ValueError("a factor needs int32 codes, a level, and a dense multiplier or -1")
+            self.table.factor_starts[<Py_ssize_t>number] = index
+            self.describe(index, codes)
+            indicator = self.table.columns[index]
+            indicator.kind = Kind.INDICATOR
+            indicator.multiplier = multiplier
+            indicator.wide = indicator.multiplier >= 0 and self.table.columns[indicator.multiplier].wide
+            for level in range(n_levels):
+                indicator.level = <int>level
+                self.table.columns[index + level] = indicator
+            index += n_levels
+        self.table.factor_starts[self.table.n_factors] = width
+        if weights is not None:
+            if cnp.PyArray_NDIM(<cnp.ndarray?>weights) != 1:
+                raise ValueError("the weights must be 1-D")
+            self.describe(width, weights)
+        if selected is not None:
+            if (<cnp.ndarray?>selected).dtype != bool or selected.shape != (self.table.n_rows,):
+                raise ValueError("the selection needs a bool for each row")
+            selected = np.ascontiguousarray(np.ma.filled(selected, False))
+            self.owners.append(selected)
+            self.n_selected = np.count_nonzero(selected)
+            if self.n_selected < self.table.n_rows:
+                self.table.selected = cnp.PyArray_BYTES(<cnp.ndarray>selected)
+
+    cdef int reserve(self, Py_ssize_t n_rows, Py_ssize_t width, int n_factors, bint weighted) except -1:
+        self.table.n_rows = self.n_selected = n_rows
+        self.table.width = self.table.weights_index = width
+        self.table.n_factors = n_factors
+        self.table.weighted = weighted
+        self.owners = []
+        self.arena = Arena.__new__(Arena)
+        self.table.columns = <Column*>self.arena.zeros((width + 1) * sizeof(Column) // 8 + n_factors + 1)
+        self.table.factor_starts = <Py_ssize_t*>(self.table.columns + width + 1)
+        return 0
+
+    cdef Py_ssize_t describe(self, Py_ssize_t index, array) except -1:
+        """Fill in the array's columns from `index` on, and return the index after them."""
+        cdef cnp.ndarray values = array
+        cdef cnp.ndarray mask = None
+        cdef Py_ssize_t j
+        if not 1 <= cnp.PyArray_NDIM(values) <= 2 or cnp.PyArray_DIM(values, 0) != self.table.n_rows:
+            raise ValueError("the arrays must be 1-D or 2-D, and of one length")
+        cdef Column column = first_column(values)
+        self.owners.append(values)
+        if not cnp.PyArray_CheckExact(array) and np.ma.is_masked(array):
+            mask = np.ma.getmaskarray(array)
+            self.owners.append(mask)
+            column.mask = cnp.PyArray_BYTES(mask)
+            column.mask_stride = cnp.PyArray_STRIDE(mask, 0)
+        for j in range(count_columns(values)):
+            self.table.columns[index + j] = column
+            column.data += column_step(values)
+            if mask is not None:
+                column.mask += column_step(mask)
+        return index + count_columns(values)
+
+    @property
+    def n_rows(self):
+        return self.table.n_rows
+
+    @property
+    def width(self):
+        return self.table.width
+
+    def usable(self, Py_ssize_t start, Py_ssize_t stop):
+        cdef Arena arena = Arena.__new__(Arena)
+        cdef Block block
+        cdef Py_ssize_t first = start
+        cdef Py_ssize_t row
+        if not 0 <= start <= stop <= self.table.n_rows:
+            raise IndexError(f"no rows {start} to {stop} among {self.table.n_rows}")
+        cdef unsigned char[::1] usable = np.ones(stop - start, dtype=np.uint8)
+        open_block(&block, arena, &self.table, self.table.n_dense, start, stop)
+        with nogil:
+            while start < stop:
+                pack(&block, start, stop, NULL)
+                screen(&block, True)
+                if block.n_holes:
+                    for row in range(block.count):
+                        usable[start - first + row] = block.usable[row] > 0.0
+                start += block.count
+        return np.asarray(usable).view(bool)
+
+    cdef Rows view(self):
+        """The same data under a description that can be changed."""
+        cdef Rows view = Rows.__new__(Rows)
+        cdef size_t size = (self.table.weights_index + 1) * sizeof(Column)
+        view.owners = [self]
+        view.arena = Arena.__new__(Arena)
+        view.table = self.table
+        view.n_selected = self.n_selected
+        view.table.columns = <Column*>memcpy(view.arena.zeros(size // 8), self.table.columns, size)
+        return view
+
+    cdef Rows sample(self, Py_ssize_t n_rows):
+        """At most `n_rows` evenly spaced rows, at a step that short cycles in the data do not divide."""
+        if self.table.selected:
+            return self.sample_selected(n_rows)
+        cdef Rows sample = self.view()
+        cdef Py_ssize_t step = sampling_step(self.n_selected, n_rows)
+        cdef Py_ssize_t j
+        sample.table.n_rows = sample.n_selected = min(n_rows, self.table.n_rows)
+        for j in range(self.table.weights_index + 1):
+            sample.table.columns[j].stride *= step
+            sample.table.columns[j].mask_stride *= step
+        return sample
+
+    cdef Rows sample_selected(self, Py_ssize_t n_rows):
+        """A copy of rows that are evenly spaced among the selected ones, wherever those lie."""
+        cdef Rows sample = Rows.__new__(Rows)
+        cdef const char* selected = self.table.selected
+        cdef Py_ssize_t step = sampling_step(self.n_selected, n_rows)
+        cdef Py_ssize_t row = 0
+        cdef Py_ssize_t to_pass = 0
+        cdef Py_ssize_t count = 0
+        cdef Py_ssize_t n_found, stop
+        sample.arena = Arena.__new__(Arena)
+        cdef Py_ssize_t* chosen = <Py_ssize_t*>sample.arena.zeros(n_rows)
+        while row < self.table.n_rows and count < n_rows:
+            stop = min(row + COUNTED_ROWS, self.table.n_rows)
+            n_found = count_selected(selected + row, stop - row)
+            if n_found <= to_pass:
+                to_pass -= n_found
+                row = stop
+            while row < stop and count < n_rows:
+                to_pass -= selected[row] != 0
+                if to_pass < 0:
+                    chosen[count] = row
+                    count += 1
+                    to_pass = step - 1
+                row += 1
+        open_excerpt(&sample.table, sample.arena, &self.table, count)
+        sample.table.selected = NULL
+        sample.n_selected = count
+        fill_excerpt(&sample.table, &self.table, chosen, count)
+        return sample
+
+    cdef Rows dense(self):
+        """Without the indicators. A row that lacks a level still counts as missing."""
+        cdef Rows dense = self.view()
+        dense.table.width = self.table.n_dense
+        return dense
+
+    cdef int raise_fault(self, bint allow_missing) except -1:
+        """Raise `BadCell` for the first cell that cannot be used, if there is one."""
+        cdef Arena arena = Arena.__new__(Arena)
+        cdef Block block
+        cdef Py_ssize_t start = 0
+        cdef Py_ssize_t row = -1
+        cdef Py_ssize_t column
+        cdef double value = NAN
+        open_block(&block, arena, &self.table, self.table.n_dense, 0, self.table.n_rows)
+        with nogil:
+            while start < self.table.n_rows:
+                pack(&block, start, self.table.n_rows, NULL)
+                row = screen(&block, allow_missing)
+                if row >= 0:
+                    break
+                start += block.count
+        if row < 0:
+            return 0
+        column = fault_in_row(&block, row, allow_missing)
+        if column < block.width or column == self.table.weights_index:
+            value = highs(&block, min(column, block.width))[row]
+        problem = "infinite" if isinf(value) else "missing" if isnan(value) else "negative"
+        raise BadCell(start + row, column, problem)

@@ -1,0 +1,61 @@
+# The caller's data as the kernels see it: a pointer and a stride for each column.
+
+from libc.stdint cimport int32_t
+
+
+cdef enum Kind:
+    FLOAT64, FLOAT32, FLOAT16, LONG_DOUBLE
+    INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+    BOOL, TIME, INDICATOR
+
+
+ctypedef struct Column:
+    const char* data
+    Py_ssize_t stride
+    Kind kind
+    int item_size
+    bint swapped  # foreign byte order
+    bint staged  # swapped or unaligned: the bytes are copied before they are read
+    bint wide  # values may need more than a double's 53 bits
+    const char* mask  # a non-zero byte marks a missing cell; NULL for none
+    Py_ssize_t mask_stride
+    double days_per_tick_hi, days_per_tick_lo  # for TIME
+    int32_t level  # for INDICATOR: `data` holds int32 codes, negative where missing
+    Py_ssize_t multiplier  # for INDICATOR: the dense column that stands in place of 1, or -1
+
+
+ctypedef struct Table:
+    Py_ssize_t n_rows
+    Py_ssize_t width  # dense columns first, then each factor's indicators
+    Py_ssize_t n_dense
+    Column* columns
+    Py_ssize_t weights_index  # after all other columns
+    bint weighted
+    const char* selected  # a byte a row, zero where the row is excluded; NULL for none
+    Py_ssize_t n_factors
+    Py_ssize_t* factor_starts  # each factor's first indicator, and then `width`
+
+
+cdef inline int32_t code_at(const Column* indicator, Py_ssize_t row) noexcept nogil:
+    return (<const int32_t*>(indicator.data + row * indicator.stride))[0]
+
+
+cdef inline Py_ssize_t first_missing_factor(const Table* table, Py_ssize_t row) noexcept nogil:
+    """The first indicator of the first factor in which a row has no level, or -1."""
+    cdef Py_ssize_t factor
+    for factor in range(table.n_factors):
+        if code_at(&table.columns[table.factor_starts[factor]], row) < 0:
+            return table.factor_starts[factor]
+    return -1
+
+
+cdef inline double roundoff_of(const Table* table, Py_ssize_t index) noexcept nogil:
+    """The relative error with which a column's dtype stores a number; 0 for whole numbers."""
+    cdef const Column* column = &table.columns[index]
+    if column.multiplier >= 0:
+        column = &table.columns[column.multiplier]
+    if column.kind == Kind.FLOAT32:
+        return 2.0 ** -24
+    if column.kind == Kind.FLOAT16:
+        return 2.0 ** -11
+    return 2.0 ** -53 if column.kind <= Kind.LONG_DOUBLE else 0.0
