@@ -2,7 +2,7 @@
 
 import sys
 
-from streamols._doors.cli import as_process
+from streamols._cli import as_process
 
 if __name__ == "__main__":
     sys.exit(as_process())

@@ -1,7 +1,5 @@
-"""From the user's data to numeric columns, names and levels.
+"""From the user's data to batches of named, typed columns. It knows nothing of models.
 
-`sources` turns any form of data into `chunks`, with the help of `tables`, `series` and `files`. A `recipe`
-says which variables a model uses; `formula` and `expressions` serve recipes that are written as formulas.
-A `design` lays a recipe's terms and levels out as columns, and `encoding` hands a chunk to the core
-in that layout.
+`opening` turns any form of data into a `source`: `memory`, `streams`, `files` or Dask's `partitions`. A
+source yields the `batch`es that a `request` asks for, whose series the `adapters` read as `columns`.
 """

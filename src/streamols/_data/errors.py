@@ -1,12 +1,19 @@
 """Errors that several kinds of input share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 MAX_TERMS = 10_000
 
 
 class UnusableType(TypeError, ValueError):
     """Data of a kind that cannot enter a regression."""
+
+
+class UnknownKey(KeyError, ValueError):
+    """A name in square brackets that finds nothing."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class UnusableCell(Exception):
@@ -17,11 +24,11 @@ class UnusableCell(Exception):
         self.row, self.problem = row, problem
 
 
-def listing(names: Iterable[object], limit: int = 8) -> str:
+def listing(names: Iterable[object], limit: int = 8, spell: Callable[[object], str] = repr) -> str:
     """The first few names, quoted."""
-    quoted = [repr(name) for name in names]
-    more = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
-    return ", ".join(quoted[:limit]) + more
+    names = list(names)
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(spell, names[:limit])) + more
 
 
 def unknown_name(what: str, name: object, known: Sequence[str]) -> ValueError:

@@ -1,8 +1,9 @@
-"""Categories: a chunk's codes, and the levels that a model has seen."""
+"""A column as codes into its distinct values, and how such a value is spelled."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
@@ -10,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.batched.distinct import number_words
 from streamols._data.errors import UnusableCell
 
 _UNITS = ("m8[D]", "m8[h]", "m8[m]", "m8[s]", "m8[ms]", "m8[us]")
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T]\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?(?P<zone>Z|[-+][\d:]+)?)?)?", re.ASCII)
 
 
 class Labels(NamedTuple):
@@ -74,52 +76,49 @@ def in_order(levels: Iterable[str]) -> list[str]:
         return ordered
 
 
-class Factor(NamedTuple):
-    """The levels of a variable, in an order that does not depend on which came first."""
-
-    levels: tuple[str, ...]
-    declared: tuple[str, ...] = ()  # an order other than the sorted one, with levels not yet seen
-
-    @classmethod
-    def of(cls, levels: Iterable[str], declared: Sequence[str] = ()) -> Factor:
-        rank = {level: place for place, level in enumerate(declared)}
-        ordered = sorted(in_order(set(levels)), key=lambda level: rank.get(level, len(rank)))
-        return cls(tuple(ordered), tuple(declared))
-
-    def union(self, other: Factor) -> Factor:
-        declared = max(self.declared, other.declared, key=lambda order: (len(order), order))
-        return self if self == other else Factor.of(self.levels + other.levels, declared)
+def as_date(text: str) -> np.datetime64 | None:
+    """Of ISO 8601 text, from a month to a nanosecond. A time with an offset is taken to UTC."""
+    if not (match := _ISO_DATE.fullmatch(text.strip())):
+        return None
+    try:
+        moment: np.datetime64 = as_numpy_time(datetime.fromisoformat(match[0]) if match["zone"] else match[0])
+    except ValueError:
+        return None
+    return moment + np.timedelta64(0, "D")
 
 
-def declared_order(labels: Labels) -> list[str]:
-    """Categories that are merely sorted, as `astype("category")` leaves each chunk's, declare nothing."""
-    order = [spell(value) for value in labels.values] if labels.declared else []
-    return [] if order == in_order(order) else order
+def as_numbers(labels: Labels) -> NDArray[Any]:
+    """The numbers, or else the dates, that the labels are or spell."""
+    texts = {code: spell(labels.values[code]) for code in labels.used()}
+    are_numbers = any(map(_NUMBER.fullmatch, texts.values())) or not texts
+    values = {
+        code: (float(text) if _NUMBER.fullmatch(text) else None) if are_numbers else as_date(text)
+        for code, text in texts.items()
+    }
+    if words := [code for code, value in values.items() if value is None]:
+        row = int(np.isin(labels.codes, words).argmax())
+        problem = "which spells no number" + ("" if are_numbers else " and no date such as 2024-01-31")
+        raise UnusableCell(row, f"is {texts[labels.codes[row]]!r}, {problem}")
+    distinct = np.array([*values.values(), np.nan if are_numbers else np.datetime64("NaT")])
+    return distinct.take(labels.recoded({code: place for place, code in enumerate(values)}), mode="wrap")
 
 
-def label_numbers(column: NDArray[Any]) -> Labels:
-    """Take each distinct number or date for a level."""
+def missing_in(column: NDArray[Any] | Labels) -> NDArray[np.bool_] | np.bool_:
+    """Which rows are missing. It may be a single False."""
+    if isinstance(column, Labels):
+        return column.codes < 0
+    mask = np.ma.getmask(column)
+    if column.dtype.kind not in "fMm":
+        return mask
+    gaps: NDArray[np.bool_] = np.isnan(np.ma.getdata(column))
+    return gaps if mask is np.ma.nomask else gaps | mask
+
+
+def as_floats(column: NDArray[Any]) -> NDArray[Any]:
+    """Numbers as floats that cannot overflow, with NaN where missing; dates as days."""
     values = np.ma.getdata(column)
-    missing = np.ma.getmask(column)
-    if values.dtype.kind in "fMm":
-        missing = missing | np.isnan(values)
-    if values.dtype.kind == "f" and (infinite := np.isinf(values) & ~missing).any():
-        raise UnusableCell(int(infinite.argmax()), "is infinite")
-    distinct: Sequence[Any] | NDArray[Any]
-    if values.dtype.kind in "iu" and len(values) and int(values.max()) - int(least := values.min()) < 1 << 16:
-        distinct = range(int(least), int(values.max()) + 1)  # spares a sort
-        codes = np.subtract(values, least, dtype=np.int32, casting="unsafe")
-    else:
-        codes, firsts = number_values(values)
-        distinct = values[firsts]
-    return Labels(np.where(missing, -1, codes) if np.any(missing) else codes, distinct)
-
-
-def number_values(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """A code for each distinct number or date, and a row that has it."""
-    if values.dtype.kind == "f":
-        values = values + 0  # -0 and 0 are one
-    if values.itemsize > 8:
-        _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
-        return codes, firsts
-    return number_words(values.view(f"u{values.itemsize}").astype(np.uint64, copy=False))
+    if values.dtype.kind in "Mm":
+        values = (values - np.zeros((), values.dtype)) / np.timedelta64(1, "D")
+    huge = values.dtype.kind in "iu" and max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**53
+    values = values.astype(np.longdouble if huge else np.promote_types(values.dtype, "f8"), copy=False)
+    return np.where(np.ma.getmask(column), np.nan, values) if np.ma.is_masked(column) else values

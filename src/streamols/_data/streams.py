@@ -1,125 +1,120 @@
-"""Every form of `data`, as a stream of tables."""
+"""Data that comes a chunk at a time: an iterable, a lazy frame or an Arrow stream."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
-from streamols._data.series import is_a
-from streamols._data.tables import Table, as_table, is_series, is_table
+from streamols._data.adapters import arrow
+from streamols._data.batch import WEIGHT, Batch, Y
+from streamols._data.columns import is_a
+from streamols._data.errors import unknown_name
+from streamols._data.memory import InMemory, Joined, frame_schema, in_memory, is_table
+from streamols._data.request import Request
+from streamols._data.source import Schema, Source
 from streamols._extras import require
 
-if TYPE_CHECKING:
-    from streamols._data.files import FileBatch, FileTable
-    from streamols._data.files.options import Reading
+_USED_UP = "A generator or a reader is used up after one pass: make it anew"
+_unfinished: WeakSet[object] = WeakSet()
+"""The iterators that a call has begun to read. If that call failed, their first rows are gone."""
 
 
-class Piece(NamedTuple):
-    """Consecutive rows, with the response and the weights that came along with them."""
+class Stream(Source):
+    """Each chunk is checked against the schema, and then read as data in memory."""
 
-    table: Table
-    y: Table | None = None
-    weights: Table | None = None
-    locate: Callable[[int], str] | None = None  # where a row stands in a file
-    progress: float | None = None  # the share of the data that is read
+    def batches(self, request: Request) -> Iterator[Batch]:
+        row = None
+        for chunk in self._chunks(request):
+            self._check(chunk.schema, request, f"the chunk at row {row or 0}")
+            [batch] = chunk.batches(request)
+            yield batch._replace(first_row=row or 0)
+            row = (row or 0) + batch.n_rows
+            del chunk, batch  # before the next is made
+        if row is None and not self.replayable:
+            raise ValueError(f"the data has no rows. {_USED_UP}")
+        if row is None:
+            yield from InMemory(self.schema, lambda _: np.empty(0), 0).batches(request)
 
+    @abstractmethod
+    def _chunks(self, request: Request) -> Iterable[Source]: ...
 
-class Request(NamedTuple):
-    """The columns that a pass reads; those that are labels; those that must be numbers; known levels."""
-
-    columns: Sequence[str]
-    labels: Iterable[str] = ()
-    numbers: Iterable[str] = ()
-    levels: Mapping[str, Sequence[str]] = {}
-
-
-class Stream(NamedTuple):
-    first: Piece
-    """Shows the names. It may have no rows."""
-    read: Callable[[Request], Iterable[Piece]]
-    in_memory: bool = False
-    files: tuple[os.PathLike[str], ...] = ()
-    collection: Any = None
-    """Dask's. It is not `read`: `partitions` takes it apart."""
-    reading: Reading | None = None
-    preview: Callable[[], Iterable[Piece]] | None = None
-    """What can be seen beforehand of a stream that `read` uses up."""
-
-    def peek(self, name: str) -> Iterable[Piece]:
-        """At least this column, from its first row on. It uses nothing up."""
-        if self.collection is None:
-            return self.preview() if self.preview else self.read(Request([name]))
-        place = self.first.table.names.index(name)
-        column = self.collection.iloc[:, [place]] if self.collection.ndim == 2 else self.collection
-        return (as_piece(column.partitions[k].compute()) for k in range(column.npartitions))
+    def _check(self, chunk: Schema, request: Request, place: str) -> None:
+        first = self.schema
+        if not first.named and len(chunk.names) != len(first.names):
+            raise ValueError(f"{place} has {len(chunk.names)} columns, but the first had {len(first.names)}")
+        if not first.named and chunk.named:
+            raise ValueError(f"{place} has named columns, but the first was an array")
+        for name in (*request.columns, *request.verbatim):
+            if name not in chunk.positions:
+                raise unknown_name(f"column in {place} called", name, chunk.names)
+        before, now = (schema.beside[Y].names if Y in schema.beside else () for schema in (first, chunk))
+        if len(before) != len(now) or (before != now and set(before) == set(now)):
+            raise ValueError(f"y must have the {len(before)} column(s) of the first chunk, in every chunk")
 
 
-def open_stream(data: Any, read_options: Any = None) -> Stream:
-    if _is_path(data):
-        from streamols._data.files import open_files
+class Chunks(Stream):
+    """Tables or arrays, or tuples (X, y) or (X, y, weights)."""
 
-        data = open_files(data, read_options)
-    elif read_options and not is_a(read_options, "streamols._data.files.options", "Reading"):
-        raise ValueError("read_options apply only to files")
-    if is_a(data, "streamols._data.files", "FileTable"):
-        return _from_files(data)
-    if is_dask(data):
-        return Stream(Piece(dask_header(data)), lambda _: (), collection=data)
-    if is_a(data, "polars", "LazyFrame"):
-        return _from_lazy_frame(data)
-    if not (is_table(data) or is_series(data)):
-        if hasattr(data, "__arrow_c_stream__"):
-            return _from_arrow_stream(data)
-        if _holds_chunks(data):
-            return _from_chunks(data)
-    piece = Piece(as_table(data))
-    return Stream(piece, lambda _: [piece], in_memory=True)
+    def __init__(self, chunks: Iterable[Any]) -> None:
+        self._all, self._rest = chunks, iter(chunks)
+        self.replayable = self._rest is not chunks
+        _begin(self._rest)
+        if (first := next(self._rest, None)) is None:
+            _finish(self._rest)
+            raise ValueError(f"the data has no chunks. {_USED_UP}")
+        self._held = [first]
+        self.schema = _open_chunk(first, None).schema
 
-
-def as_piece(chunk: Any) -> Piece:
-    """A table or an array, or a tuple (X, y) or (X, y, weights)."""
-    if not isinstance(chunk, tuple):
-        return Piece(as_table(chunk))
-    if len(chunk) not in (2, 3):
-        raise ValueError(f"a chunk must be a table, (X, y) or (X, y, weights), not a tuple of {len(chunk)}")
-    weights = as_table(chunk[2], "weights") if len(chunk) == 3 and chunk[2] is not None else None
-    return Piece(as_table(chunk[0]), as_table(chunk[1], "y"), weights)
+    def _chunks(self, request: Request) -> Iterator[Source]:
+        if self._held:
+            yield _open_chunk(self._held.pop(), None)  # let go, so that it is freed like any other
+        else:
+            self._rest = iter(self._all)
+        yield from map(partial(_open_chunk, first=self.schema), self._rest)
+        _finish(self._rest)
 
 
-def is_dask(data: object) -> str | None:
-    """The kind of a Dask collection: "array" or "frame"."""
-    if not hasattr(type(data), "__dask_graph__"):
-        return None
-    if is_a(data, "dask.array", "Array"):
-        return "array"
-    return "frame" if is_a(data, "dask.dataframe", "DataFrame", "Series") else None
+class LazyFrame(Stream):
+    def __init__(self, frame: Any) -> None:
+        self._frame, self.schema = frame, frame_schema(tuple(frame.collect_schema().names()))
+
+    def _chunks(self, request: Request) -> Iterable[Source]:
+        names = dict.fromkeys((*request.columns, *request.verbatim))
+        # polars reads `*` and `^…$` as patterns.
+        exact = [f"^{re.escape(name)}$" if name == "*" or name.startswith("^") else name for name in names]
+        return map(in_memory, self._frame.select(exact).collect_batches())
 
 
-def dask_header(collection: Any, stem: str = "x") -> Table:
-    """The columns of a Dask collection, with no rows."""
-    if is_dask(collection) == "frame":
-        return as_table(collection._meta, stem)
-    if not collection.ndim:
-        raise ValueError(f"{stem} must have one or two dimensions, but it is a single value")
-    if np.isnan(collection.shape[1:]).any():
-        raise ValueError(f"the number of columns of {stem} is unknown: call its compute_chunk_sizes() first")
-    return as_table(np.empty((0, *collection.shape[1:]), collection.dtype), stem)
+class ArrowStream(Stream):
+    """Anything with `__arrow_c_stream__`. A DuckDB relation runs its query anew for each pass."""
+
+    def __init__(self, data: Any) -> None:
+        self._data, self.replayable = data, is_a(data, "duckdb", "DuckDBPyRelation")
+        self._open = require("pyarrow", "files").RecordBatchReader.from_stream
+        if self.replayable:
+            self.schema = frame_schema(tuple(data.columns))
+        else:
+            self._reader = data if is_a(data, "pyarrow", "RecordBatchReader") else self._open(data)
+            self.schema = Schema(tuple(self._reader.schema.names), index=arrow.index_columns(self._reader.schema))
+
+    def _chunks(self, request: Request) -> Iterator[Source]:
+        if self.replayable:
+            with self._open(self._data) as reader:
+                yield from map(in_memory, reader)
+        else:
+            _begin(self._reader)
+            yield from map(in_memory, self._reader)
+            _finish(self._reader)
 
 
-def _is_path(data: object) -> bool:
-    first = data[0] if isinstance(data, list | tuple) and data else data
-    if not isinstance(first, str | os.PathLike):
-        return False
-    from streamols._data.files import is_path
-
-    return is_path(data)
-
-
-def _holds_chunks(data: object) -> bool:
+def holds_chunks(data: object) -> bool:
     """A list may hold chunks or rows. A row's items are scalars."""
     if not isinstance(data, list | tuple | range):
         return isinstance(data, Iterable) and not hasattr(data, "__array__") and not hasattr(data, "toarray")
@@ -129,57 +124,25 @@ def _holds_chunks(data: object) -> bool:
     return is_table(first) or (isinstance(first, np.ndarray) and first.ndim == 2)
 
 
-def _header(names: Iterable[str]) -> Piece:
-    return Piece(Table(tuple(names), lambda _: np.empty(0), 0))
+def _open_chunk(chunk: Any, first: Schema | None) -> Source:
+    if isinstance(chunk, tuple) and len(chunk) not in (2, 3):
+        raise ValueError(f"a chunk must be a table, (X, y) or (X, y, weights), not a tuple of {len(chunk)}")
+    X, *others = chunk if isinstance(chunk, tuple) else (chunk,)
+    data = in_memory(X)
+    if first and not (first.named or data.schema.named) and len(first.names) == len(data.schema.names):
+        data = InMemory(Schema(first.names, False), data.series, data.n_rows)  # a vector is one column too
+    roles = zip((Y, WEIGHT), others, strict=False)
+    beside = {role: in_memory(values, role.part) for role, values in roles if values is not None}
+    return Joined(data, beside) if beside else data
 
 
-def _from_chunks(chunks: Iterable[Any]) -> Stream:
-    pieces = map(as_piece, chunks)
-    if (first := next(pieces, None)) is None:
-        raise ValueError("the data has no chunks. A generator is used up after one pass: make it anew")
-    # Only the names are kept, so that the first chunk is freed like any other.
-    header = Piece(_bare(first.table), first.y and _bare(first.y), first.weights and _bare(first.weights))
-    stream = _read_once(header, [first], pieces)
-    return (
-        stream._replace(preview=lambda: map(as_piece, chunks)) if isinstance(chunks, list | tuple) else stream
-    )
+def _begin(iterator: object) -> None:
+    with suppress(TypeError):  # the built-in iterators cannot be remembered
+        if iterator in _unfinished:
+            raise ValueError(f"a call that failed has read some of these rows. {_USED_UP}")
+        _unfinished.add(iterator)
 
 
-def _read_once(header: Piece, held: list[Piece], rest: Iterator[Piece]) -> Stream:
-    return Stream(header, lambda _: chain((held.pop() for _ in range(len(held))), rest), preview=held.copy)
-
-
-def _bare(table: Table) -> Table:
-    return table._replace(series=lambda _: np.empty(0), row_index=None)
-
-
-def _from_lazy_frame(frame: Any) -> Stream:
-    def read(request: Request) -> Iterator[Piece]:
-        return map(as_piece, frame.select(list(map(_exactly, request.columns))).collect_batches())
-
-    return Stream(_header(frame.collect_schema().names()), read)
-
-
-def _exactly(name: str) -> Any:
-    """polars reads `*` and `^…$` as patterns."""
-    import re
-
-    return f"^{re.escape(name)}$" if name == "*" or name.startswith("^") else name
-
-
-def _from_arrow_stream(data: Any) -> Stream:
-    reader = require("pyarrow", "files").RecordBatchReader.from_stream(data)
-    pieces = map(as_piece, reader)
-    return _read_once(_header(reader.schema.names), list(islice(pieces, 1)), pieces)
-
-
-def _from_files(files: FileTable) -> Stream:
-    def as_file_piece(batch: FileBatch) -> Piece:
-        return Piece(as_table(batch.frame), locate=batch.locate, progress=batch.progress)
-
-    return Stream(
-        _header(files.names),
-        lambda request: map(as_file_piece, files.batches(*request)),
-        files=files.paths,
-        reading=files.reading,
-    )
+def _finish(iterator: object) -> None:
+    with suppress(TypeError):
+        _unfinished.discard(iterator)

@@ -1,1 +1,5 @@
-"""The calls that users make. Each takes its arguments and wires the rest together."""
+"""Pickles of release 0.1.0 name the estimators in these modules."""
+
+import sys
+
+sys.modules[f"{__name__}.estimator"] = sys.modules[f"{__name__}.ridge"] = sys.modules["streamols"]

@@ -7,9 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamols import _core
 from streamols._core.solve import correlation
 from streamols._inference.distributions import t_two_tails
-from streamols._inference.regression import Floats, Regression, quotient
+from streamols._inference.arithmetic import Floats, quotient
+from streamols._inference.solution import Solution
+from streamols._model.design import columns_of
+from streamols._model.summary import Summary
+from streamols._model.terms import Terms
 
 
 class PartialCorrelation(NamedTuple):
@@ -20,36 +25,41 @@ class PartialCorrelation(NamedTuple):
     pvalue: float
 
 
-def correlations(regression: Regression, a: Any, b: Any) -> tuple[Floats, Floats]:
+def correlations(solution: Solution, a: Any, b: Any) -> tuple[Floats, Floats]:
     """Pearson's r for pairs of columns, and its two-tailed p."""
-    r, rest = correlation.correlate(regression.moments, np.asarray(a, np.intp), np.asarray(b, np.intp), True)
-    df = max(regression.nobs - 2, 0)
+    r, rest = correlation.correlate(solution.moments, np.asarray(a, np.intp), np.asarray(b, np.intp), True)
+    df = max(solution.nobs - 2, 0)
     return r, t_two_tails(quotient(r * sqrt(df), rest), df)
 
 
-def partial_correlation(regression: Regression) -> PartialCorrelation:
-    """Between the response and the last predictor, given the others."""
-    effect = float(regression.above_noise(regression.fit.effects(0))[-1])
-    df = max(regression.df_resid - (not regression.kept[-1]), 0)
-    if not regression.kept[-1]:
+def partial_correlation(summary: Summary, a: str, b: str, control: object) -> PartialCorrelation:
+    terms = Terms(summary.design, intercept=True)
+    first, second, held = terms.column(a), terms.column(b), columns_of(terms.code(terms.check(control)))
+    if first == second or {first, second}.intersection(held):
+        raise ValueError(f"{a!r} and {b!r} must differ, and neither may be among the control variables")
+    fit = _core.solve(summary.moments, (*held, first), [second])
+    solution = Solution(summary, {"": (*held, first)}, [second], fit)
+    effect = float(solution.above_noise(solution.fit.effects(0))[-1])
+    df = max(solution.df_resid - (not solution.kept[-1]), 0)
+    if not solution.kept[-1]:
         return PartialCorrelation(nan, df, nan)
-    r = quotient(effect, hypot(effect, regression.norms[1]))
-    return PartialCorrelation(float(r), df, float(t_two_tails(regression.tvalues[-1], df)))
+    r = quotient(effect, hypot(effect, solution.norms[1]))
+    return PartialCorrelation(float(r), df, float(t_two_tails(solution.tvalues[-1], df)))
 
 
-def unit_free(regression: Regression) -> dict[str, Floats]:
+def unit_free(solution: Solution) -> dict[str, Floats]:
     """Of each term, the figures that do not depend on units. Uncentred if there is no intercept."""
-    first, (_, unexplained, total) = int(regression.intercept), regression.norms
+    first, (_, unexplained, total) = int(solution.intercept), solution.norms
     # The intercept has none of these figures: it borrows the response's place, and is then blanked.
-    columns = np.array([regression.response] * first + [*regression.predictors], np.intp)
-    response = np.array([regression.response] * len(columns), np.intp)
-    zero_order, _ = correlation.correlate(regression.moments, columns, response, regression.intercept)
-    lengths, parts = np.empty(len(columns)), regression.parts
-    lengths[first:] = regression.fit.column_norms()[:-1]
+    columns = np.array([solution.responses[0]] * first + [*solution.predictors], np.intp)
+    response = np.array([solution.responses[0]] * len(columns), np.intp)
+    zero_order, _ = correlation.correlate(solution.moments, columns, response, solution.intercept)
+    lengths, parts = np.empty(len(columns)), solution.parts
+    lengths[first:] = solution.fit.column_norms()[:-1]
     lengths[:first] = parts[:first] = zero_order[:first] = nan
-    inflation = np.maximum(regression.fit.error_factors() * lengths, 1.0) ** 2
+    inflation = np.maximum(solution.fit.error_factors() * lengths, 1.0) ** 2
     return {
-        "beta": regression.params * lengths / (total or nan),
+        "beta": solution.params * lengths / (total or nan),
         "zero_order": zero_order,
         "partial": parts / np.hypot(parts, unexplained) if unexplained else quotient(parts, abs(parts)),
         "part": parts / (total or nan),
@@ -58,22 +68,22 @@ def unit_free(regression: Regression) -> dict[str, Floats]:
     }
 
 
-def durbin_watson(regression: Regression) -> float | None:
+def durbin_watson(solution: Solution) -> float | None:
     """The sums hold the steps of √w·e, which are not those of repeated rows."""
-    statistic = correlation.durbin_watson(regression.fit, 0)
-    return nan if statistic is not None and regression.repeats_rows else statistic
+    statistic = correlation.durbin_watson(solution.fit, 0)
+    return nan if statistic is not None and solution.repeats_rows else statistic
 
 
-def collinearity(regression: Regression) -> tuple[Floats, Floats]:
+def collinearity(solution: Solution) -> tuple[Floats, Floats]:
     """The singular values of the design at unit length, falling, and each term's variance proportions.
 
     An SVD gets only its larger values to full relative accuracy, so the smaller come from the inverse's.
     """
-    kept = regression.kept
+    kept = solution.kept
     proportions = np.full((kept.sum(), len(kept)), nan)
     if not kept.any():
         return np.empty(0), proportions
-    root, loadings = (matrix[np.ix_(kept, kept)] for matrix in (_unit_root(regression), regression.loadings))
+    root, loadings = (matrix[np.ix_(kept, kept)] for matrix in (_unit_root(solution), solution.loadings))
     axes, values, _ = np.linalg.svd(root)
     if values[0] > 1e3 * values[-1]:
         inverse = loadings / np.einsum("ij,ji->i", loadings, root)[:, None]
@@ -87,13 +97,13 @@ def collinearity(regression: Regression) -> tuple[Floats, Floats]:
     return values, proportions
 
 
-def _unit_root(regression: Regression) -> Floats:
+def _unit_root(solution: Solution) -> Floats:
     """R for which RᵀR is the cross products about zero, the constant's too, of columns of length 1."""
-    root = regression.fit.root()
-    if not regression.intercept:
+    root = solution.fit.root()
+    if not solution.intercept:
         return root
-    levels = regression.moments.means()[list(regression.predictors)] * sqrt(regression.moments.weight)
-    spreads = regression.fit.column_norms()[:-1]
+    levels = solution.moments.means()[list(solution.predictors)] * sqrt(solution.moments.weight)
+    spreads = solution.fit.column_norms()[:-1]
     lengths = np.hypot(levels, spreads)
     return np.block(
         [[1.0, quotient(levels, lengths)], [np.zeros((len(root), 1)), root * quotient(spreads, lengths)]]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamols._inference.distributions import chi_square_tail, t_two_tails
-from streamols._inference.regression import Regression
+from streamols._inference.solution import Solution
 from streamols._inference.residuals import ResidualSummary
 
 ALPHA = 0.01
@@ -68,17 +68,17 @@ class Checks(NamedTuple):
     normality: Check
 
 
-def check_assumptions(regression: Regression, summary: ResidualSummary) -> Checks:
+def check_assumptions(solution: Solution, summary: ResidualSummary) -> Checks:
     metric = _metric(summary)
     if summary.histogram is None:
         return Checks(metric, *[_unknown(summary, "standardized")] * 5)
-    outliers = _outliers(regression, summary)
-    if regression.df_resid < MIN_DF:
+    outliers = _outliers(solution, summary)
+    if solution.df_resid < MIN_DF:
         too_few = Check(Finding.UNKNOWN, reason="there are too few rows")
         return Checks(
             metric, too_few, too_few if outliers.finding is Finding.FINE else outliers, *[too_few] * 3
         )
-    independence = _independence(regression, summary)
+    independence = _independence(solution, summary)
     return Checks(
         metric, _linearity(summary), outliers, independence, _variance(summary), _normality(summary)
     )
@@ -115,10 +115,10 @@ def _linearity(summary: ResidualSummary) -> Check:
     return _weigh(Finding.CURVED, summary.reset.pvalue, share, share >= CURVATURE)
 
 
-def _outliers(regression: Regression, summary: ResidualSummary) -> Check:
+def _outliers(solution: Solution, summary: ResidualSummary) -> Check:
     """A row may lie far from the fit, or pull the fit to itself, or both."""
     worst, strong = summary.outliers, summary.influential
-    df = regression.df_resid - 1
+    df = solution.df_resid - 1
     if len(worst["row"]):
         size = float(worst["deleted_studentized"][0])
         pvalue = min(summary.nobs * float(t_two_tails(size, df)), 1.0)  # Bonferroni: it is the worst of all
@@ -127,7 +127,7 @@ def _outliers(regression: Regression, summary: ResidualSummary) -> Check:
             return farthest._replace(finding=Finding.OUTLIER)
     else:
         farthest = _unknown(summary, "deleted_studentized")
-    mean_leverage = (regression.df_model + regression.intercept) / summary.nobs
+    mean_leverage = (solution.df_model + solution.intercept) / summary.nobs
     decisive = strong["leverage"] >= max(LEVERAGE, 3 * mean_leverage)
     decisive[: summary.n_unit_leverage] = True
     pvalues = t_two_tails(strong["deleted_studentized"], df)
@@ -141,14 +141,14 @@ def _outliers(regression: Regression, summary: ResidualSummary) -> Check:
     return farthest
 
 
-def _independence(regression: Regression, summary: ResidualSummary) -> Check:
-    if regression.repeats_rows:
+def _independence(solution: Solution, summary: ResidualSummary) -> Check:
+    if solution.repeats_rows:
         return Check(Finding.UNKNOWN, reason="frequency weights hide the order of the observations")
     if isnan(summary.durbin_watson):
         return _unknown(summary, "durbin_watson")
     n, correlation = summary.nobs, 1 - summary.durbin_watson / 2
     # Fitting k terms that are smooth in the row order, such as a sorted factor's, itself leaves about −k/n.
-    excess = max(correlation, -correlation - regression.df_model / n, 0)
+    excess = max(correlation, -correlation - solution.df_model / n, 0)
     z = excess / sqrt((n - 2) / (n * n - 1))  # von Neumann's variance of the ratio
     return _weigh(Finding.CORRELATED, erfc(z / sqrt(2)), correlation, excess >= AUTOCORRELATION)
 

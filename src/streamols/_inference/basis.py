@@ -10,7 +10,8 @@ import numpy as np
 
 from streamols import _core
 from streamols._core.solve import basis as kernel
-from streamols._inference.regression import Floats, Regression
+from streamols._inference.arithmetic import Floats
+from streamols._inference.solution import Solution
 
 INFLUENCE = (
     "fitted", "residual", "standardized", "studentized", "deleted", "deleted_studentized", "leverage",

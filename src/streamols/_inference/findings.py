@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamols._core.residuals import survey
-from streamols._inference.regression import Floats
+from streamols._inference.arithmetic import Floats
 from streamols._inference.residuals import FEW_ROWS, N_WORST
 
 KEY, ROW, COUNT, VALUES = range(4)

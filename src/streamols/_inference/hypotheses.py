@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from math import nan, sqrt
 from typing import NamedTuple
 
@@ -10,7 +10,9 @@ import numpy as np
 
 from streamols._core.solve import hypotheses
 from streamols._inference.distributions import Test, f_test
-from streamols._inference.regression import Floats, Regression, length, quotient, squared
+from streamols._inference.arithmetic import Floats, length, quotient, squared
+from streamols._inference.solution import Solution
+from streamols._model.design import columns_of
 
 
 class Departure(NamedTuple):
@@ -19,71 +21,91 @@ class Departure(NamedTuple):
     gaps: Floats
     directions: Floats | None = None
     """A row for each gap. Only robust errors need them."""
+    n_given: int = 0
+    """So many of the last gaps belong to a hypothesis that is taken for granted."""
+
+    @property
+    def df(self) -> int:
+        return len(self.gaps) - self.n_given
 
 
-def wald_test(regression: Regression, departure: Departure) -> Test:
-    gaps, directions = departure
-    df, robust = len(gaps), regression.robust
-    if not df or not regression.norms[2]:
-        return Test(nan, (df, regression.df_errors), nan)
+def wald_test(solution: Solution, departure: Departure) -> Test:
+    (gaps, directions, n_given), df, robust = departure, departure.df, solution.robust
+    if not df or not solution.norms[2]:
+        return Test(nan, (df, solution.df_errors), nan)
     if robust is None:
         return f_test(
-            float(squared(quotient(length(gaps) / sqrt(df), regression.residual_std))),
+            float(squared(quotient(length(gaps) / sqrt(df), solution.residual_std))),
             df,
-            regression.df_resid,
+            solution.df_resid,
         )
     assert directions is not None
-    covariance = directions @ regression.whitened_covariance @ directions.T
+    covariance = directions @ solution.whitened_covariance @ directions.T
     if not np.isfinite(covariance).all():
         return Test(nan, (df, robust.df), nan)
     variances, axes = np.linalg.eigh(covariance)
-    if variances[0] <= 1e-14 * df * variances[-1]:  # as with fewer clusters than restrictions
+    if variances[0] <= 1e-14 * len(gaps) * variances[-1]:  # as with fewer clusters than restrictions
         return Test(nan, (df, robust.df), nan)
-    distance = length(quotient(gaps @ axes, regression.robust_spreads(axes.T @ directions)))
+    if n_given:  # test only what the given gaps do not foretell, as car::Anova does
+        own = np.hstack([np.eye(df), -np.linalg.solve(covariance[df:, df:], covariance[df:, :df]).T])
+        return wald_test(solution, Departure(own @ gaps, own @ directions))
+    distance = length(quotient(gaps @ axes, solution.robust_spreads(axes.T @ directions)))
     return f_test(distance * distance / df, df, robust.df)
 
 
-def of_last(regression: Regression, count: int, within: Regression | None = None) -> Departure:
+def of_last(solution: Solution, count: int, within: Solution | None = None) -> Departure:
     """That the last predictors add nothing. The directions are those of `within`, a model that spans it."""
-    within = within or regression
-    start = len(regression.predictors) - count
-    positions = start + np.flatnonzero(regression.kept[regression.intercept + start :])
-    gaps = regression.above_noise(regression.fit.effects(0)[positions])
+    within, first = within or solution, int(solution.intercept)
+    start = len(solution.predictors) - count
+    positions = start + np.flatnonzero(solution.kept[first + start :])
+    gaps = solution.above_noise(solution.fit.effects(0)[positions])
     if within.robust is None:
         return Departure(gaps)
-    if within is regression:
-        return Departure(gaps, np.eye(len(regression.kept))[regression.intercept + positions])
-    return Departure(gaps, hypotheses.directions(within.fit, regression.fit, positions.tolist()))
+    if within is solution:
+        return Departure(gaps, np.eye(len(solution.kept))[first + positions])
+    kept = within.kept_columns
+    others = [j for j in solution.predictors if j not in set(kept)]
+    wider = within.on([*kept, *others]) if others else within
+    directions = np.zeros((len(gaps), len(within.kept)))
+    found = hypotheses.directions(wider.fit, solution.fit, positions.tolist())
+    directions[:, within.kept] = found[:, : first + len(kept)] if others else found[:, within.kept]
+    return Departure(gaps, directions)
 
 
-def overall_test(regression: Regression) -> Test:
-    return wald_test(regression, of_last(regression, len(regression.predictors)))
+def overall_test(solution: Solution) -> Test:
+    return wald_test(solution, of_last(solution, len(solution.predictors)))
 
 
-def of_terms(
-    regression: Regression, sizes: Sequence[int], containing: Sequence[Collection[int]]
-) -> Iterable[Departure]:
-    """Type II: what each term adds to those that do not contain it. Terms own consecutive predictors."""
-    fit, parts, kept = regression.fit, regression.parts, regression.kept
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    columns = np.array(regression.predictors, dtype=int)
+def of_terms(solution: Solution) -> Iterator[Departure]:
+    """Type II: what each term adds to a model of those that do not contain it."""
+    coding, vocabulary, first = solution.coding, solution.vocabulary, int(solution.intercept)
+    names, parts, ordered = list(coding), solution.parts, solution.in_order
+    positions = {column: first + j for j, column in enumerate(solution.predictors)}
     # What `tolerance` left out is not in the model. What is aliased is, and may stand in for other columns.
-    usable = kept[regression.intercept :] if regression.tolerance else np.ones(len(columns), dtype=bool)
-    replaceable = set() if regression.tolerance else fit.replaceable()
-    for term, (size, stop) in enumerate(zip(sizes, np.cumsum(sizes).tolist(), strict=True)):
-        if size <= 1 and not containing[term]:
-            at = [j + regression.intercept for j in range(stop - size, stop) if j not in replaceable]
-            at = [j for j in at if kept[j]]
-            yield Departure(parts[at], None if regression.robust is None else regression.loadings[at])
-        elif stop == len(columns) and not containing[term]:
-            yield of_last(regression, size)
-        else:
-            own = columns[usable & (owners == term)].tolist()
-            others = columns[usable & ~np.isin(owners, [term, *containing[term]])].tolist()
-            yield of_last(regression.on(others + own), len(own), regression)
+    unused = set(solution.aliased_columns if solution.spec.options.tolerance else ())
+    spare = unused or {*solution.aliased_columns, *(ordered.predictors[j] for j in ordered.fit.replaceable())}
+
+    def usable(columns: Sequence[int]) -> list[int]:
+        return [column for column in columns if column not in unused]
+
+    for name, containing in zip(names, vocabulary.containing(names), strict=True):
+        own, outer = coding[name], [names[j] for j in containing]
+        if len(own) <= 1 and not outer and not vocabulary.has_factor(name):
+            at = [positions[column] for column in own if column not in spare]
+            yield Departure(parts[at], None if solution.robust is None else solution.loadings[at])
+            continue
+        # Without this term, another may keep the baseline that it lost to it.
+        others = usable(columns_of(vocabulary.code([other for other in names if other != name and other not in outer])))
+        if (*others, *own) == solution.predictors and ordered is solution:
+            yield of_last(solution, len(own))
+            continue
+        given = usable([column for other in outer for column in coding[other]]) if solution.robust else []
+        whole = solution.on([*others, *usable(own), *given])
+        departure = of_last(whole, len(usable(own)) + len(given), solution)
+        yield departure._replace(n_given=int(whole.kept[len(whole.kept) - len(given) :].sum()))
 
 
-def of_restrictions(regression: Regression, weights: Floats, values: Floats) -> Departure:
+def of_restrictions(solution: Solution, weights: Floats, values: Floats) -> Departure:
     """That `weights · params = values`."""
     balanced = weights
     for axis in (0, 1):  # units must not decide the rank
@@ -91,5 +113,5 @@ def of_restrictions(regression: Regression, weights: Floats, values: Floats) -> 
         balanced = balanced / np.where(sizes, sizes, 1.0)
     if np.linalg.matrix_rank(balanced) < len(weights):
         raise ValueError("a row of R is zero or follows from the others: leave it out")
-    directions, gaps = hypotheses.whiten(regression.fit, 0, weights, values)
-    return Departure(regression.above_noise(gaps), directions)
+    directions, gaps = hypotheses.whiten(solution.fit, 0, weights, values)
+    return Departure(solution.above_noise(gaps), directions)

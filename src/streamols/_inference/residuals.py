@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from streamols._inference.distributions import Test
-from streamols._inference.regression import Floats
+from streamols._inference.arithmetic import Floats
 
 Columns = Mapping[str, NDArray[Any]]
 """Arrays of one length, by name."""

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from itertools import count
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamols._core.batched import distinct
+from streamols._data.keys import Keys, unite
 from streamols._core.residuals import sandwich
-from streamols._inference.regression import Floats
+from streamols._inference.arithmetic import Floats
 
 MAX_CLUSTER_CELLS = 1 << 30
 
@@ -49,52 +48,26 @@ class Windows(NamedTuple):
         return Windows(self.totals + later.totals, meat, first, last[max(len(last) - lags, 0) :], lags)
 
 
-class Run(NamedTuple):
-    """The summed scores of some distinct clusters. Keys are int64, or text as objects."""
+class Clusters(NamedTuple):
+    """For each of some distinct clusters, its summed scores and then its number of rows."""
 
-    keys: NDArray[Any]
+    keys: Keys
     scores: Floats
 
 
-class Clusters(NamedTuple):
-    """Runs that may share clusters. Each is over twice as long as the next, so pooling them stays cheap."""
-
-    totals: Floats
-    runs: tuple[Run, ...]
-
-    def then(self, later: Clusters) -> Clusters:
-        runs = list(self.runs)
-        for run in later.runs:
-            runs.append(run)
-            while len(runs) > 1 and len(runs[-2].keys) <= 2 * len(runs[-1].keys):
-                runs[-2:] = [pool(runs[-2:])]
-        return Clusters(self.totals + later.totals, tuple(runs))
-
-
-def pool(runs: list[Run] | tuple[Run, ...]) -> Run:
+def pool(parts: Sequence[Clusters]) -> Clusters:
     """Add up the scores that have the same key."""
-    runs = [run for run in runs if len(run.keys)] or runs[:1]
-    if len(runs) == 1:
-        return runs[0]
-    if len({run.keys.dtype for run in runs}) > 1:
+    parts = [part for part in parts if len(part.scores)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
+    if len({isinstance(part.keys[0][0], str) for part in parts}) > 1:
         raise ValueError("the cluster holds text in some chunks and numbers in others: give it one type")
-    codes, keys = number_keys(np.concatenate([run.keys for run in runs]))
-    require_room(len(keys), runs[0].scores.shape[1])
-    scores = np.zeros((len(keys), runs[0].scores.shape[1]))
-    for run in runs:
-        sandwich.add_by_code(run.scores, codes[: len(run.keys)], scores)
-        codes = codes[len(run.keys) :]
-    return Run(keys, scores)
-
-
-def number_keys(keys: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any]]:
-    """Each key's code, and the distinct keys."""
-    words = keys
-    if keys.dtype == object:
-        first_seen: dict[str, int] = {}
-        words = np.fromiter(map(first_seen.setdefault, keys, count()), np.int64, len(keys))
-    codes, firsts = distinct.number_words(words.view(np.uint64))
-    return codes, keys[firsts]
+    places, keys = unite(parts)
+    require_room(len(keys[0]), parts[0].scores.shape[1])
+    scores = np.zeros((len(keys[0]), parts[0].scores.shape[1]))
+    for part, own in zip(parts, places, strict=True):
+        sandwich.add_by_code(part.scores, own, scores)
+    return Clusters(keys, scores)
 
 
 def require_room(n_clusters: int, width: int) -> None:

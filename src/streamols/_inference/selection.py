@@ -10,7 +10,8 @@ import numpy as np
 from streamols._core.solve import sweeping
 from streamols._inference.distributions import f_tail, log_f_tail
 from streamols._inference.hypotheses import of_last
-from streamols._inference.regression import Floats, Regression, length, quotient, squared
+from streamols._inference.arithmetic import Floats, length, quotient, squared
+from streamols._inference.solution import Solution
 
 # Past this many columns, a term is tried sooner by the blocked factorization than by sweeping each in turn.
 WIDE = 100
@@ -43,20 +44,20 @@ class Step(NamedTuple):
     """Of the larger model over the smaller."""
 
 
-def gain_of_last(regression: Regression, count: int) -> Gain:
-    gaps = of_last(regression, count).gaps
-    added, left = quotient([length(gaps), regression.norms[1]], regression.norms[2]).tolist()
-    return Gain(added, left, len(gaps), regression.df_resid)
+def gain_of_last(solution: Solution, count: int) -> Gain:
+    gaps = of_last(solution, count).gaps
+    added, left = quotient([length(gaps), solution.norms[1]], solution.norms[2]).tolist()
+    return Gain(added, left, len(gaps), solution.df_resid)
 
 
 class Search:
     """A model that starts empty, and some terms that may enter it, each given by columns that span it."""
 
-    def __init__(self, regression: Regression, terms: Sequence[Sequence[int]]) -> None:
-        settings = (regression.response, regression.intercept, regression.tolerance)
-        self._sweep = sweeping.Sweep(regression.moments, terms, *settings)
-        self._regression, self._terms = regression, terms
-        self._df = regression.nobs - regression.intercept
+    def __init__(self, solution: Solution, terms: Sequence[Sequence[int]]) -> None:
+        settings = (solution.responses[0], solution.intercept, solution.spec.options.tolerance)
+        self._sweep = sweeping.Sweep(solution.moments, terms, *settings)
+        self._solution, self._terms = solution, terms
+        self._df = solution.nobs - solution.intercept
         self._sizes = np.array([len(columns) for columns in terms])
         self.inside: set[int] = set()
 
@@ -113,7 +114,7 @@ class Search:
         if len(own) <= WIDE:
             return self._sweep.trial(term)
         others = [j for other in sorted(self.inside - {term}) for j in self._terms[other]]
-        gain = gain_of_last(self._regression.on([*others, *own], self._regression.tolerance), len(own))
+        gain = gain_of_last(self._solution.on([*others, *own], self._solution.spec.options.tolerance), len(own))
         return gain.df1, gain.added, gain.left, np.nan
 
     def _trials(self, terms: Sequence[int]) -> tuple[Gain, Floats]:

@@ -1,1 +1,1 @@
-"""Passes over the rows. Each is a task for one chunk and a merge, run by `driver`."""
+"""Passes over the rows, one a file. `running` has what a pass is, and the one loop that runs them all."""

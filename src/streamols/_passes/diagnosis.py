@@ -1,6 +1,8 @@
-"""The pass that surveys the residuals."""
+"""The passes that survey the residuals."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from abc import abstractmethod
 from functools import partial
 from typing import Any
 
@@ -9,39 +11,55 @@ from streamols._core.residuals import survey
 from streamols._inference import findings, residual_summary
 from streamols._inference.findings import ROW, Findings
 from streamols._inference.residuals import FEW_ROWS, N_WORST, ResidualSummary, Scatter
-from streamols._passes.segments import Data, Fitted
+from streamols._inference.solution import Solution
+from streamols._model.encoding import Encoded
+from streamols._passes.running import Total
+from streamols._passes.second import SecondPass, in_segments
 
 _MIN_ROWS = 1 << 16
 
 
-def diagnose(data: Data, fitted: Fitted) -> ResidualSummary:
-    n_rows = fitted.basis.regression.moments.n_rows
-    found = _run(data, fitted, survey.survey, N_WORST, n_rows if n_rows <= FEW_ROWS else 0)
-    fitted.basis.require_fitted_rows(found.totals)
-    return residual_summary.summarise(fitted.basis, found)
+class _Surveying(SecondPass[Findings, Total]):
+    @abstractmethod
+    def _gather(self, rows: Rows, start: int, stop: int) -> dict[str, Any]: ...
 
+    def on_batch(self, encoded: Encoded) -> Findings:
+        min_rows = max(_MIN_ROWS, self.solution.basis.n_terms**2 // 4)
+        return in_segments(self.solution, encoded.rows, partial(self._segment, encoded.rows), self.merge, min_rows)
 
-def scatter(data: Data, fitted: Fitted) -> Scatter:
-    """Of any rows, not just the fitted ones."""
-    basis, predictor = fitted.basis, None
-    if len(basis.regression.predictors) == basis.n_numbers == 1:
-        predictor = fitted.design.names[basis.predictors[0]]
-    found = _run(data, fitted, survey.scatter, predictor is not None, N_WORST, FEW_ROWS)
-    return residual_summary.as_scatter(found, predictor)
-
-
-def _run(data: Data, fitted: Fitted, gather: Callable[..., dict[str, Any]], *arguments: Any) -> Findings:
-    return fitted.run(data, partial(_survey_rows, fitted, gather, arguments), findings.merge)
-
-
-def _survey_rows(
-    fitted: Fitted, gather: Callable[..., dict[str, Any]], arguments: tuple[Any, ...], rows: Rows
-) -> Findings:
-    def segment(start: int, stop: int) -> Findings:
-        found = Findings(stop - start, **gather(rows, fitted.basis, *arguments, start, stop))
+    def _segment(self, rows: Rows, start: int, stop: int) -> Findings:
+        found = Findings(stop - start, **self._gather(rows, start, stop))
         for records in (found.outliers, found.influential, found.points) if start else ():
             if len(records):
                 records[:, ROW] -= start
         return found
 
-    return fitted.fold(rows, segment, findings.merge, max(_MIN_ROWS, fitted.basis.n_terms**2 // 4))
+    def merge(self, earlier: Findings, later: Findings) -> Findings:
+        return findings.merge(earlier, later)
+
+
+class Diagnosis(_Surveying[ResidualSummary]):
+    def _gather(self, rows: Rows, start: int, stop: int) -> dict[str, Any]:
+        n_rows = self.solution.moments.n_rows
+        return survey.survey(rows, self.solution.basis, N_WORST, n_rows if n_rows <= FEW_ROWS else 0, start, stop)
+
+    def finish(self, whole: Findings) -> ResidualSummary:
+        self.solution.basis.require_fitted_rows(whole.totals)
+        return residual_summary.summarise(self.solution.basis, whole)
+
+
+class Scattering(_Surveying[Scatter]):
+    """Of any rows, unless it must check that a column is what was fitted as the response."""
+
+    def __init__(self, solution: Solution, checks_response: bool) -> None:
+        super().__init__(solution)
+        is_simple = len(solution.predictors) == solution.basis.n_numbers == 1
+        self._predictor, self._checks = solution.predictor_names[0] if is_simple else None, checks_response
+
+    def _gather(self, rows: Rows, start: int, stop: int) -> dict[str, Any]:
+        return survey.scatter(rows, self.solution.basis, self._predictor is not None, N_WORST, FEW_ROWS, start, stop)
+
+    def finish(self, whole: Findings) -> Scatter:
+        if self._checks:
+            self.solution.basis.require_fitted_rows(whole.totals)
+        return residual_summary.as_scatter(whole, self._predictor)

@@ -2,129 +2,111 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
-from functools import partial, reduce
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamols._core.batched import groups, records
-from streamols._core.batched.estimates import Estimates
-from streamols._data.chunks import Chunk
-from streamols._data.design import Design
-from streamols._data.encoding import Encoded
-from streamols._data.options import Options
-from streamols._data.sources import Source
-from streamols._passes import driver
-from streamols._passes.fitting import State, without_empty_levels
-from streamols._passes.keys import Keys, parsed, read_keys, unite
-from streamols._passes.layout import Layout, check_width
+from streamols._core.batched.estimates import Estimates, Problem
+from streamols._data.batch import Name, Role
+from streamols._data.files.options import Reading
+from streamols._data.keys import Keys, pile_up, read_keys, unite
+from streamols._data.opening import Data
+from streamols._inference.arithmetic import Floats
+from streamols._inference.many import check_width
+from streamols._model.design import Design
+from streamols._model.encoding import Encoded
+from streamols._model.selection import Selection, select
+from streamols._model.summary import Summary
+from streamols._passes.running import Pass
 
 MAX_TERMS = 2_000
 MAX_BYTES = 4 << 30
-# Other files hold keys as text.
-_TYPED_FILES = (".parquet", ".parq", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
 
 
 class Groups(NamedTuple):
-    """A record of moments for each key. Like `State`, it never changes."""
+    """A record of moments for each key. Like a `Summary`, it never changes."""
 
     design: Design
     keys: Keys
-    records: NDArray[np.float64]
-    roundoff: NDArray[np.float64]
+    records: Floats
+    roundoff: Floats
+    n_excluded: int = 0
+    missing: Counter[str] = Counter()
+    """Of the factors only."""
+    reading: Reading | None = None
 
-    def state(self, place: int) -> State:
-        return State(self.design, records.moments_of(self.records, place, self.roundoff))
-
-    def moved_to(self, design: Design) -> Groups:
-        if design == self.design:
-            return self
-        columns = [self.design.places.get(key, -1) for key in design.keys]
-        roundoff = np.append(self.roundoff, 0.0)[columns]
-        return Groups(design, self.keys, records.take_columns(self.records, columns), roundoff)
-
-    def fit(self, layout: Layout, order: NDArray[np.intp]) -> Estimates:
-        columns = layout.columns
-        problem = layout.problem(self.roundoff[columns])
-        return records.fit_records(
-            records.take_columns(self.records, columns), order, problem, layout.options.n_threads
-        )
-
+    @property
     def has_rows(self) -> bool:
         counts = records.counts_of(self.records)[0]
         return bool(counts[:1].any() or counts.any())
 
+    def summary(self, place: int) -> Summary:
+        moments = records.moments_of(self.records, place, self.roundoff)
+        return Summary(self.design, ((self.design, moments),), {}, self.reading)
 
-class Pile(NamedTuple):
-    """Parts that are merged only once the later ones outnumber the first, so a small chunk costs little."""
+    def moved_to(self, design: Design) -> Groups:
+        if design.keys == self.design.keys:
+            return self._replace(design=design)
+        columns = [self.design.places.get(key, -1) for key in design.keys]
+        roundoff = np.append(self.roundoff, 0.0)[columns]
+        return self._replace(design=design, records=records.take_columns(self.records, columns), roundoff=roundoff)
 
-    parts: tuple[Groups, ...]
-    n_records: int
-
-
-def sum_groups(source: Source, design: Design, options: Options, roles: Sequence[str]) -> Groups:
-    """`roles` name the columns of the key in a chunk."""
-    task = partial(_sum_chunk, design, options, roles)
-    total = _join(driver.run(source, source.select(design), task, _stack).parts)
-    if not all(os.fspath(path).lower().endswith(_TYPED_FILES) for path in source.stream.files):
-        keys = [parsed(k) if role in source.roles else k for role, k in zip(roles, total.keys, strict=True)]
-        total = total._replace(keys=keys if len(unite([keys])[1][0]) == len(keys[0]) else total.keys)
-    if total.design.factors and total.has_rows():
-        total = total.moved_to(without_empty_levels(_pooled(total)).design)
-    return total
+    def solve(self, order: NDArray[np.intp], columns: Sequence[int], pose: Callable[[Floats], Problem]) -> Estimates:
+        sums, n_threads = records.take_columns(self.records, columns), self.design.spec.options.n_threads
+        return records.fit_records(sums, order, pose(self.roundoff[columns]), n_threads)
 
 
-def _sum_chunk(design: Design, options: Options, roles: Sequence[str], chunk: Chunk) -> Pile:
-    encoded = Encoded(chunk, design, fixed=False)
-    spare = max(2 * chunk.n_rows, 1 << 12) // records.size_of(encoded.rows.width)
-    codes, least, keys = read_keys(chunk, roles, options.allow_missing, spare)
-    _check_size(encoded.design, len(keys[0]))
-    with encoded as rows:
-        sums, roundoff = groups.sum_groups(
-            rows, codes, least, len(keys[0]), options.allow_missing, options.n_threads
-        )
-    if not (seen := records.counts_of(sums)[1] > 0).all():
-        sums, keys = sums[seen], [column[seen] for column in keys]
-    part = Groups(encoded.design, keys, sums, roundoff)
-    return Pile((part if part.has_rows() else part._replace(roundoff=0 * roundoff),), len(sums))
+_Pile = tuple[Groups, ...]
 
 
-def _stack(earlier: Pile, later: Pile) -> Pile:
-    pile = Pile(earlier.parts + later.parts, earlier.n_records + later.n_records)
-    if pile.n_records <= 2 * len(pile.parts[0].records) and len(pile.parts) < 1024:
-        return pile
-    total = _join(pile.parts)
-    return Pile((total,), len(total.records))
+class Grouping(Pass[_Pile, Groups]):
+    takes_arrays = False
 
+    def __init__(self, design: Design, roles: Sequence[Role]) -> None:
+        self.design, self._roles = design, roles
 
-def _join(parts: Sequence[Groups]) -> Groups:
-    if len(parts) == 1:
-        return parts[0]
-    # A column without values has no type.
-    design = reduce(Design.union, [part.design for part in parts if part.has_rows()] or [parts[0].design])
-    places, keys = unite([part.keys for part in parts])
-    _check_size(design, len(keys[0]))
-    width = len(design.keys)
-    total = Groups(design, keys, np.zeros((len(keys[0]), records.size_of(width))), np.zeros(width))
-    for part in parts:
-        moved = part.moved_to(design)
-        own, places = np.split(places, [len(part.records)])
-        records.merge_records(total.records, own, moved.records)
-        np.maximum(total.roundoff, moved.roundoff, out=total.roundoff)
-    return total
+    def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
+        return select(self.design, data, keys=self._roles, more=more)
 
+    def on_batch(self, encoded: Encoded) -> _Pile:
+        design, spec, rows, selected = encoded.design, self.design.spec, encoded.rows, encoded.batch.selected
+        spare = max(2 * rows.n_rows, 1 << 12) // records.size_of(rows.width)
+        numbering = read_keys(encoded.batch, self._roles, spec.allow_missing, spare)
+        codes, least, keys = numbering
+        _check_size(design, len(keys[0]))
+        sums, roundoff = groups.sum_groups(rows, codes, least, len(keys[0]), spec.allow_missing, spec.options.n_threads)
+        usable, counts = records.counts_of(sums)
+        if not counts.all():
+            sums, keys = sums[counts > 0], [column[counts > 0] for column in keys]
+        n_used, n_excluded = int(usable.sum()), 0 if selected is None else rows.n_rows - np.count_nonzero(selected)
+        part = Groups(design, keys, sums, roundoff * bool(n_used), int(n_excluded))
+        if not design.factors or n_used + n_excluded == rows.n_rows:
+            return (part,)
+        part = part._replace(missing=Counter(encoded.count_missing(design.factors)))
+        return (part.moved_to(encoded.design_in_use(n_used, numbering.groups() >= 0)),)
 
-def _pooled(total: Groups) -> State:
-    """All the groups as one."""
-    sums = total.records
-    while (half := len(sums) // 2) > 0:
-        merged = sums[half:].copy()
-        records.merge_records(merged, np.arange(half), sums[:half])
-        sums = merged
-    return total._replace(records=sums).state(0)
+    def merge(self, earlier: _Pile, later: _Pile) -> _Pile:
+        return pile_up(earlier + later, self.finish)
+
+    def finish(self, whole: Sequence[Groups]) -> Groups:
+        if len(whole) == 1:
+            return whole[0]
+        # A column without values has no type.
+        design = reduce(Design.union, [part.design for part in whole if part.has_rows] or [whole[0].design])
+        places, keys = unite(whole)
+        _check_size(design, len(keys[0]))
+        sums, roundoff = np.zeros((len(keys[0]), records.size_of(len(design.keys)))), np.zeros(len(design.keys))
+        for part, own in zip(whole, places, strict=True):
+            moved = part.moved_to(design)
+            records.merge_records(sums, own, moved.records)
+            roundoff = np.maximum(roundoff, moved.roundoff)
+        missing = sum((part.missing for part in whole), Counter[str]())
+        return Groups(design, keys, sums, roundoff, sum(part.n_excluded for part in whole), missing)
 
 
 def _check_size(design: Design, n_groups: int) -> None:

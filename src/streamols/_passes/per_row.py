@@ -1,65 +1,112 @@
-"""Passes that give a row for each row of the data."""
+"""Passes that give a row for each row of the data. Each batch goes to a sink, so none need be held."""
+
+from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
-from streamols._core import BadCell, Rows
+from streamols._core import Rows
 from streamols._core.residuals import per_row
+from streamols._data.batch import KEPT, WEIGHT, Batch, Name, Role, Series
+from streamols._data.labels import Labels, as_floats
+from streamols._data.opening import Data
+from streamols._inference.arithmetic import Floats
 from streamols._inference.basis import INFLUENCE
-from streamols._inference.regression import Floats
-from streamols._passes.prediction import new_rows, plain_predictors
-from streamols._passes.segments import Data, Fitted
+from streamols._inference.distributions import t_critical
+from streamols._inference.solution import Solution
+from streamols._model.encoding import Encoded
+from streamols._model.selection import Selection
+from streamols._passes.prediction import OverNewRows
+from streamols._passes.second import SecondPass, in_segments
 
 INTERVALS = ("fitted", "mean_low", "mean_high", "low", "high")
+NEW_WEIGHT = Role("new row's weight")
 
-Piece = dict[str, Floats]
-"""The columns for one chunk."""
+Sink = Callable[[dict[str, Series], dict[str, Floats]], None]
+"""Takes the columns that were kept of a batch, and its figures."""
 
 
-def influence(data: Data, fitted: Fitted, with_dfbetas: bool) -> Iterator[Piece]:
-    """Data other than the fitted is refused only after the last chunk."""
-    basis = fitted.basis
-    totals = np.zeros(4)
+class Influence(SecondPass[Floats, None]):
+    """Data other than the fitted is refused only after the last batch."""
 
-    def measure(rows: Rows) -> Piece:
+    is_local = True
+
+    def __init__(self, solution: Solution, with_dfbetas: bool, keep: Sequence[str], sink: Sink) -> None:
+        super().__init__(solution)
+        self.keep, self.takes_arrays, self._with_dfbetas, self._sink = keep, not keep, with_dfbetas, sink
+
+    def on_batch(self, encoded: Encoded) -> Floats:
+        rows, basis = encoded.rows, self.solution.basis
         table = np.empty((len(INFLUENCE), rows.n_rows))
-        dfbetas = np.zeros((rows.n_rows, basis.loadings.shape[1])) if with_dfbetas else None
-        totals[:] += fitted.fold(rows, partial(per_row.influence, rows, basis, table, dfbetas), operator.add)
-        return dict(zip(INFLUENCE, table, strict=True)) | ({} if dfbetas is None else {"dfbetas": dfbetas})
+        dfbetas = np.zeros((rows.n_rows, basis.loadings.shape[1])) if self._with_dfbetas else None
+        totals = in_segments(self.solution, rows, partial(per_row.influence, rows, basis, table, dfbetas), self.merge)
+        figures = dict(zip(INFLUENCE, table, strict=True)) | ({} if dfbetas is None else {"dfbetas": dfbetas})
+        self._sink(_kept(encoded.batch, self.keep), figures)
+        return totals
 
-    yield from fitted.each(data, measure)
-    basis.require_fitted_rows(totals)
+    def merge(self, earlier: Floats, later: Floats) -> Floats:
+        return earlier + later
 
-
-def intervals(
-    data: Data, fitted: Fitted, form: Floats | None, critical: float, allow_missing: bool
-) -> Iterator[Piece]:
-    """`form` is from `Basis.form_of`, or None for ordinary errors."""
-    predictors, kept = fitted.basis.regression.predictors, fitted.basis.predictors
-    if not data.read_options and (rows := plain_predictors(data.data, fitted.design, predictors)):
-        with suppress(BadCell):
-            yield intervals_of(rows, kept, fitted, form, critical, allow_missing)
-            return
-    for encoded, places in new_rows(data.source(), fitted.design, predictors):
-        place_of = dict(zip(predictors, places, strict=True))
-        with encoded as rows:
-            piece = intervals_of(rows, [place_of[j] for j in kept], fitted, form, critical, allow_missing)
-        yield piece
+    def finish(self, whole: Floats) -> None:
+        self.solution.basis.require_fitted_rows(whole)
 
 
-def intervals_of(
-    rows: Rows,
-    places: Sequence[int],
-    fitted: Fitted,
-    form: Floats | None,
-    critical: float,
-    allow_missing: bool,
-) -> Piece:
-    table = np.empty((len(INTERVALS), rows.n_rows))
-    task = partial(per_row.intervals, rows, fitted.basis, places, form, critical, allow_missing, table)
-    fitted.fold(rows, task, lambda *_: None)
-    return dict(zip(INTERVALS, table, strict=True))
+class Intervals(OverNewRows[int, None]):
+    """`weights` is the source's column of the new rows' weights, if they have any."""
+
+    def __init__(
+        self, solution: Solution, unseen: str, alpha: float, weights: Name | None, keep: Sequence[str], sink: Sink
+    ) -> None:
+        super().__init__(solution, unseen)
+        self.keep, self._weights, self._sink = keep, weights, sink
+        self.takes_arrays &= not keep and weights is None
+        self._limits = limits_of(solution, alpha)
+        place_of = dict(zip(solution.predictors, self.places, strict=True))
+        self._places = [place_of[column] for column in solution.basis.predictors]
+
+    def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
+        return super().select(data, {} if self._weights is None else {NEW_WEIGHT: self._weights})
+
+    def on_batch(self, encoded: Encoded) -> int:
+        weights = None if self._weights is None else _new_weights(encoded.batch)
+        table = self._limits(encoded.rows, self._places, weights)
+        table[:, self.inestimable(encoded)] = np.nan
+        self._sink(_kept(encoded.batch, self.keep), dict(zip(INTERVALS, table, strict=True)))
+        return encoded.rows.n_rows
+
+    def merge(self, earlier: int, later: int) -> int:
+        return earlier + later
+
+    def finish(self, whole: int) -> None:
+        self.warn_of_inestimable("they are NaN")
+
+
+def limits_of(solution: Solution, alpha: float) -> Callable[[Rows, Sequence[int], Floats | None], Floats]:
+    """Gives `INTERVALS` × rows, from the rows, the places of the basis's predictors in them, and their weights."""
+    basis, robust, critical = solution.basis, solution.robust, t_critical(alpha, solution.df_errors)
+    form = robust and basis.form_of(robust.covariance, robust.scale)
+
+    def limits(rows: Rows, places: Sequence[int], weights: Floats | None) -> Floats:
+        table = np.empty((len(INTERVALS), rows.n_rows))
+        settings = (places, form, critical, solution.spec.allow_missing, table)
+        in_segments(solution, rows, lambda *span: per_row.intervals(rows, basis, *settings, *span, weights), operator.is_)
+        return table
+
+    return limits
+
+
+def _new_weights(batch: Batch) -> Floats:
+    column = batch.column(NEW_WEIGHT)
+    if (column.codes >= 0).any() if isinstance(column, Labels) else column.dtype.kind in "Mm":
+        raise ValueError("the weights of the new rows must be numbers")
+    weights = np.full(batch.n_rows, np.nan) if isinstance(column, Labels) else np.array(as_floats(column), float)
+    if (is_bad := (weights < 0) | np.isinf(weights)).any():
+        raise batch.fault(WEIGHT, int(is_bad.argmax()), "is negative or infinite")
+    return weights
+
+
+def _kept(batch: Batch, names: Sequence[str]) -> dict[str, Series]:
+    return {name: batch.columns[Role(KEPT.part, j)] for j, name in enumerate(names)}

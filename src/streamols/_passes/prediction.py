@@ -1,59 +1,90 @@
-"""Fitted values for new rows."""
+"""Passes over new rows."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import nan
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamols import _core
-from streamols._core import Fit, Rows
-from streamols._data.design import Design
-from streamols._data.encoding import Encoded
-from streamols._data.options import Options
-from streamols._data.sources import Source
-from streamols._passes.driver import each_chunk
+from streamols._data.batch import Name
+from streamols._data.errors import listing
+from streamols._data.labels import as_floats
+from streamols._data.opening import Data
+from streamols._data.source import Part
+from streamols._inference.aliasing import AliasedWarning, Dependency, warn
+from streamols._inference.arithmetic import Floats
+from streamols._inference.solution import Solution
+from streamols._model.encoding import Encoded
+from streamols._model.selection import Selection, select
+from streamols._passes.running import Pass, Total
 
 
-def new_rows(source: Source, design: Design, columns: Sequence[int]) -> Iterator[tuple[Encoded, list[int]]]:
-    """Each chunk with only the variables that these columns need, and the columns' places in it."""
-    needed = design.for_prediction(columns)
-    places = [needed.places[design.keys[column]] for column in columns]
-    for chunk in each_chunk(source, source.select(needed, design, in_place=True)):
-        yield Encoded(chunk, needed, fixed=True), places
+class OverNewRows(Pass[Part, Total]):
+    """It reads only the variables that the predictors need, and takes every row."""
+
+    is_local = True
+    keep: Sequence[str] = ()
+
+    def __init__(self, solution: Solution, unseen: str) -> None:
+        self.solution, self.unseen = solution, unseen
+        self.design, self.places = solution.for_prediction
+        self._dependency = None if solution.fit.rank == len(self.places) else Dependency(solution)
+        self.takes_arrays, self._n_inestimable = self._dependency is None, 0
+
+    def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
+        return select(self.design, data, self.solution.spec, more=more, keep=self.keep)
+
+    def inestimable(self, encoded: Encoded) -> Sequence[int]:
+        """The rows whose prediction would change if another column were the aliased one."""
+        rows = np.flatnonzero(self._dependency.is_broken(encoded)).tolist() if self._dependency else ()
+        self._n_inestimable += len(rows)
+        return rows
+
+    def warn_of_inestimable(self, outcome: str) -> None:
+        if self._dependency and self._n_inestimable:
+            warn(
+                f"the fitted data cannot estimate {self._n_inestimable:,} of these rows, since they depend on the "
+                f"aliased {listing(self._dependency.names)}: {outcome}",
+                AliasedWarning,
+            )
 
 
-def predict(
-    source: Source, design: Design, columns: Sequence[int], fit: Fit, options: Options
-) -> NDArray[np.float64]:
-    """A row for each row of the data, and a column for each response."""
-    parts = []
-    for encoded, places in new_rows(source, design, columns):
-        with encoded as rows:
-            parts.append(_core.predict(fit, rows, places, options.allow_missing, options.n_threads))
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+class Prediction(OverNewRows[list[Floats], Floats]):
+    """A row for each row of the data, and a column for each response. A row that cannot be estimated is NaN."""
+
+    in_place = True
+    stays_finite = False
+
+    def on_batch(self, encoded: Encoded) -> list[Floats]:
+        spec = self.design.spec
+        fitted = _core.predict(self.solution.fit, encoded.rows, self.places, spec.allow_missing, spec.options.n_threads)
+        if not self.takes_arrays and (rows := self.inestimable(encoded)) and not self.stays_finite:
+            fitted[rows] = nan
+        return [fitted]
+
+    def merge(self, earlier: list[Floats], later: list[Floats]) -> list[Floats]:
+        earlier += later
+        return earlier
+
+    def finish(self, whole: list[Floats]) -> Floats:
+        self.warn_of_inestimable("those terms count as 0" if self.stays_finite else "they are NaN")
+        return whole[0] if len(whole) == 1 else np.concatenate(whole)
 
 
-def is_numeric_array(values: Any) -> bool:
-    return type(values) is np.ndarray and values.ndim in (1, 2) and values.dtype.kind in "fiub"
+class FinitePrediction(Prediction):
+    """As scikit-learn expects."""
+
+    stays_finite = True
 
 
-def plain_predictors(X: Any, design: Design, columns: Sequence[int]) -> Rows | None:
-    """A short cut for a plain array of all the predictors, whose columns are then those of the design."""
-    if is_numeric_array(X) and design.is_plain:
-        width = X.shape[1] if X.ndim == 2 else 1
-        if width == len(columns) == len(design.recipe.terms) > max(columns, default=width):
-            return Rows((X,))
-    return None
+class TermValues(Prediction):
+    """Those of the first predictor, which a formula may compute from the data."""
 
+    def __init__(self, solution: Solution) -> None:
+        super().__init__(solution, "raise")
+        self.takes_arrays = False
 
-def predict_array(
-    X: Any, design: Design, columns: Sequence[int], fit: Fit, options: Options
-) -> NDArray[np.float64] | None:
-    """None leaves all but plain arrays, and all errors, to `predict`."""
-    if rows := plain_predictors(X, design, columns):
-        try:
-            return _core.predict(fit, rows, columns, options.allow_missing, options.n_threads)
-        except _core.BadCell:
-            pass
-    return None
+    def on_batch(self, encoded: Encoded) -> list[Floats]:
+        return [as_floats(encoded.dense[self.places[0]])]

@@ -1,42 +1,42 @@
 """R² of a fit on other rows."""
 
-from collections.abc import Sequence
-from functools import reduce
+from __future__ import annotations
+
 from math import nan
 
 import numpy as np
 
 from streamols import _core
-from streamols._core import Fit, Moments
-from streamols._data.chunks import WEIGHTS, Chunk
-from streamols._data.design import Design
-from streamols._data.encoding import Encoded
-from streamols._data.expressions import as_floats
-from streamols._data.options import Options
-from streamols._data.sources import Source
-from streamols._passes.driver import each_chunk
-from streamols._passes.fitting import require_rows
+from streamols._core import Moments
+from streamols._data.batch import WEIGHT
+from streamols._inference.solution import Solution
+from streamols._model.encoding import Encoded
+from streamols._passes.running import Pass
 
 
-def score(source: Source, design: Design, columns: Sequence[int], fit: Fit, options: Options) -> float:
+class Scoring(Pass[Moments, float]):
     """As scikit-learn defines it: centred, 1 or 0 for a constant response, and NaN for a single row."""
-    responses = design.recipe.responses
 
-    def sum_errors(chunk: Chunk) -> Moments:
-        encoded = Encoded(chunk, design, fixed=True)
-        with encoded as rows:
-            fitted = _core.predict(fit, rows, columns, options.allow_missing, options.n_threads)
-        observed = [encoded.numbers[name] for name in responses]
-        for column, values in zip(fitted.T, observed, strict=True):
-            np.subtract(as_floats(values), column, out=column, casting="same_kind")
-        rows = _core.Rows([*observed, fitted], encoded.numbers.get(WEIGHTS))
-        return _core.summarise(rows, True, False, options.n_threads)
+    takes_arrays = False
 
-    moments = reduce(_core.merge, map(sum_errors, each_chunk(source, source.select(design))))
-    require_rows(moments)
-    totals, spreads = moments.norms().reshape(2, -1)
-    errors = np.hypot(spreads, moments.means()[len(responses) :] * np.sqrt(moments.weight))
-    scores = [
-        1 - (e / total) ** 2 if total else float(e == 0) for e, total in zip(errors, totals, strict=True)
-    ]
-    return float(np.mean(scores)) if moments.n_rows > 1 else nan
+    def __init__(self, solution: Solution) -> None:
+        self.solution, self.design, self.unseen = solution, solution.design, solution.spec.options.unseen
+
+    def on_batch(self, encoded: Encoded) -> Moments:
+        solution, spec, n_threads = self.solution, self.design.spec, self.design.spec.options.n_threads
+        model = (solution.fit, encoded.rows, solution.predictors, solution.responses)
+        errors = _core.residuals(*model, spec.allow_missing, n_threads)
+        observed = [encoded.numbers[name] for name in spec.responses]
+        rows = _core.Rows([*observed, errors], encoded.numbers.get(WEIGHT), (), encoded.batch.selected)
+        return _core.summarise(rows, True, False, n_threads)
+
+    def merge(self, earlier: Moments, later: Moments) -> Moments:
+        return _core.merge(earlier, later)
+
+    def finish(self, whole: Moments) -> float:
+        if not whole.n_rows:
+            raise ValueError("no row can be used: each is left out, has a missing value, or has a weight of zero")
+        totals, spreads = whole.norms().reshape(2, -1)
+        errors = np.hypot(spreads, whole.means()[len(totals) :] * np.sqrt(whole.weight))
+        scores = [1 - (e / total) ** 2 if total else float(e == 0) for e, total in zip(errors, totals, strict=True)]
+        return float(np.mean(scores)) if whole.n_rows > 1 else nan

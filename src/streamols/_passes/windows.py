@@ -1,60 +1,74 @@
-"""A fit for each window of rows."""
+"""The pass that holds the rows of a series, since a level in the last one can change the terms of the first."""
 
 from __future__ import annotations
 
-from numbers import Integral
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from streamols import _core
+import numpy as np
+
 from streamols._core import Rows
 from streamols._core.batched import rolling
-from streamols._core.batched.estimates import Estimates
-from streamols._data.design import Design
-from streamols._data.encoding import Encoded
-from streamols._data.options import Options
-from streamols._data.sources import Source
-from streamols._passes.driver import each_chunk
-from streamols._passes.fitting import State, merge, without_empty_levels
-from streamols._passes.layout import Layout, check_width
+from streamols._core.batched.estimates import Estimates, Problem
+from streamols._data.batch import WEIGHT, Mask
+from streamols._inference.arithmetic import Floats
+from streamols._inference.many import check_width
+from streamols._model.design import Design
+from streamols._model.encoding import Encoded
+from streamols._model.summary import Summary
+from streamols._passes.fitting import Summing
+from streamols._passes.running import Pass
 
 MAX_TERMS = 500
 
 
-def check_count(name: str, value: Any) -> int | None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1):
-        raise ValueError(f"{name} must be None or a whole number of rows from 1, not {value!r}")
-    return None if value is None else int(value)
+class History(NamedTuple):
+    """The selected rows, free of bad cells, each part with the design that lays it out."""
+
+    summary: Summary
+    parts: list[tuple[Design, Rows]]
+    selected: list[Mask]
+
+    def solve(self, window: int | None, columns: Sequence[int], pose: Callable[[Floats], Problem]) -> Estimates:
+        design = self.summary.design
+        keys = [design.keys[column] for column in columns]
+        series = rolling.Series([(rows, [own.places.get(k, -1) for k in keys]) for own, rows in self.parts], len(keys))
+        return rolling.fit_windows(series, window, pose(series.roundoff()), design.spec.options.n_threads)
+
+    def spread(self, estimates: Estimates) -> Estimates:
+        """With a row for each row of the data. One that was not selected has no fit."""
+        if not self.selected:
+            return estimates
+        selected = np.concatenate(self.selected)
+        spread = Estimates.empty(len(selected), estimates.params.shape[1])
+        for target, values in zip(spread, estimates, strict=True):
+            target[~selected], target[selected] = 0 if target is spread.nobs else np.nan, values
+        return spread
 
 
-def fit_windows(
-    source: Source, design: Design, options: Options, window: int | None, min_rows: int | None
-) -> tuple[Layout, Estimates]:
-    if window and min_rows and min_rows > window and options.weight_kind != "frequency":
-        raise ValueError(f"min_rows is {min_rows:,}, but a window has only {window:,} rows")
-    design, parts = _read(source, design, options)
-    layout = Layout.of(design, options)
-    keys = [design.keys[column] for column in layout.columns]
-    if window and window < (n_terms := len(keys) - 1 + options.fit_intercept):
-        raise ValueError(
-            f"a window of {window:,} is too short for {n_terms:,} terms: it needs a row for each"
-        )
-    rows = rolling.Series([(rows, [own.places.get(k, -1) for k in keys]) for own, rows in parts], len(keys))
-    problem = layout.problem(rows.roundoff(), min_rows)
-    return layout, rolling.fit_windows(rows, window, problem, options.n_threads)
+class Holding(Pass[History, History]):
+    is_local = True
 
+    def __init__(self, design: Design, copies: bool) -> None:
+        """A stream may fill the same buffer again, so its rows need `copies`."""
+        self.design, self._copies = design, copies
 
-def _read(source: Source, design: Design, options: Options) -> tuple[Design, list[tuple[Design, Rows]]]:
-    """Check and hold every chunk, since a level in the last one can change the terms of the first."""
-    parts = []
-    total: State | None = None
-    for chunk in each_chunk(source, source.select(design)):
-        encoded = Encoded(chunk, design, fixed=False)
+    def on_batch(self, encoded: Encoded) -> History:
         check_width(encoded.design, MAX_TERMS, "rolling")
-        with encoded as rows:
-            moments = _core.summarise(rows, options.allow_missing, False, options.n_threads)
-        state = without_empty_levels(State(encoded.design, moments))
-        total = state if total is None else merge(total, state)
-        check_width(total.design, MAX_TERMS, "rolling")
-        # A stream may fill the same buffer again.
-        parts.append((encoded.design, rows if source.stream.in_memory else rolling.copy_rows(rows)))
-    return total.design if total else design, parts
+        summary, selected = Summing(self.design).on_batch(encoded), encoded.batch.selected
+        if selected is None:
+            return History(summary, [(encoded.design, rolling.copy_rows(encoded.rows) if self._copies else encoded.rows)], [])
+        weights = encoded.numbers[WEIGHT][selected] if WEIGHT in encoded.numbers else None
+        cells = [(codes[selected], size, multiplier) for codes, size, multiplier in encoded.cells]
+        rows = Rows([values[selected] for values in encoded.dense], weights, cells)
+        return History(summary, [(encoded.design, rows)], [selected])
+
+    def merge(self, earlier: History, later: History) -> History:
+        summary = earlier.summary.merge(later.summary)
+        check_width(summary.design, MAX_TERMS, "rolling")
+        earlier.parts.extend(later.parts)
+        earlier.selected.extend(later.selected)
+        return earlier._replace(summary=summary)
+
+    def finish(self, whole: History) -> History:
+        return whole

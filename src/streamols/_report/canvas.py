@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamols._extras import require
-from streamols._inference.regression import Floats
+from streamols._inference.arithmetic import Floats
 from streamols._inference.residuals import Density
 from streamols._report.formatting import printable
 

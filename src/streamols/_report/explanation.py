@@ -8,55 +8,53 @@ from math import isnan
 import numpy as np
 
 from streamols._inference.association import correlations
-from streamols._inference.regression import raw_sums, squared
+from streamols._inference.arithmetic import squared
 from streamols._report import notes
 from streamols._report.document import Document, Heading, Lines, Part
 from streamols._report.formatting import number
-from streamols._report.model import Model
+from streamols._inference.solution import Solution
 
 DIGITS = 12
 MAX_PREDICTORS = 30
 
 
-def explain(model: Model) -> Document:
-    regression = model.regression
-    count, first = len(regression.predictors), int(regression.intercept)
+def explain(solution: Solution) -> Document:
+    count, first = len(solution.predictors), int(solution.intercept)
     suffixes = [""] if count == 1 else [str(j + 1) for j in range(count)]
     symbols = [""] * first + [f"x{suffix}" for suffix in suffixes]
     unknowns = ["a"] * first + [f"b{suffix}" for suffix in suffixes]
     terms = (f"{b}·{x}" if x else b for b, x in zip(unknowns, symbols, strict=True))
-    meanings = zip(["y", *symbols[first:]], [model.response, *model.predictors], strict=True)
-    squares = "weighted sum" if regression.is_weighted else "sum"
+    meanings = zip(["y", *symbols[first:]], [solution.response, *solution.predictor_names], strict=True)
+    squares = "weighted sum" if solution.is_weighted else "sum"
     parts: list[Part] = [
-        Heading(f"Least squares for {model.response}, step by step"),
+        Heading(f"Least squares for {solution.response}, step by step"),
         f"We look for the y = {' + '.join(terms) or 0} whose {squares} of squared residuals is least.",
     ]
     if legend := [f"{symbol} is {name}" for symbol, name in meanings if symbol != name]:
         parts.append(Lines(legend))
-    parts += [notes.rows(model), *notes.conventions(model)]
+    parts += [notes.rows(solution), *notes.conventions(solution)]
     if not unknowns:
         return Document([*parts, "The model has no terms, so there is nothing to solve."])
     if count <= MAX_PREDICTORS:
-        parts += _normal_equations(model, symbols, unknowns)
+        parts += _normal_equations(solution, symbols, unknowns)
     else:
         parts.append("The normal equations are XᵀX·b = Xᵀy, too many to print. See the result's `sums`.")
-    solution = zip(unknowns, regression.params.tolist(), strict=True)
+    solution = zip(unknowns, solution.params.tolist(), strict=True)
     parts += ["Their solution:", Lines([f"{b} = {_figure(v)}" for b, v in solution if not isnan(v)])]
-    parts += notes.aliasing(model)
-    if count == first == regression.df_model == 1:
-        parts += ["The same, from the deviations about the means:", _deviations(model)]
-    parts += ["The line:" if count == 1 else "The fitted equation:", notes.equation(model, DIGITS)]
+    parts += notes.aliasing(solution)
+    if count == first == solution.df_model == 1:
+        parts += ["The same, from the deviations about the means:", _deviations(solution)]
+    parts += ["The line:" if count == 1 else "The fitted equation:", notes.equation(solution, DIGITS)]
     return Document(parts)
 
 
-def _normal_equations(model: Model, symbols: Sequence[str], unknowns: Sequence[str]) -> Iterator[Part]:
+def _normal_equations(solution: Solution, symbols: Sequence[str], unknowns: Sequence[str]) -> Iterator[Part]:
     """The intercept's symbol is empty."""
-    regression = model.regression
-    n, x, y, xy, xx, _ = raw_sums(regression.moments, regression.predictors, regression.response)
+    n, x, y, xy, xx, _ = solution.sums
     left, matrix = xy, xx
-    if regression.intercept:
+    if solution.intercept:
         left, matrix = np.append(y, xy), np.block([[n, x], [x[:, None], xx]])
-    weight = "w" if regression.is_weighted else ""
+    weight = "w" if solution.is_weighted else ""
 
     def label(a: str, b: str) -> str:
         product = f"{a}²" if a and a == b else "".join(sorted((a, b), key=lambda s: (s == "y", len(s), s)))
@@ -78,15 +76,14 @@ def _normal_equations(model: Model, symbols: Sequence[str], unknowns: Sequence[s
     yield Lines(in_numbers)
 
 
-def _deviations(model: Model) -> Lines:
-    regression = model.regression
-    columns = [*regression.predictors, regression.response]
-    x_mean, y_mean = map(_figure, regression.moments.means()[columns])
-    x_length, y_length = regression.fit.column_norms().tolist()
-    r = float(correlations(regression, columns[:1], columns[1:])[0][0]) if y_length else 0.0
+def _deviations(solution: Solution) -> Lines:
+    columns = [*solution.predictors, *solution.responses]
+    x_mean, y_mean = map(_figure, solution.moments.means()[columns])
+    x_length, y_length = solution.fit.column_norms().tolist()
+    r = float(correlations(solution, columns[:1], columns[1:])[0][0]) if y_length else 0.0
     products, squares = _figure(r * x_length * y_length), _figure(float(squared(x_length)))
-    a, b = map(_figure, regression.params)
-    total = "Σw" if regression.is_weighted else "Σ"
+    a, b = map(_figure, solution.params)
+    total = "Σw" if solution.is_weighted else "Σ"
     return Lines(
         [
             f"x̄ = {x_mean}",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from streamols._inference.regression import Floats
+from streamols._inference.arithmetic import Floats
 from streamols._inference.residuals import Scatter
 from streamols._report.canvas import ALERT, FIT, NEW, draw_density, draw_points, halo, label, short
 

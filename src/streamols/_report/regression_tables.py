@@ -10,8 +10,9 @@ import numpy as np
 
 from streamols._inference import association, hypotheses
 from streamols._inference.distributions import t_critical, t_two_tails
-from streamols._inference.regression import Floats, Regression, length, quotient, squared
-from streamols._report.model import Model
+from streamols._inference.arithmetic import Floats, length, quotient, squared
+from streamols._inference.solution import Solution
+from streamols._inference.solution import Solution
 from streamols._report.table import Table
 
 HEADERS = {
@@ -31,6 +32,7 @@ HEADERS = {
     "mean": "Mean",
     "ms": "Mean square",
     "n": "N",
+    "n_missing": "Missing",
     "p_one_tailed": "p (1-tailed)",
     "part": "Part",
     "partial": "Partial",
@@ -58,93 +60,95 @@ def titled(title: str, columns: Mapping[str, Any], **style: Any) -> Table:
     return Table(columns, title, **{"headers": HEADERS, "missing": "", **style})
 
 
-def descriptives(model: Model) -> Table:
-    regression = model.regression
-    columns = [regression.response, *regression.predictors]
-    root_df = sqrt(regression.nobs - 1) if regression.nobs > 1 else nan
+def descriptives(solution: Solution) -> Table:
+    columns = [*solution.responses, *solution.predictors]
+    root_df = sqrt(solution.nobs - 1) if solution.nobs > 1 else nan
     return titled(
         "Descriptive statistics",
         {
-            "variable": [model.response, *model.predictors],
-            "mean": regression.moments.means()[columns],
-            "std": regression.moments.norms()[columns] / root_df,
-            "n": np.full(len(columns), regression.nobs),
+            "variable": [solution.response, *solution.predictor_names],
+            "mean": solution.moments.means()[columns],
+            "std": solution.moments.norms()[columns] / root_df,
+            "n": np.full(len(columns), solution.nobs),
         },
     )
 
 
-def correlations(model: Model, among: Sequence[int] | None = None) -> Table:
+def correlations(solution: Solution, among: Sequence[int] | None = None) -> Table:
     """The response with each predictor, and all pairs `among` some predictors, by default all."""
-    regression = model.regression
-    columns = np.array([regression.response, *regression.predictors])
-    names = np.array([model.response, *model.predictors], dtype=object)
+    columns = np.array([*solution.responses, *solution.predictors])
+    names = np.array([solution.response, *solution.predictor_names], dtype=object)
     a, b = np.triu_indices(len(columns) if among is None else 1, 1, len(columns))
     if among is not None:
         first, second = 1 + np.array(among, dtype=int)[np.array(np.triu_indices(len(among), 1))]
         a, b = np.append(a, first), np.append(b, second)
-    r, p = association.correlations(regression, columns[a], columns[b])
+    r, p = association.correlations(solution, columns[a], columns[b])
     return titled("Correlations", {"a": names[a], "b": names[b], "r": r, "p": p, "p_one_tailed": p / 2})
 
 
-def anova(model: Model) -> Table:
-    regression = model.regression
-    df = np.array([regression.df_model, regression.df_resid, regression.df_model + regression.df_resid])
-    test = hypotheses.overall_test(regression)
+def anova(solution: Solution) -> Table:
+    df = np.array([solution.df_model, solution.df_resid, solution.df_model + solution.df_resid])
+    test = hypotheses.overall_test(solution)
     return titled(
         "ANOVA",
         {
             "source": ["Regression", "Residual", "Total"],
-            "ss": squared(regression.norms),
+            "ss": squared(solution.norms),
             "df": df,
-            "ms": squared(regression.norms) / np.where(df * [1, 1, 0], df, nan),
+            "ms": squared(solution.norms) / np.where(df * [1, 1, 0], df, nan),
             "f": [test.statistic, nan, nan],
             "p": [test.pvalue, nan, nan],
         },
     )
 
 
-def confidence_limits(regression: Regression, alpha: float) -> Floats:
-    margins = t_critical(alpha, regression.df_errors) * regression.std_errors
-    return np.array([regression.params - margins, regression.params + margins]).T
+def confidence_limits(solution: Solution, alpha: float) -> Floats:
+    margins = t_critical(alpha, solution.df_errors) * solution.std_errors
+    return np.array([solution.params - margins, solution.params + margins]).T
 
 
-def coefficients(model: Model) -> Table:
-    regression = model.regression
-    t = regression.tvalues
-    low, high = confidence_limits(regression, 0.05).T
+def coefficients(solution: Solution) -> Table:
+    t = solution.tvalues
+    low, high = confidence_limits(solution, 0.05).T
     return titled(
         "Coefficients",
         {
-            "term": model.terms,
-            "estimate": regression.params,
-            "std_error": regression.std_errors,
+            "term": solution.terms,
+            "estimate": solution.params,
+            "std_error": solution.std_errors,
             "t": t,
-            "p": t_two_tails(t, regression.df_errors),
+            "p": t_two_tails(t, solution.df_errors),
             "ci_low": low,
             "ci_high": high,
-            **association.unit_free(regression),
+            **association.unit_free(solution),
         },
     )
 
 
-def term_tests(model: Model) -> Table:
-    regression, terms = model.regression, list(model.coding.values())
-    departures = list(hypotheses.of_terms(regression, list(map(len, terms)), model.containing(terms)))
-    tests = [hypotheses.wald_test(regression, departure) for departure in departures]
+def missing_counts(solution: Solution) -> Table:
+    counts = solution.summary.missing_counts()
+    is_whole = sum(counts.values()) >= solution.moments.n_dropped  # a group's are not kept, nor version 1's
+    n_missing = list(counts.values()) if is_whole else np.full(len(counts), nan)
+    return titled("Missing values", {"variable": list(counts), "n_missing": n_missing})
+
+
+def term_tests(solution: Solution) -> Table:
+    departures = list(hypotheses.of_terms(solution))
+    tests = [hypotheses.wald_test(solution, departure) for departure in departures]
     return titled(
         "Tests of terms (type II)",
         {
-            "term": list(model.coding),
-            "ss": squared([length(departure.gaps) for departure in departures]),
-            "df": np.array([len(departure.gaps) for departure in departures], dtype=int),
+            "term": list(solution.coding),
+            "ss": squared([length(departure.gaps[: departure.df]) for departure in departures]),
+            "df": np.array([departure.df for departure in departures], dtype=int),
             "f": [test.statistic for test in tests],
             "p": [test.pvalue for test in tests],
         },
     )
 
 
-def collinearity(model: Model) -> Table:
-    values, proportions = association.collinearity(model.regression)
+def collinearity(solution: Solution) -> Table:
+    values, proportions = association.collinearity(solution)
     return titled(
         "Collinearity diagnostics, with variance proportions",
         {
@@ -152,5 +156,5 @@ def collinearity(model: Model) -> Table:
             "condition_index": quotient(values[:1], values),
             "proportions": proportions,
         },
-        labels={"proportions": model.terms},
+        labels={"proportions": solution.terms},
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from streamols._inference.regression import Floats
+from streamols._inference.arithmetic import Floats
 from streamols._inference.residuals import Columns, Density, Histogram, ResidualSummary
 from streamols._report import canvas
 from streamols._report.canvas import ALERT, DATA, FIT, GUIDE, centres, draw_density, draw_points, halo

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document, Part
-from streamols._report.model import Model
+from streamols._inference.solution import Solution
 from streamols._report.summary import ESTIMATES, fit_table, opening
 from streamols._report.table import Table
 
@@ -20,7 +20,7 @@ OPTIMISM = (
 
 
 def steps_summary(
-    models: Sequence[Model], final: Model, changes: Table, excluded: Table, rule: str | None
+    models: Sequence[Solution], final: Solution, changes: Table, excluded: Table, rule: str | None
 ) -> Document:
     """`rule` says how the terms were selected, unless they came in blocks."""
     parts: list[Part] = opening(final, "Stepwise regression" if rule else "Hierarchical regression")
@@ -29,7 +29,7 @@ def steps_summary(
     if not models:
         return Document([*parts, "No term met the condition to enter."])
     steps = range(1, len(models) + 1)
-    parts.append(fit_table([model.regression for model in models], step=steps))
+    parts.append(fit_table(models, step=steps))
     parts.append(
         changes.select(*(name for name in changes if name != "removed" or any(changes[name])), max_rows=None)
     )
@@ -37,9 +37,9 @@ def steps_summary(
     if len(models) > ALL_STEPS:
         parts.append("The tables below are of the last step. The others are in `models` and `excluded`.")
         shown = {len(models): final}
-    parts.append(_stacked({step: tables.anova(model) for step, model in shown.items()}))
+    parts.append(_stacked({step: tables.anova(solution) for step, solution in shown.items()}))
     parts.append(
-        _stacked({step: tables.coefficients(model).select(*ESTIMATES) for step, model in shown.items()})
+        _stacked({step: tables.coefficients(solution).select(*ESTIMATES) for step, solution in shown.items()})
     )
     if (rows := np.isin(excluded["step"], list(shown))).any():
         parts.append(

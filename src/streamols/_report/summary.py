@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from math import sqrt
 
 from streamols._inference.association import durbin_watson
-from streamols._inference.regression import Floats, Regression
+from streamols._inference.arithmetic import Floats
+from streamols._inference.solution import Solution
 from streamols._report import notes
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document, Heading, Part
-from streamols._report.model import Model
+from streamols._inference.solution import Solution
 from streamols._report.table import Table
 
 ESTIMATES = ("term", "estimate", "std_error", "beta", "t", "p", "ci_low", "ci_high")
@@ -21,64 +22,64 @@ ALL_PROPORTIONS = 8
 ANY_COLLINEARITY = 100
 
 
-def summary(model: Model) -> Document:
-    coefficients = tables.coefficients(model)
-    parts: list[Part] = [*opening(model), fit_table([model.regression]), tables.anova(model)]
+def summary(solution: Solution) -> Document:
+    coefficients = tables.coefficients(solution)
+    parts: list[Part] = [*opening(solution), fit_table([solution]), tables.anova(solution)]
     parts.append(coefficients.select(*ESTIMATES, max_rows=None))
-    if model.predictors:
-        slopes = {name: coefficients[name][int(model.regression.intercept) :] for name in ASSOCIATIONS}
+    if solution.predictors:
+        slopes = {name: coefficients[name][int(solution.intercept) :] for name in ASSOCIATIONS}
         parts.append(tables.titled("Coefficients: correlations and collinearity", slopes, max_rows=None))
-        parts.append(tables.term_tests(model).select(max_rows=None))
-    parts.append(tables.descriptives(model).select(max_rows=None))
-    if model.predictors:
-        parts += [*_correlations(model), _collinearity(model)]
+        parts.append(tables.term_tests(solution).select(max_rows=None))
+    parts.append(tables.descriptives(solution).select(max_rows=None))
+    if solution.predictors:
+        parts += [*_correlations(solution), _collinearity(solution)]
     return Document(parts)
 
 
-def opening(model: Model, title: str = "Linear regression") -> list[Part]:
+def opening(solution: Solution, title: str = "Linear regression") -> list[Part]:
     return [
-        Heading(f"{title} of {model.response}"),
-        notes.equation(model),
-        notes.rows(model),
-        *notes.aliasing(model),
-        *notes.undefined(model),
-        *notes.errors(model),
-        *notes.conventions(model),
+        Heading(f"{title} of {solution.response}"),
+        notes.equation(solution),
+        notes.rows(solution),
+        *notes.aliasing(solution),
+        *notes.undefined(solution),
+        *notes.errors(solution),
+        *notes.conventions(solution),
     ]
 
 
-def fit_table(regressions: Sequence[Regression], **leading: Sequence[int]) -> Table:
-    """A row for each of some regressions on the same moments."""
+def fit_table(solutions: Sequence[Solution], **leading: Sequence[int]) -> Table:
+    """A row for each of some solutions on the same moments."""
     columns = {
         **leading,
-        "R": [sqrt(regression.rsquared) for regression in regressions],
+        "R": [sqrt(solution.rsquared) for solution in solutions],
         **{
-            name: [getattr(regression, name) for regression in regressions]
+            name: [getattr(solution, name) for solution in solutions]
             for name in ("rsquared", "rsquared_adj", "residual_std")
         },
     }
-    if regressions[0].moments.serial:
-        columns["durbin_watson"] = [durbin_watson(regression) for regression in regressions]
-    title = "Model summary" if regressions[0].intercept else "Model summary (uncentred)"
+    if solutions[0].moments.serial:
+        columns["durbin_watson"] = [durbin_watson(solution) for solution in solutions]
+    title = "Model summary" if solutions[0].intercept else "Model summary (uncentred)"
     return tables.titled(title, columns, missing="undefined", max_rows=None)
 
 
-def _correlations(model: Model) -> Iterator[Part]:
-    keys = [model.design.keys[j] for j in model.regression.predictors]
+def _correlations(solution: Solution) -> Iterator[Part]:
+    keys = [solution.design.keys[j] for j in solution.predictors]
     numeric = [j for j, key in enumerate(keys) if all(level is None for _, level in key)]
     among = None if len(keys) <= ALL_PAIRS else numeric if len(numeric) <= ALL_PAIRS else []
-    yield tables.correlations(model, among).select(max_rows=None)
+    yield tables.correlations(solution, among).select(max_rows=None)
     if among is not None:
         yield "The other pairs of predictors are in the result's `correlations`."
 
 
-def _collinearity(model: Model) -> Part:
-    terms = model.terms
+def _collinearity(solution: Solution) -> Part:
+    terms = solution.terms
     if len(terms) > ANY_COLLINEARITY:
         return (
             f"With over {ANY_COLLINEARITY} terms, condition indexes are left to the result's `collinearity`."
         )
-    table = tables.collinearity(model)
+    table = tables.collinearity(solution)
     columns = {name: table[name] for name in ("eigenvalue", "condition_index")}
     if len(terms) <= ALL_PROPORTIONS:
         columns["proportions"] = table["proportions"].round(3)

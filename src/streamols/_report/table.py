@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._data.errors import unknown_name
+from streamols._data.errors import UnknownKey, unknown_name
 from streamols._extras import require
 from streamols._report.formatting import DIGITS, number, printable, probability
 from streamols._report.plain import plain
@@ -64,7 +64,7 @@ class Table:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._columns:
-            raise _UnknownColumn(*unknown_name("column", name, self.columns).args)
+            raise UnknownKey(*unknown_name("column", name, self.columns).args)
         column = self._columns[name].view()
         column.setflags(write=False)
         return column
@@ -168,11 +168,6 @@ class Table:
         if value != value:
             return self._missing
         return probability(float(value)) if name in PROBABILITIES else number(float(value), self._digits)
-
-
-class _UnknownColumn(KeyError, ValueError):
-    def __str__(self) -> str:
-        return str(self.args[0])
 
 
 def as_html(text: str) -> str:

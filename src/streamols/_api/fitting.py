@@ -1,0 +1,55 @@
+"""The steps from a call's arguments to a summary, which every fit shares."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from streamols._data.batch import WEIGHT, Y
+from streamols._data.opening import Data
+from streamols._inference.aliasing import warn_aliased
+from streamols._inference.solution import Solution
+from streamols._model.design import Design, design_of
+from streamols._model.options import Options
+from streamols._model.specifying import specify
+from streamols._model.summary import Summary, require_meant
+from streamols._passes.comparing import run_first
+from streamols._passes.fitting import Summing, with_reading
+from streamols._passes.running import run
+
+
+def single_design(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> Design:
+    """Of a call that takes one response."""
+    spec = specify(data, x, options, exclude_rows)
+    if len(spec.responses) > 1:
+        raise ValueError(f"y has {len(spec.responses)} columns, but must have one: LinearRegression takes several")
+    if not (spec.terms or (options.formula is not None and spec.intercept)):
+        raise ValueError("the model is empty: it needs at least one predictor, named in x or the formula")
+    return design_of(spec)
+
+
+def sum_rows(design: Design, data: Data) -> Summary:
+    summary, spec = run_first(Summing(design), data)
+    return with_reading(summary, data).respecified(spec)
+
+
+def sum_more(summary: Summary, data: Data) -> Summary:
+    """Of more rows for a finished fit, whose columns they must have."""
+    spec = summary.design.spec
+    for role, argument in ((Y, "y"), (WEIGHT, "weights")):
+        if role.part in spec.beside and role not in data.places:
+            raise ValueError(f"the fit was given {argument} as values, not as a column: pass {argument} again")
+    if not spec.is_weighted and (WEIGHT in data.places or (data.schema.weights and data.weights is None)):
+        raise ValueError("these rows have weights, but those of the fit had none: weights=False leaves them out")
+    return with_reading(run(Summing(replace(summary.design, spec=replace(spec, excluded_rows=()))), data), data)
+
+
+def checked(solution: Solution) -> Solution:
+    """Of the whole model, once it is known to be the one meant."""
+    design, missing = solution.design, solution.summary.missing
+    if design.factors or missing:
+        kept = {name for column in solution.kept_columns for name in design.variables(column)}
+        require_meant(design, solution.nobs, missing, solution.moments.n_dropped, {*design.spec.predictors} - kept)
+    if solution.fit.rank < len(solution.predictors):
+        warn_aliased(solution.aliased)
+    return solution

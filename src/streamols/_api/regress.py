@@ -1,0 +1,81 @@
+"""One call from a data set to its result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from streamols._api.fitting import checked, single_design, sum_rows
+from streamols._api.result import Result
+from streamols._data.batch import CLUSTER
+from streamols._data.opening import Data, ReadOptions
+from streamols._inference.solution import solve
+from streamols._model.design import Design
+from streamols._model.options import Columns, check_options
+from streamols._passes.robust import choose_kind, with_robust_errors
+
+
+def regress(
+    data: Any,
+    y: Any = None,
+    x: str | Sequence[str] | None = None,
+    *,
+    formula: str | None = None,
+    where: str | None = None,
+    exclude_rows: int | Iterable[int] | None = None,
+    weights: Any = None,
+    categorical: Columns = (),
+    numeric: Columns = (),
+    baseline: Mapping[str, Any] | None = None,
+    missing: str = "drop",
+    robust: str | bool | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
+    progress: bool | None = None,
+    read_options: ReadOptions = None,
+    fit_intercept: bool = True,
+    weight_kind: str = "precision",
+    tolerance: float | None = None,
+    durbin_watson: bool = False,
+    n_threads: int | None = None,
+) -> Result:
+    """Regress `y` on `x` in one pass over `data`.
+
+    >>> import streamols as so
+    >>> so.regress([1, 2, 3, 4], [3, 5, 7, 9]).params
+    array([1., 2.])
+    >>> so.regress({"size": [1, 2, 3, 4], "kind": ["a", "b", "b", "a"], "price": [3, 6, 9, 9]}, "price").terms
+    ['Intercept', 'size', 'kind[b]']
+
+    Args:
+        data: An array, a table, the path of one or more files, or an iterable of chunks.
+        y: The response: a column's name, or values.
+        x: The names of the predictors. By default, every column that has no other part.
+        exclude_rows: Row numbers from 0, as `diagnose` prints them, to leave out.
+        weights: A column's name, or values. False switches off those that an SPSS file declares.
+        robust, cluster, lags: As `kind`, `cluster` and `lags` of `Result.robust`, which takes a second pass.
+        progress: Whether to show a progress bar. By default, only for a long run on a terminal.
+        read_options: How to read a file where it is ambiguous, such as `{"decimal": ","}`.
+
+    The other options are those of `LinearRegression`, except that missing rows are dropped by default.
+    """
+    options = check_options(
+        formula, where, fit_intercept, missing, categorical, numeric, baseline, n_threads, weight_kind, tolerance, durbin_watson
+    )  # fmt: skip
+    rows = Data(data, y, weights, None if cluster is None else {CLUSTER: cluster}, read_options, None, progress)
+    if not robust and cluster is None and lags is None:
+        return fit_design(single_design(rows, x, options, exclude_rows), rows)
+    kind = choose_kind(robust or None, cluster is not None, lags)
+    if not rows.replayable:
+        raise ValueError(
+            "robust errors take a second pass, but this data can be read only once: pass a list, a table or "
+            "a file, or call robust() on the result with the data made anew"
+        )
+    result = fit_design(single_design(rows, x, options, exclude_rows), rows)
+    return Result(with_robust_errors(result._solution, rows, kind, lags))
+
+
+def fit_design(design: Design, data: Data) -> Result:
+    summary = sum_rows(design, data)
+    summary.require_rows()
+    return Result(checked(solve(summary)))

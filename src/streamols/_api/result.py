@@ -1,0 +1,348 @@
+"""A fitted regression, as users see it. Every member hands on to its `Solution`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from math import log, sqrt
+from types import SimpleNamespace
+from typing import Any
+
+from streamols._api import row_tables
+from streamols._api.diagnostics import Diagnostics
+from streamols._api.figure import Figure
+from streamols._api.fitting import checked, sum_more
+from streamols._api.steps import Steps, in_blocks, stepwise
+from streamols._data.batch import CLUSTER
+from streamols._data.errors import UnknownKey, unknown_name
+from streamols._data.opening import Data, ReadOptions
+from streamols._inference import association, hypotheses
+from streamols._inference.aliasing import warn_aliased
+from streamols._inference.arithmetic import Floats, squared
+from streamols._inference.distributions import Test, t_two_tails
+from streamols._inference.restrictions import read_restrictions
+from streamols._inference.solution import Solution, Sums, solve
+from streamols._inference.saving import pack_solution, restore_solution
+from streamols._model.saving import unpack, write
+from streamols._model.options import UNSEEN, check_choice
+from streamols._passes.diagnosis import Diagnosis
+from streamols._passes.prediction import Prediction
+from streamols._passes.robust import choose_kind, with_robust_errors
+from streamols._passes.running import run
+from streamols._report import regression_tables as tables
+from streamols._report.document import Document
+from streamols._report.explanation import explain
+from streamols._report.formatting import count, number
+from streamols._report.plain import plain
+from streamols._report.summary import summary
+
+Names = str | Sequence[str]
+Path = str | os.PathLike[str]
+
+
+class Result:
+    """An immutable snapshot of a regression. Arrays follow `terms`, with NaN for an aliased term.
+
+    >>> import streamols as so
+    >>> result = so.regress([1, 2, 3, 4], [3, 5, 8, 8])
+    >>> result.terms, result.params, round(result.rsquared, 3)
+    (['Intercept', 'x'], array([1.5, 1.8]), 0.9)
+    >>> result["x"].estimate, result.anova["df"], result.conf_int(0.1).round(2).tolist()
+    (1.8, array([1, 2, 3]), [[-1.89, 4.89], [0.56, 3.04]])
+    """
+
+    __module__ = "streamols"  # which is all that a pickle names
+    _FIGURES_OF = "_solution"
+
+    response = Figure[str]("The name of the response.")
+    terms = Figure[list[str]]('The name of each coefficient, "Intercept" first.')
+    aliased = Figure[list[str]]("The terms that are combinations of others, and so were left out.")
+    params = Figure[Floats]("The coefficients.")
+    std_errors = Figure[Floats]("The coefficients' standard errors.")
+    tvalues = Figure[Floats]("Each coefficient over its standard error.")
+    pvalues = Figure[Floats]("Two-tailed, from the t distribution.", lambda s: t_two_tails(s.tvalues, s.df_errors))
+    nobs = Figure[float]("The rows of positive weight; with frequency weights, the sum of the weights.")
+    n_dropped = Figure("The rows left out for a missing value.", lambda s: s.moments.n_dropped)
+    n_excluded = Figure("The rows left out by `where` or `exclude_rows`.", lambda s: s.moments.n_excluded)
+    df_model = Figure[int]("The estimated coefficients, without the intercept.")
+    df_resid = Figure[float]("`nobs` less the estimated coefficients.")
+    ss_regression = Figure("The explained sum of squares.", lambda s: float(squared(s.norms[0])))
+    ss_residual = Figure("The unexplained sum of squares.", lambda s: float(squared(s.norms[1])))
+    ss_total = Figure("About the mean, or about zero without an intercept.", lambda s: float(squared(s.norms[2])))
+    r = Figure("The multiple correlation: the root of `rsquared`, never negative.", lambda s: sqrt(s.rsquared))
+    rsquared = Figure[float]("`ss_regression` over `ss_total`.")
+    rsquared_adj = Figure[float]("1 less the residual mean square over the total one.")
+    residual_std = Figure[float]("The standard error of the estimate.")
+    fvalue = Figure("F for all the slopes being zero.", lambda s: hypotheses.overall_test(s).statistic)
+    f_pvalue = Figure("The p-value of `fvalue`.", lambda s: hypotheses.overall_test(s).pvalue)
+    llf = Figure[float]("The normal log-likelihood, at its maximum.")
+    aic = Figure("−2·`llf` + 2k, with k the rank.", lambda s: 2 * (s.df_model + s.intercept - s.llf))
+    bic = Figure("−2·`llf` + k·ln `nobs`.", lambda s: log(s.nobs) * (s.df_model + s.intercept) - 2 * s.llf)
+    digits = Figure("An estimate of how many digits of the results are right.", lambda s: s.fit.digits(0))
+    durbin_watson = Figure("None unless fitted with `durbin_watson=True`.", association.durbin_watson)
+    sums = Figure[Sums]("The raw sums `n`, `x`, `y`, `xy`, `xx` and `yy`.")
+
+    anova = Figure("`source` (Regression, Residual, Total), `ss`, `df`, `ms`, `f` and `p`.", tables.anova, True)
+    coefficients = Figure(
+        "`term`, `estimate`, `std_error`, `t`, `p`, `ci_low` and `ci_high` (95%), `beta`, `zero_order`, "
+        "`partial`, `part`, `tolerance` and `vif`.",
+        tables.coefficients,
+        True,
+    )
+    term_tests = Figure("Type II F tests: `term`, `ss`, `df`, `f` and `p`.", tables.term_tests, True)
+    descriptives = Figure("`variable` (the response first), `mean`, `std` and `n`.", tables.descriptives, True)
+    correlations = Figure("Of each pair: `a`, `b`, `r`, `p` and `p_one_tailed`.", tables.correlations, True)
+    collinearity = Figure("`eigenvalue`, `condition_index` and `proportions`.", tables.collinearity, True)
+    missing_counts = Figure("`variable` and `n_missing`, among the rows not excluded.", tables.missing_counts)
+
+    def __init__(self, solution: Solution) -> None:
+        self._solution = solution
+
+    def __repr__(self) -> str:
+        terms = ", ".join(f"{name!r}: {number(b)}" for name, b in zip(self.terms[:6], self.params, strict=False))
+        more = f", and {len(self.terms) - 6:,} more" if len(self.terms) > 6 else ""
+        robust = f", errors {errors.label}" if (errors := self._solution.robust) else ""
+        return (
+            f"<Result for {self.response!r}: {{{terms}{more}}}, n = {count(self.nobs)}, "
+            f"R² = {number(self.rsquared)}{robust}; see summary()>"
+        )
+
+    def __getitem__(self, term: str) -> SimpleNamespace:
+        """That term's row of `coefficients`, with its columns as attributes."""
+        if term not in (terms := self.terms):
+            raise UnknownKey(*unknown_name("term", term, terms).args)
+        table, row = self.coefficients, terms.index(term)
+        return SimpleNamespace(**{name: table[name].item(row) for name in table})
+
+    def __contains__(self, term: object) -> bool:
+        return term in self.terms
+
+    def __getstate__(self) -> bytes:
+        return b"".join(pack_solution(self._solution))
+
+    def __setstate__(self, state: bytes) -> None:
+        self._solution = restore_solution(unpack(state, "the pickled state"))
+
+    def save(self, path: Path) -> None:
+        """Write all that it knows, for `load`. If it fails, an old file stays as it was."""
+        write(path, [self.__getstate__()])
+
+    def update(self, data: Any, y: Any = None, *, weights: Any = None, read_options: ReadOptions = None) -> Result:
+        """A new result, with these rows added after its own.
+
+        >>> import streamols as so
+        >>> so.regress({"x": [1, 2], "y": [3, 5]}, "y").update({"x": [3, 4], "y": [8, 8]}).params
+        array([1.5, 1.8])
+        """
+        solution = self._ordinary("update")
+        later = sum_more(solution.summary, self._data(data, y, weights, read_options))
+        return Result(checked(solution.with_rows(later)))
+
+    def merge(self, other: Result) -> Result:
+        """A new result, with the rows of another fit of the same model added after its own."""
+        if not isinstance(other, Result):
+            raise TypeError(f"only a Result can be merged with a Result, not a {type(other).__name__}")
+        ours, theirs = self._ordinary("merge"), other._ordinary("merge")
+        if ours.spec.is_weighted != theirs.spec.is_weighted:
+            raise ValueError("a fit with weights cannot merge with one that has none")
+        if (ours.response, {*ours.coding}) != (theirs.response, {*theirs.coding}):
+            models = (f"{s.response} ~ {' + '.join(s.coding)}" for s in (ours, theirs))
+            raise ValueError("models that differ in their response or terms cannot merge: {} against {}".format(*models))
+        return Result(checked(ours.with_rows(theirs.summary)))
+
+    def conf_int(self, alpha: float = 0.05) -> Floats:
+        """The lower and upper confidence limit of each coefficient, at the level 1 − `alpha`."""
+        return tables.confidence_limits(self._solution, alpha)
+
+    def cov_params(self) -> Floats:
+        """The covariance matrix of the coefficients."""
+        return self._solution.covariance
+
+    def summary(self) -> Document:
+        """The whole report, which prints as text and renders in a notebook."""
+        return summary(self._solution)
+
+    def explain(self) -> Document:
+        """The sums, the normal equations and their solution, worked as a textbook does."""
+        return explain(self._solution)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures and tables under their names, as values that JSON can hold.
+
+        NaN and infinity become None. `errors` describes robust standard errors, and is otherwise None.
+        """
+        figures = {name: getattr(self, name) for name, member in vars(Result).items() if isinstance(member, Figure)}
+        robust = self._solution.robust
+        more = {"conf_int": self.conf_int(), "cov_params": self.cov_params(), "errors": robust and robust.label}
+        return {name: plain(value) for name, value in (figures | more).items()}
+
+    def f_test(self, R: Any, q: Any = None) -> Test:
+        """Test that `R @ params` equals `q`, which is zero by default.
+
+        `R` has a row for each restriction and a column for each of `terms`. Or it names terms, each of
+        which is a restriction; a factor stands for its levels. A dict, a Series or a frame is matched by
+        name, with 0 for the terms that it leaves out.
+
+        >>> import streamols as so
+        >>> test = so.regress([1, 2, 3, 4], [3, 5, 8, 8]).f_test([0, 1], 1.5)
+        >>> round(test.statistic, 3), test.df, round(test.pvalue, 3)
+        (0.5, (1, 2), 0.553)
+        """
+        solution = self._solution
+        return hypotheses.wald_test(solution, hypotheses.of_restrictions(solution, *read_restrictions(solution, R, q)))
+
+    def partial_correlation(self, a: str, b: str, control: Names = ()) -> association.PartialCorrelation:
+        """The correlation of `a` and `b` with the `control` variables held fixed: `r`, `df` and `pvalue`."""
+        return association.partial_correlation(self._solution.summary, a, b, control)
+
+    def submodel(self, x: Names, y: str | None = None) -> Result:
+        """The regression of any variable, by default the response, on any others, over the same rows.
+
+        >>> import streamols as so
+        >>> so.regress([1, 2, 3, 4], [3, 5, 8, 8]).submodel("y", y="x").params.round(3)
+        array([-0.5,  0.5])
+        """
+        solution = self._ordinary("submodel")
+        terms = solution.vocabulary
+        names, response = terms.check(x), solution.responses[0] if y is None else terms.column(y)
+        terms.check_sides(names, response)
+        result = Result(solve(solution.summary, terms.code(names), [response]))
+        warn_aliased(result.aliased)
+        return result
+
+    def blocks(self, *blocks: Names) -> Steps[Result]:
+        """Hierarchical regression: each block, a name or a list of names, enters after those before it."""
+        steps = in_blocks(self._ordinary("blocks"), blocks, Result)
+        warn_aliased(steps.final.aliased)
+        return steps
+
+    def stepwise(self, method: str = "both", p_enter: float = 0.05, p_remove: float = 0.10) -> Steps[Result]:
+        """Select among this model's terms by their F tests. A factor enters and leaves whole.
+
+        Args:
+            method: `"forward"`, `"backward"`, or `"both"`, which goes forward but may remove terms again.
+            p_enter: The strongest term outside enters if its p is at most this.
+            p_remove: The weakest term inside leaves if its p is above this.
+        """
+        return stepwise(self._ordinary("stepwise"), method, p_enter, p_remove, Result)
+
+    def predict(self, data: Any, *, unseen: str = "raise", read_options: ReadOptions = None) -> Floats:
+        """The fitted value for each row of `data`. It is NaN where a predictor is missing, or where the
+        fitted rows cannot estimate it. A level that the fit has not seen is an error, `"nan"` or the `"baseline"`.
+
+        >>> import streamols as so
+        >>> so.regress([1, 2, 3, 4], [3, 5, 7, 9]).predict([10, 20])
+        array([21., 41.])
+        """
+        task = Prediction(self._solution, check_choice("unseen", unseen, UNSEEN))
+        return run(task, self._data(data, None, None, read_options))[:, 0]
+
+    def intervals(
+        self,
+        data: Any,
+        alpha: float = 0.05,
+        *,
+        weights: Any = None,
+        unseen: str = "raise",
+        keep: Names = (),
+        out: Path | None = None,
+        read_options: ReadOptions = None,
+    ) -> Any:
+        """A table with, for each row of `data`: `fitted`; `mean_low` and `mean_high` for the mean response
+        there; and `low` and `high` for one new observation.
+
+        >>> import streamols as so
+        >>> table = so.regress([1, 2, 3, 4], [3, 5, 8, 8]).intervals([5])
+        >>> table["fitted"], table["low"].round(2), table["high"].round(2)
+        (array([10.5]), array([4.05]), array([16.95]))
+
+        Args:
+            weights: Of the new rows. By default the fit's column of precision weights, if the data has it.
+            keep: Columns of the data to carry along, first.
+            out: A CSV or Parquet file to write a batch at a time, in place of returning the table.
+        """
+        rows = self._data(data, None, weights, read_options)
+        return row_tables.intervals(self._solution, rows, alpha, unseen, keep, out)
+
+    def influence(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        dfbetas: bool = False,
+        keep: Names = (),
+        out: Path | None = None,
+        read_options: ReadOptions = None,
+    ) -> Any:
+        """A table of the residuals, leverage and influence of each row of the data that was fitted.
+
+        A row that was left out has NaN. The title explains any other NaN. `keep` and `out` are as in `intervals`.
+
+        >>> import streamols as so
+        >>> x, y = [1, 2, 3, 4], [3, 5, 8, 8]
+        >>> so.regress(x, y).influence(x, y)["leverage"]
+        array([0.7, 0.3, 0.3, 0.7])
+        """
+        return row_tables.influence(self._solution, self._data(data, y, weights, read_options), dfbetas, keep, out)
+
+    def diagnose(self, data: Any, y: Any = None, *, weights: Any = None, read_options: ReadOptions = None) -> Diagnostics:
+        """Check the model's assumptions, in one more pass over the data that it was fitted on."""
+        rows = self._data(data, y, weights, read_options)
+        return Diagnostics(self._solution, run(Diagnosis(self._solution), rows))
+
+    def robust(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        kind: str | None = None,
+        cluster: Any = None,
+        lags: int | None = None,
+        weights: Any = None,
+        read_options: ReadOptions = None,
+    ) -> Result:
+        """The same fit with sandwich standard errors, from one more pass over its data.
+
+        >>> import streamols as so
+        >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [3, 5, 8, 8, 12, 12]}
+        >>> so.regress(data, "y").robust(data, kind="HC1").std_errors.round(3)
+        array([0.535, 0.189])
+
+        Args:
+            kind: "HC0" to "HC3", "cluster", or "HAC" for Newey-West. By default "HC3", unless `cluster` or
+                `lags` is given.
+            cluster: A column's name, or a label for each row.
+            lags: For "HAC". By default ⌊4·(n/100)^(2/9)⌋.
+        """
+        kind = choose_kind(kind, cluster is not None, lags)
+        rows = Data(data, y, weights, {CLUSTER: cluster}, read_options, self._solution.summary.reading)
+        return Result(with_robust_errors(self._solution, rows, kind, lags))
+
+    def plot(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        predict_at: Any = None,
+        ax: Any = None,
+        weights: Any = None,
+        read_options: ReadOptions = None,
+    ) -> Any:
+        """A matplotlib figure of the data with the line of best fit and its bands, and `predict_at` in
+        another colour. With several predictors it shows the observed values against the fitted.
+        """
+        from streamols._api.plotting import plot_fit
+
+        return plot_fit(self._solution, self._data(data, y, weights, read_options), predict_at, ax)
+
+    def _data(self, data: Any, y: Any, weights: Any, read_options: ReadOptions) -> Data:
+        return Data(data, y, weights, None, read_options, self._solution.summary.reading)
+
+    def _ordinary(self, method: str) -> Solution:
+        if self._solution.robust is not None:
+            raise ValueError(
+                f"robust errors hold only for the model and rows whose residuals gave them: call {method}() on "
+                "the ordinary result, and then robust() on the outcome"
+            )
+        return self._solution

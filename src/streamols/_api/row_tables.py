@@ -1,0 +1,92 @@
+"""Tables with a row for each row of the data, gathered in memory or written to a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamols._data.batch import WEIGHT, Series
+from streamols._data.columns import is_a, to_column
+from streamols._data.errors import UnusableCell, UnusableType
+from streamols._data.keys import as_objects
+from streamols._data.labels import Labels
+from streamols._data.opening import Data
+from streamols._inference.aliasing import warn
+from streamols._inference.arithmetic import Floats
+from streamols._inference.basis import INFLUENCE
+from streamols._inference.residual_summary import explain_gaps
+from streamols._inference.solution import Solution
+from streamols._model.options import UNSEEN, as_tuple, check_choice
+from streamols._passes.per_row import INTERVALS, Influence, Intervals, Sink
+from streamols._passes.running import Pass, run
+from streamols._report.table import Table
+
+
+def intervals(solution: Solution, data: Data, alpha: float, unseen: str, keep: object, out: Any) -> Table | None:
+    check_choice("unseen", unseen, UNSEEN)
+    spec, weights, title = solution.spec, data.places.get(WEIGHT) if data.weights is not None else None, ""
+    if weights is None and solution.is_weighted and not spec.frequency:
+        weights = data.schema.find(spec.weights) if spec.weights and data.weights is None else None
+        title = "" if weights else ", for new rows of weight 1"
+    names = _kept_names(data, keep, INTERVALS)
+    columns = _run(lambda sink: Intervals(solution, unseen, alpha, weights, names, sink), data, out, {})
+    if columns is None and title and data.weights is None:
+        warn("the fit had weights, but the new rows have none: low and high are for a weight of 1")
+    return None if columns is None else Table(columns, f"Predictions with {100 * (1 - alpha):.10g}% intervals{title}")
+
+
+def influence(solution: Solution, data: Data, dfbetas: bool, keep: object, out: Any) -> Table | None:
+    names, labels = _kept_names(data, keep, (*INFLUENCE, "dfbetas")), {"dfbetas": solution.terms} if dfbetas else {}
+    if (columns := _run(lambda sink: Influence(solution, dfbetas, names, sink), data, out, labels)) is None:
+        return None
+    reasons = dict.fromkeys(explain_gaps(solution.basis, int(np.count_nonzero(columns["leverage"] == 1))).values())
+    return Table(columns, "Influence" + (f" (NaN because {'; '.join(reasons)})" if reasons else ""), labels=labels)
+
+
+def _kept_names(data: Data, keep: object, taken: Sequence[str]) -> list[str]:
+    names = list(dict.fromkeys(data.schema.resolve(name) for name in as_tuple(keep)))
+    for name in set(names).intersection(taken):
+        raise ValueError(f"the table has a column {name!r} of its own: rename the one that you keep")
+    return names
+
+
+def _run(
+    make_pass: Callable[[Sink], Pass[Any, None]], data: Data, out: Any, labels: Mapping[str, list[str]]
+) -> dict[str, NDArray[Any]] | None:
+    """The columns, unless they went `out`: to a path, or to the command's writer."""
+    if out is not None:
+        from streamols._data.files.writing import TableWriter, writing_table
+
+        with nullcontext(out) if isinstance(out, TableWriter) else writing_table(out, data.source.paths) as writer:
+            return run(make_pass(lambda kept, figures: writer.write(kept, Table(figures, labels=labels).flattened())), data)
+    parts: list[dict[str, NDArray[Any]]] = []
+
+    def gather(kept: dict[str, Series], figures: dict[str, Floats]) -> None:
+        parts.append({name: _as_array(series) for name, series in kept.items()} | figures)
+
+    run(make_pass(gather), data)
+    return parts[0] if len(parts) == 1 else {name: _joined([part[name] for part in parts]) for name in parts[0]}
+
+
+def _as_array(series: Series) -> NDArray[Any]:
+    """A copy. Text, and whole numbers with gaps, become objects."""
+    if is_a(series, "polars", "Series") and series.dtype.to_python() is str:
+        return as_objects(series.to_list())
+    try:
+        column = to_column(series, as_labels=True)
+    except (UnusableCell, UnusableType):
+        return as_objects(getattr(series, "to_pylist", lambda: list(series))())
+    if isinstance(column, Labels):
+        return as_objects([*column.values, None]).take(column.codes, mode="wrap")
+    if np.ma.is_masked(column):
+        return np.ma.filled(column, np.array("nan" if column.dtype.kind == "f" else "NaT", column.dtype)) if column.dtype.kind in "fMm" else as_objects(column.tolist())
+    return np.array(column)
+
+
+def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    parts = [part for part in parts if len(part)] or parts[:1]
+    return np.concatenate(parts, dtype=object if len({part.dtype.kind for part in parts}) > 1 else None)

@@ -1,0 +1,289 @@
+"""What the estimators share: feeding chunks to a summary, and solving it when asked."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from threading import Lock
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamols import _core
+from streamols._api.fitting import checked, sum_rows
+from streamols._api.protocol import Regressor, check_names, check_width, not_fitted
+from streamols._data.memory import array_schema
+from streamols._data.opening import Data
+from streamols._inference.arithmetic import Floats
+from streamols._inference.solution import Solution, solve
+from streamols._model.design import design_of
+from streamols._model.options import Columns, Options, check_options
+from streamols._model.saving import pack, unpack, write
+from streamols._api.parameters import encode
+from streamols._model.spec import Spec
+from streamols._model.specifying import specify
+from streamols._model.summary import Summary
+from streamols._passes.prediction import FinitePrediction
+from streamols._passes.running import run, short_cut
+from streamols._passes.scoring import Scoring
+
+# Rows are summed outside the lock. One for all models leaves each free to be copied and pickled.
+_swapping = Lock()
+os.register_at_fork(before=_swapping.acquire, after_in_parent=_swapping.release, after_in_child=_swapping.release)
+_FIXED_BY_ROWS = ("formula", "where", "categorical", "numeric", "durbin_watson")
+
+
+class StreamingRegressor(Regressor):
+    # The defaults serve subclasses, and pickles, that lack a parameter.
+    formula: str | None = None
+    where: str | None = None
+    fit_intercept = True
+    missing = "raise"
+    categorical: Columns = ()
+    numeric: Columns = ()
+    baseline: Any = None
+    n_threads: int | None = None
+    weight_kind = "precision"
+    tolerance: float | None = None
+    durbin_watson = False
+    unseen = "raise"
+
+    _fitted: Summary | None = None
+    _latest: list[tuple[Summary, Options, Solution]]
+    """The last solution, if any. scikit-learn allows `predict` to change no attribute."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Forget all earlier rows, and fit these. `X` is 2-D; `y` has one column or several."""
+        summary = self._sum(X, y, sample_weight, None)
+        summary.require_rows()
+        summary.require_meant()
+        with _swapping:
+            self._fitted, self._latest = summary, []
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add any number of rows. If it fails, the model stays as it was."""
+        earlier = self._fitted
+        if earlier is not None and (summary := self._extended(earlier, X, y, sample_weight)):
+            with _swapping:
+                if self._fitted is earlier:
+                    self._fitted, self._latest = summary, []
+                    return self
+        return self._add(self._sum(X, y, sample_weight, earlier))
+
+    def merge(self, other: Self) -> Self:
+        """Add the rows that `other` has seen, as if they came after this model's own."""
+        if not isinstance(other, StreamingRegressor):
+            raise TypeError(f"only a streamols model can be merged, not a {type(other).__name__}")
+        if self._kind() is not other._kind():
+            raise ValueError(f"a {type(other).__name__} cannot merge into a {type(self).__name__}")
+        ours, theirs = self._options(), other._options()
+        for name in ("fit_intercept", "weight_kind", "durbin_watson"):
+            if getattr(ours, name) != getattr(theirs, name):
+                raise ValueError(f"models that differ in {name} cannot merge")
+        if (later := other._fitted) is None:
+            return self
+        if self._fitted is None and (ours.formula, ours.where) != (theirs.formula, theirs.where):
+            raise ValueError("models that differ in formula or where cannot merge")
+        return self._add(later)
+
+    def predict(self, X: Any) -> Floats:
+        """The fitted value for each row. With `missing="drop"`, it is NaN where a predictor is missing."""
+        solution = self._solution()
+        task = FinitePrediction(solution, solution.spec.options.unseen)
+        values = run(task, self._open(X, None, None, solution.summary, is_fitting=False))
+        return values[:, 0] if solution.spec.flat_y else values
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R² of the predictions for `X`, about the mean of `y`, averaged over the responses."""
+        solution = self._solution()
+        # As in scikit-learn, only `sample_weight` weighs a score.
+        data = self._open(X, y, False if sample_weight is None else sample_weight, solution.summary, False)
+        names, given = solution.spec.responses, tuple(map(str, getattr(y, "columns", ())))
+        if given != names and sorted(given) == sorted(names):
+            raise ValueError(f"y has the columns {given}, but it had {names} in fitting")
+        if y is None and "y" in solution.spec.beside:
+            raise ValueError("the response is missing: pass y")
+        return run(Scoring(solution), data)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the parameters and the whole state, for `load`. If it fails, an old file stays as it was."""
+        params = {name: encode(getattr(self, name)) for name in self._kind()._defaults()}
+        write(path, pack(self._fitted, {"model": self._kind().__name__, "params": params}))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_latest"}
+        return state | {"_fitted": b"".join(pack(state["_fitted"]))} if state.get("_fitted") else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if state.get("_fitted") is not None:
+            self._fitted, self._latest = unpack(state["_fitted"], "the pickled state").summary, []
+
+    @property
+    def coef_(self) -> Floats:
+        """A slope for each of `terms_`, 0 where aliased; a row of them for each column of a 2-D `y`."""
+        solution = self._solution()
+        return solution.fit.slopes[0] if solution.spec.flat_y else solution.fit.slopes
+
+    @property
+    def intercept_(self) -> Any:
+        """The intercept; one for each column of a 2-D `y`."""
+        solution = self._solution()
+        return np.float64(solution.fit.constants[0]) if solution.spec.flat_y else np.array(solution.fit.constants)
+
+    @property
+    def rank_(self) -> int:
+        """The number of `terms_` that are not aliased."""
+        return self._solution().fit.rank
+
+    @property
+    def terms_(self) -> list[str]:
+        """The name of each entry of `coef_`."""
+        return self._solution().predictor_names
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The rows in the fit: those of positive weight, with no missing value."""
+        return self._seen().n_rows
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that the predictors are made from."""
+        return len(self._seen().design.spec.predictor_columns)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of those columns, if they had any."""
+        spec = self._seen().design.spec
+        if spec.positions or spec.predictors == tuple(map(str, range(len(spec.terms)))):
+            raise AttributeError("the model was fitted on columns without names")
+        return np.array(spec.predictor_columns, dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None and self._fitted.n_rows > 0
+
+    @classmethod
+    def _kind(cls) -> type[StreamingRegressor]:
+        """The public estimator that this one is, or extends."""
+        return next(kind for kind in cls.__mro__ if kind.__module__ == "streamols")
+
+    def _options(self) -> Options:
+        self._penalty()
+        return check_options(
+            self.formula, self.where, self.fit_intercept, self.missing, self.categorical, self.numeric, self.baseline,
+            self.n_threads, self.weight_kind, self.tolerance, self.durbin_watson, self.unseen,
+        )  # fmt: skip
+
+    def _penalty(self) -> float:
+        return 0.0
+
+    def _seen(self) -> Summary:
+        if (summary := self._fitted) is None:
+            raise not_fitted(self)
+        return summary
+
+    def _solution(self) -> Solution:
+        summary, options, penalty = self._seen(), self._options(), self._penalty()
+        for solved, its_options, solution in (latest := self._latest):
+            if solved is summary and its_options == options and solution.ridge == penalty:
+                return solution
+        if not summary.n_rows:
+            raise not_fitted(self)
+        solution = checked(solve(_under(options, summary), ridge=penalty, slopes_only=True))
+        latest[:] = [(summary, options, solution)]
+        return solution
+
+    def _extended(self, earlier: Summary, X: Any, y: Any, weights: Any) -> Summary | None:
+        """By the short cut. A chunk of a few rows cannot afford a summary of its own."""
+        design = earlier.design
+        options = design.spec.options
+        if options == self._options() and (rows := short_cut(design, X, y, weights)) and X.ndim == 2:
+            try:
+                return earlier.with_rows(rows)
+            except _core.BadCell:  # the long way words the error
+                pass
+        return None
+
+    def _open(self, X: Any, y: Any, weights: Any, earlier: Summary | None, is_fitting: bool) -> Data:
+        """The data, with its columns checked as scikit-learn does. A formula finds its own by name."""
+        data = Data(X, y, weights, None, None, earlier and earlier.reading, False)
+        spec = earlier.design.spec if earlier else None
+        if type(X) is np.ndarray and X.ndim == 2 and (spec is None or X.shape[1] == len(spec.terms)):
+            return data
+        if (self.formula if is_fitting or spec is None else spec.options.formula) is not None:
+            return data
+        if (schema := data.schema).flat and data.source.n_rows != 0:
+            raise ValueError(
+                "X must be 2-D, but it is 1-D. Reshape your data with reshape(-1, 1) if it is one predictor, "
+                "or with reshape(1, -1) if it is one row"
+            )
+        if spec is not None and not schema.flat:
+            # The file that was fitted also has the response and the weights.
+            parts = {*spec.responses, spec.weights}.difference(spec.predictors) if schema.named and not is_fitting else set()
+            spared = {schema.find(name) for name in parts if name}
+            names = [name for name in data.rest() if name not in spared]
+            if schema.named and not spec.positions:
+                check_names(names, [schema.find(name) or name for name in spec.predictors])
+            check_width(self, len(names), len(spec.terms))
+        return data
+
+    def _sum(self, X: Any, y: Any, weights: Any, earlier: Summary | None) -> Summary:
+        options = self._options()
+        earlier = earlier if earlier and earlier.n_read else None
+        if y is None and options.formula is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        data = self._open(X, y, weights, earlier, is_fitting=True)
+        if options.formula is None and not data.rest():
+            shape = (data.source.n_rows or 0, 0)
+            raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+        spec = specify(data, None if y is None or isinstance(y, str) else data.rest(), options)
+        if earlier and data.source.paths and earlier.design.spec.terms == spec.terms:
+            return sum_rows(replace(earlier.design, spec=spec), data)  # so that the file is read as before
+        return sum_rows(design_of(spec), data)
+
+    def _add(self, later: Summary) -> Self:
+        options = self._options()
+        with _swapping:
+            earlier = self._fitted
+            if earlier is not None and earlier.n_read and not later.n_read:
+                return self
+            if earlier is not None and earlier.n_read:
+                earlier, later = self._aligned(_under(options, earlier), _under(options, later))
+                later = earlier.followed_by(later)
+            self._fitted, self._latest = later, []
+        return self
+
+    def _aligned(self, earlier: Summary, later: Summary) -> tuple[Summary, Summary]:
+        """Both under the same names. Columns without names take the other's, by position."""
+        first, second = earlier.design.spec, later.design.spec
+        if first is second or first.options.formula is not None or second.options.formula is not None:
+            return earlier, later
+        if not (first.positions or second.positions):
+            check_names(second.predictors, first.predictors)
+        check_width(self, len(second.terms), len(first.terms))
+        if len(first.responses) != len(second.responses):
+            raise ValueError(f"y has {len(second.responses)} column(s), but it had {len(first.responses)} before")
+        if first.responses != second.responses and (
+            set(first.responses) & set(second.responses) or (_names_y(first) and _names_y(second))
+        ):
+            raise ValueError(f"y has the columns {second.responses}, but it had {first.responses} before")
+        names = second if first.positions and not second.positions else first
+        return earlier.respecified(first.renamed(names)), later.respecified(second.renamed(names))
+
+
+def _under(options: Options, summary: Summary) -> Summary:
+    """With those of the options that apply at once, since the sums do not depend on them."""
+    spec = summary.design.spec
+    if spec.options == options:
+        return summary
+    fixed = {name: getattr(spec.options, name) for name in _FIXED_BY_ROWS}
+    return summary.respecified(replace(spec, options=options._replace(**fixed)))
+
+
+def _names_y(spec: Spec) -> bool:
+    """Whether the responses have the user's names, and not those made up for an array."""
+    width = len(spec.responses)
+    made_up = ("y",), ("y_",), array_schema("y", width, False).names, tuple(map(str, range(width)))
+    return spec.responses not in made_up

@@ -1,0 +1,198 @@
+"""From the command's options to its outputs."""
+
+from __future__ import annotations
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import IO, Any
+
+from streamols._api.diagnostics import Diagnostics
+from streamols._api.estimator import LinearRegression
+from streamols._api.fitting import single_design
+from streamols._api.loading import load
+from streamols._api.regress import fit_design
+from streamols._api.result import Result
+from streamols._api.steps import Steps
+from streamols._cached import cached
+from streamols._cli.arguments import MODEL, STANDARD, given, read_options
+from streamols._cli.inputs import opener, split_names
+from streamols._cli.outputs import check_targets, naming_faults, open_output
+from streamols._cli.terminal import UsageError
+from streamols._data.batch import CLUSTER
+from streamols._data.errors import listing
+from streamols._data.files.options import Reading
+from streamols._data.files.source import Files
+from streamols._data.files.writing import TableWriter
+from streamols._data.opening import Data
+from streamols._extras import require
+from streamols._model.design import Design
+from streamols._model.options import check_options
+from streamols._report.document import Document
+
+
+def run(args: Namespace) -> None:
+    if sys.stdout is None:
+        raise ValueError("standard output is closed")
+    with ExitStack() as cleanup:
+        saved = None if args.load is None else _load(args.load)
+        reading = saved and saved._solution.summary.reading
+        data = opener(args.files, read_options(args), cleanup)(reading) if args.files else None
+        open_new = opener(args.predict, read_options(args, predicting=True), cleanup) if args.predict else None
+        new = open_new and open_new(reading)
+        targets = _targets(args, [files for files in (data, new) if files])
+        analysis = Analysis(args, saved, data, open_new)
+        if new:
+            analysis.require_predictors(new)
+        printed = next((option for option, path in targets.items() if path == STANDARD), None)
+        # Files are in place before anything is printed, so that a reader who leaves early costs nothing.
+        with ExitStack() as pending:
+            files = {option: open_output(path, pending) for option, path in targets.items() if option != printed}
+            report = analysis.as_json() if args.json else "" if printed else str(analysis.document(args.diagnose))
+            for option, file in files.items():
+                analysis.write(option, file, targets[option])
+            if printed and "save" in files:  # a run that fails must not add its rows to the model
+                analysis.write(printed, sys.stdout.buffer, STANDARD)
+                return
+        if printed:
+            analysis.write(printed, sys.stdout.buffer, STANDARD)
+        else:
+            with naming_faults(STANDARD):
+                print(report, flush=True)
+
+
+def _load(path: str) -> Result:
+    model = load(path)
+    if not isinstance(model, Result | LinearRegression):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which has no report: load it in Python")
+    return model if isinstance(model, Result) else model.result()
+
+
+def _targets(args: Namespace, inputs: list[Files]) -> dict[str, str]:
+    """The path for each option that writes something."""
+    targets = given(args, "predictions", "influence", "html", "save")
+    if args.predict and not args.json:
+        targets = {"predictions": STANDARD, **targets}
+    targets = check_targets(targets, inputs, args.load)
+    # A page shows the explanation and the diagnostics too.
+    reports = ["json"] if "html" in targets else ["json", "explain", "diagnose"]
+    for option in (option for option, path in targets.items() if path == STANDARD):
+        for other in filter(vars(args).get, reports):
+            raise UsageError(f"--{other} needs standard output: save to a file with --{option} FILE")
+    if "html" in targets:
+        require("matplotlib", "plot")
+    return targets
+
+
+class Analysis:
+    """Each pass over the data is made when first needed, and only once."""
+
+    def __init__(
+        self,
+        args: Namespace,
+        saved: Result | None,
+        files: Files | None,
+        open_new: Callable[[Reading | None], Files] | None,
+    ) -> None:
+        self.args, self.saved, self.files, self._open_new = args, saved, files, open_new
+        self.data = Data(files, args.y, False if args.no_weights else args.weights, {CLUSTER: args.cluster})
+        blocks = [split_names(block, self.data.schema) if files else block for block in args.block or ()]
+        self.blocks = [[(files and self.data.schema.find(name)) or name for name in block] for block in blocks]
+
+    @cached
+    def design(self) -> Design:
+        if self.saved:
+            return self.saved._solution.design
+        args, schema = self.args, self.data.schema
+        if args.y is None and args.formula is None:
+            raise UsageError(f"name the response with -y, or give --formula; the columns are {listing(schema.names)}")
+        options = check_options(
+            categorical=split_names(args.categorical or (), schema),
+            numeric=split_names(args.numeric or (), schema),
+            baseline=dict(args.baseline or ()),
+            fit_intercept=not args.no_intercept,
+            **given(args, *MODEL),
+        )
+        x = split_names(args.x, schema) if args.x else [name for block in self.blocks for name in block]
+        return single_design(self.data, (args.formula is None and x) or None, options, args.exclude_rows)
+
+    def require_predictors(self, new: Files) -> None:
+        """Before the fit, which may be long. A model in steps may need fewer."""
+        spec, schema = self.design.spec, new.schema
+        is_known = not (self.saved or self.args.stepwise or self.args.block)
+        for name in (*spec.predictor_columns * is_known, *split_names(self.args.keep or (), schema)):
+            if schema.find(name) is None:
+                raise ValueError(f"the file of --predict has no column {name!r}, only {listing(schema.names)}")
+
+    @cached
+    def full_model(self) -> Result:
+        if self.saved:
+            return self.saved.update(self.files) if self.files else self.saved
+        return fit_design(self.design, self.data)
+
+    @cached
+    def steps(self) -> Steps[Result] | None:
+        if self.args.stepwise:
+            return self.full_model.stepwise(self.args.stepwise, self.args.p_enter, self.args.p_remove)
+        return self.full_model.blocks(*self.blocks) if self.blocks else None
+
+    @cached
+    def result(self) -> Result:
+        args, result = self.args, self.full_model if self.steps is None else self.steps.final
+        return result.robust(self.files, kind=args.robust, cluster=args.cluster, lags=args.lags) if args.robust else result
+
+    @cached
+    def diagnostics(self) -> Diagnostics:
+        return self.result.diagnose(self.files)
+
+    def document(self, diagnose: bool) -> Document:
+        document = self.result.summary()
+        if self.steps is not None:
+            document = self.steps.summary() + document
+        if self.args.explain:
+            document += self.result.explain()
+        return document + self.diagnostics.summary() if diagnose else document
+
+    def as_json(self) -> str:
+        args, values = self.args, self.result.to_dict()
+        if self.steps is not None:
+            values["steps"] = self.steps.to_dict()
+        if args.explain:
+            values["explanation"] = str(self.result.explain())
+        if args.diagnose:
+            values["diagnostics"] = self.diagnostics.to_dict()
+        if args.predict and args.predictions is None:
+            values["predictions"] = self._predict(None).to_dict()
+        return json.dumps(values, allow_nan=False)
+
+    def write(self, option: str, file: IO[bytes], path: str) -> None:
+        with naming_faults(path):
+            if option in ("html", "save"):
+                file.write(self._page().encode() if option == "html" else self.result.__getstate__())
+            else:
+                with TableWriter(file, path, numbered=True) as out:
+                    (self._predict if option == "predictions" else self._measure_influence)(out)
+            file.flush()
+
+    def _predict(self, out: Any) -> Any:
+        """Its files are opened only now, since the fit has found out how numbers are spelled."""
+        assert self._open_new is not None
+        new = self._open_new(self.result._solution.summary.reading)
+        keep = split_names(self.args.keep or (), new.schema)
+        return self.result.intervals(new, keep=keep, out=out, **given(self.args, "alpha", "unseen"))
+
+    def _measure_influence(self, out: Any) -> None:
+        keep = split_names(self.args.keep or (), self.data.schema)
+        self.result.influence(self.files, dfbetas=bool(self.args.dfbetas), keep=keep, out=out)
+
+    def _page(self) -> str:
+        from streamols._report.canvas import new_axes
+        from streamols._report.page import render_page
+
+        figures = {
+            "The data and the fit": self.result.plot(self.files, ax=new_axes(1, managed=False)),
+            "Six views of the residuals": self.diagnostics.plot(ax=new_axes(6, managed=False)),
+        }
+        return render_page(f"Regression of {self.result.response}", self.document(diagnose=True), figures)

@@ -1,0 +1,94 @@
+"""Tables written a batch at a time, so that they may be larger than memory."""
+
+from __future__ import annotations
+
+import gzip
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from streamols._data.atomic import atomic_write
+from streamols._data.batch import Series
+from streamols._data.columns import is_a
+from streamols._data.files.paths import printable
+from streamols._extras import require
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet")
+_FORMULA = r"^\s*[-=+@]"
+_NUMBER = r"^[-+]?[\d.,]*([eE][-+]?\d+)?$"
+
+
+class TableWriter(ExitStack):
+    """In the format that `name` implies. NaN becomes an empty cell. With `numbered`, a column `row` is added."""
+
+    def __init__(self, file: IO[bytes], name: str, numbered: bool = False) -> None:
+        super().__init__()
+        self._polars, self._name, self._numbered = require("polars", "files"), name.lower(), numbered
+        self._file: Any = self.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0)) if self._name.endswith(".gz") else file
+        self._parquet: Any = None
+        self._n_rows: int | None = None
+
+    def write(self, kept: Mapping[str, Series], figures: Mapping[str, Series]) -> None:
+        start, n_rows = self._n_rows or 0, len(next(iter(figures.values())))
+        numbers = {"row": np.arange(start, start + n_rows)} if self._numbered and "row" not in kept else {}
+        columns = {name: self._as_polars(series) for name, series in kept.items()}
+        frame = self._polars.DataFrame({**columns, **numbers, **figures}, nan_to_null=True)
+        for part in frame.iter_slices(max(1, 1_000_000 // frame.width)) if n_rows else [frame]:
+            (self._write_parquet if self._name.endswith(".parquet") else self._write_text)(part)
+            self._n_rows = start + n_rows
+
+    def _as_polars(self, series: Series) -> Any:
+        polars = self._polars
+        if is_a(series, "pandas.api.extensions", "ExtensionArray") or getattr(series, "dtype", None) is np.dtype(object):
+            series = require("pyarrow", "files").array(series, from_pandas=True)
+        elif np.ma.isMaskedArray(series):
+            series = series.tolist()
+        elif isinstance(series, np.ndarray) and series.dtype.kind in "Mm" and series.dtype != "M8[D]":
+            series = series.astype(np.promote_types(series.dtype, f"{series.dtype.kind}8[ms]"))
+        column = polars.Series(series)
+        return column.cast(str) if column.dtype in (polars.Categorical, polars.Enum) else column
+
+    def _write_parquet(self, frame: Any) -> None:
+        table = frame.with_columns(self._polars.col(self._polars.Null).cast(str)).to_arrow()
+        if self._parquet is None:
+            writer = require("pyarrow.parquet", "files").ParquetWriter(self._file, table.schema, use_dictionary=False)
+            self._parquet = self.enter_context(writer)
+        try:
+            table = table.cast(self._parquet.schema)
+        except (ValueError, NotImplementedError) as error:
+            raise ValueError(f"a kept column changes its type from chunk to chunk ({error}): give it one") from None
+        self._parquet.write_table(table)
+
+    def _write_text(self, frame: Any) -> None:
+        """A spreadsheet would run text such as =A1, unless an apostrophe comes first."""
+        polars, separator = self._polars, "\t" if self._name.removesuffix(".gz").endswith(".tsv") else ","
+        if self._n_rows is None:
+            self._file.write(f"{separator.join(map(_quoted, frame.columns))}\n".encode())
+        text = polars.col(polars.String)
+        is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+        frame = frame.with_columns(
+            polars.when(is_formula).then("'" + text).otherwise(text).name.keep(), polars.col(polars.Duration).dt.to_string()
+        )
+        self._file.write(frame.write_csv(include_header=False, separator=separator).encode())
+
+
+@contextmanager
+def writing_table(out: str | os.PathLike[str], inputs: Iterable[Path]) -> Iterator[TableWriter]:
+    """The file is put in place only when it is whole."""
+    path = os.path.expanduser(out)
+    if not path.lower().endswith(TABLE_SUFFIXES):
+        raise ValueError(f"out must end in one of {', '.join(TABLE_SUFFIXES)}, unlike {path!r}")
+    if os.path.exists(path) and any(os.path.samefile(path, other) for other in inputs):
+        raise ValueError(f"out would write over the input {path!r}: choose another file")
+    with atomic_write(path) as temporary, temporary.open("wb") as file, TableWriter(file, path) as writer:
+        yield writer
+
+
+def _quoted(name: str) -> str:
+    """Whatever separator a spreadsheet assumes, a name stays inside its cell."""
+    guard = "'" * name.lstrip().startswith(tuple("-=+@"))
+    return name if name.isidentifier() else '"{}"'.format(guard + printable(name).replace('"', '""'))

@@ -1,0 +1,134 @@
+"""The data of one call, in whatever form the user gave it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamols._cached import cached
+from streamols._data.batch import WEIGHT, Name, Role, Y
+from streamols._data.columns import is_a
+from streamols._data.errors import listing
+from streamols._data.memory import Joined, in_memory, is_dask, is_series, is_table
+from streamols._data.source import Schema, Source
+from streamols._data.streams import ArrowStream, Chunks, LazyFrame, holds_chunks
+
+if TYPE_CHECKING:
+    from streamols._data.files.options import Reading
+
+ReadOptions = Mapping[str, Any] | None
+
+
+class Data:
+    """Nothing is opened until `source` is read, which plain arrays never need.
+
+    Args:
+        y, weights: Like each of `others`, a column's name, or values that run beside the data. Weights of
+            False switch off those that a file declares.
+        reading: How the files of a fit were read. `read_options` change that.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        y: Any = None,
+        weights: Any = None,
+        others: Mapping[Role, Any] | None = None,
+        read_options: ReadOptions = None,
+        reading: Reading | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.data, self.y, self.weights, self.others = data, y, weights, others
+        self.read_options, self.reading, self.progress = read_options, reading, progress
+
+    def with_roles(self, others: Mapping[Role, Any]) -> Data:
+        """The same data, opened only once, with more columns that play a part."""
+        data = self.data if is_dask(self.data) else self.bare
+        return Data(data, self.y, self.weights, others, progress=self.progress)
+
+    @cached
+    def bare(self) -> Source:
+        """Without the values beside it."""
+        if isinstance(self.data, str) and "~" in self.data and is_table(self.y):
+            raise ValueError(f"the data comes first, as in regress(data, formula={self.data!r})")
+        source = open_source(self.data, self.read_options, self.reading)
+        schema, y = source.schema, self.y
+        if Y in schema.beside and not (y is None and self.weights is None):
+            raise ValueError("chunks that are tuples bring their own y and weights: leave those arguments out")
+        if isinstance(y, str) and "~" in y and schema.find(y) is None:
+            raise ValueError(f"y must name a column: pass {y!r} as formula=")
+        if isinstance(y, list | tuple) and y and all(isinstance(n, str) and schema.find(n) for n in y):
+            raise ValueError(f"y must be one column's name, not a list of them: {listing(y)}")
+        return source
+
+    @cached
+    def source(self) -> Source:
+        beside = {role: values for role, values in self._roles.items() if not self._is_name(values)}
+        if not beside:
+            return self.bare
+        if is_dask(self.data):
+            from streamols._data.partitions import Partitions
+
+            return Partitions(self.data, beside)
+        computed = {role: values.compute() if is_dask(values) else values for role, values in beside.items()}
+        return Joined(self.bare, {role: in_memory(values, role.part) for role, values in computed.items()})
+
+    @property
+    def schema(self) -> Schema:
+        return self.source.schema
+
+    @cached
+    def places(self) -> dict[Role, Name]:
+        """The source's column for each role that was given."""
+        named = {role: self.schema.resolve(v) for role, v in self._roles.items() if self._is_name(v)}
+        return {**{role: role for role in self.schema.beside}, **named}
+
+    @property
+    def replayable(self) -> bool:
+        """An iterator is not opened to find out, which would cost it a chunk."""
+        return not isinstance(self.data, Iterator) and self.source.replayable
+
+    def rest(self) -> tuple[str, ...]:
+        """The columns that neither were given a part nor declare one."""
+        schema = self.schema
+        taken = {*self.places.values(), *schema.index, schema.weights}
+        return tuple([name for name in schema.names if name not in taken])
+
+    @cached
+    def _roles(self) -> dict[Role, Any]:
+        roles = {Y: self.y, WEIGHT: None if self.weights is False else self.weights, **(self.others or {})}
+        return {role: value for role, value in roles.items() if value is not None}
+
+    def _is_name(self, value: object) -> bool:
+        if type(value) is np.ndarray:
+            return False
+        return isinstance(value, str) or (isinstance(value, Integral) and self.bare.schema.named)
+
+
+def open_source(data: Any, read_options: ReadOptions = None, reading: Reading | None = None) -> Source:
+    if isinstance(data[0] if isinstance(data, list | tuple) and data else data, str | os.PathLike):
+        from streamols._data.files import is_path
+
+        if is_path(data):
+            from streamols._data.files.source import Files
+
+            return Files(data, read_options, reading)
+    if read_options:
+        raise ValueError("read_options apply only to files")
+    if type(data) is np.ndarray or is_table(data) or is_series(data):
+        return in_memory(data)
+    if isinstance(data, Source):
+        return data
+    if is_dask(data):
+        from streamols._data.partitions import Partitions
+
+        return Partitions(data, {})
+    if is_a(data, "polars", "LazyFrame"):
+        return LazyFrame(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return ArrowStream(data)
+    return Chunks(data) if holds_chunks(data) else in_memory(data)

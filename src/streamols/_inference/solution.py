@@ -1,0 +1,285 @@
+"""A solved summary, and the statistics that follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf, log, nan, sqrt, tau
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamols import _core
+from streamols._cached import cached
+from streamols._core import Fit
+from streamols._inference.arithmetic import Floats, quotient
+from streamols._inference.basis import Basis
+from streamols._inference.robust_errors import RobustErrors
+from streamols._model.design import Coding, Design, columns_of
+from streamols._model.summary import Summary
+from streamols._model.terms import Terms
+
+
+class Sums(NamedTuple):
+    """The raw sums, weighted where there are weights."""
+
+    n: float
+    x: Floats
+    y: float
+    xy: Floats
+    xx: Floats
+    yy: float
+
+
+def solve(
+    summary: Summary,
+    coding: Coding | None = None,
+    responses: Sequence[int] | None = None,
+    robust: RobustErrors | None = None,
+    ridge: float = 0.0,
+    slopes_only: bool = False,
+) -> Solution:
+    """By default, of the whole model."""
+    design, moments, spec = summary.design, summary.moments, summary.design.spec
+    coding, responses = design.coding if coding is None else coding, responses or design.responses
+    columns, settings = columns_of(coding), (spec.intercept, spec.options.tolerance, ridge, slopes_only)
+    fit = _core.solve(moments, columns, responses, *settings)
+    # The core leaves out the later of dependent columns. To have it leave out another, that is made zero.
+    if design.factors and fit.column_norms()[fit.aliased].any():
+        order = design.by_precedence(columns)
+        going = {order[j] for j in _core.solve(moments, order, responses, *settings).aliased}
+        if going != {columns[j] for j in fit.aliased}:
+            blanked = moments.take([-1 if j in going else j for j in range(moments.width)])
+            fit = _core.solve(blanked, columns, responses, *settings)
+    return Solution(summary, coding, responses, fit, robust, ridge)
+
+
+class Solution:
+    """It never changes. Columns are those of the moments, and statistics those of the first response.
+
+    Lengths stand in for sums of squares, which can overflow.
+    """
+
+    def __init__(
+        self,
+        summary: Summary,
+        coding: Coding,
+        responses: Sequence[int],
+        fit: Fit,
+        robust: RobustErrors | None = None,
+        ridge: float = 0.0,
+    ) -> None:
+        self.summary, self.coding, self.responses, self.fit = summary, coding, responses, fit
+        self.robust, self.ridge = robust, ridge
+        self.design, self.spec, self.moments = summary.design, summary.design.spec, summary.moments
+        self.predictors, self.intercept = columns_of(coding), fit.has_intercept
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return solve, (self.summary, self.coding, self.responses, self.robust, self.ridge)
+
+    def with_errors(self, robust: RobustErrors) -> Solution:
+        return Solution(self.summary, self.coding, self.responses, self.fit, robust)
+
+    def with_terms(self, names: Sequence[str]) -> Solution:
+        return solve(self.summary, self.vocabulary.code(names), self.responses)
+
+    def with_rows(self, later: Summary) -> Solution:
+        """The same terms, with the levels that the later rows bring."""
+        summary = self.summary.followed_by(later)
+        design = summary.design
+        coding = Terms(design, self.intercept).code(self.coding)
+        return solve(summary, coding, [design.places[self.design.keys[self.responses[0]]]])
+
+    def on(self, columns: Sequence[int], tolerance: float = 0.0) -> Solution:
+        """The same response on other columns, of which a later one goes before an earlier."""
+        fit = _core.solve(self.moments, columns, self.responses, self.intercept, tolerance)
+        return Solution(self.summary, {"": tuple(columns)}, self.responses, fit)
+
+    @cached
+    def in_order(self) -> Solution:
+        """The same fit, with each aliased column after those that it depends on."""
+        if self.fit.moments is self.moments:
+            return self
+        return self.on([*self.kept_columns, *self.aliased_columns], self.spec.options.tolerance)
+
+    @cached
+    def vocabulary(self) -> Terms:
+        return Terms(self.design, self.intercept)
+
+    @cached
+    def for_prediction(self) -> tuple[Design, list[int]]:
+        """A design of only the variables that the predictors need, and the predictors' places in it."""
+        needed = self.design.for_prediction(self.predictors)
+        return needed, [needed.places[self.design.keys[column]] for column in self.predictors]
+
+    @cached
+    def basis(self) -> Basis:
+        design = self.design
+        indicators = [j for j in self.predictors if not design.multiplier(design.variables(j))] if design.factors else ()
+        return Basis(self, frozenset(indicators))
+
+    @property
+    def response(self) -> str:
+        return self.design.names[self.responses[0]]
+
+    @property
+    def terms(self) -> list[str]:
+        return self.design.term_names(self.predictors, self.intercept)
+
+    @property
+    def predictor_names(self) -> list[str]:
+        return self.design.term_names(self.predictors, False)
+
+    @property
+    def aliased_columns(self) -> list[int]:
+        return [self.predictors[j] for j in self.fit.aliased]
+
+    @property
+    def kept_columns(self) -> list[int]:
+        aliased = set(self.aliased_columns)
+        return [column for column in self.predictors if column not in aliased]
+
+    @property
+    def aliased(self) -> list[str]:
+        return self.design.term_names(self.aliased_columns, False)
+
+    @property
+    def frequency(self) -> bool:
+        return self.spec.frequency
+
+    @cached
+    def norms(self) -> tuple[float, float, float]:
+        """The roots of the explained, residual and total sums of squares."""
+        return self.fit.response_norms(0)
+
+    @property
+    def nobs(self) -> float:
+        if not self.frequency:
+            return self.moments.n_rows
+        return int(self.moments.weight) if self.moments.weight.is_integer() else self.moments.weight
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.moments.log_weight) or self.moments.weight != self.moments.n_rows
+
+    @property
+    def repeats_rows(self) -> bool:
+        return self.frequency and self.is_weighted
+
+    @property
+    def df_model(self) -> int:
+        return self.fit.rank
+
+    @property
+    def df_resid(self) -> float:
+        return max(self.nobs - self.fit.rank - self.intercept, 0)
+
+    @property
+    def residual_std(self) -> float:
+        return self.norms[1] / sqrt(self.df_resid) if self.df_resid else nan
+
+    @property
+    def rsquared(self) -> float:
+        explained, unexplained, total = self.norms
+        return (min(explained / total, 1.0) ** 2 if unexplained else 1.0) if total else nan
+
+    @cached
+    def params(self) -> Floats:
+        """Shared, so not to be changed."""
+        slopes = self.fit.slopes[0]
+        if aliased := self.fit.aliased:
+            slopes[aliased] = nan
+        return np.concatenate((self.fit.constants, slopes)) if self.intercept else slopes
+
+    @property
+    def kept(self) -> NDArray[np.bool_]:
+        """Which terms are not aliased."""
+        return ~np.isnan(self.fit.error_factors())
+
+    @property
+    def parts(self) -> Floats:
+        """For each term, the signed root of the sum of squares that the fit would lose without it."""
+        return self.above_noise(self.params / self.fit.error_factors())
+
+    def above_noise(self, lengths: Floats) -> Floats:
+        """In a perfect fit, a trace of rounding would otherwise be infinitely significant."""
+        return lengths if self.norms[1] else np.where(abs(lengths) <= self.fit.noise(0), 0.0, lengths)
+
+    @cached
+    def loadings(self) -> Floats:
+        """For each term, its unit direction in the whitened coordinates; zeros if it is aliased."""
+        first = int(self.intercept)
+        root = np.zeros((first + len(self.predictors),) * 2)
+        root[first:, first:] = self.fit.inverse_root()
+        if first:
+            root[0] = np.concatenate(([1.0], -self.fit.whitened_means())) / sqrt(self.moments.weight)
+        return root / np.where(self.kept, self.fit.error_factors(), 1.0)[:, None]
+
+    @cached
+    def whitened_covariance(self) -> Floats:
+        """Of a robust fit, in units of its scale squared."""
+        assert self.robust is not None
+        return np.where(np.outer(self.kept, self.kept), self.robust.covariance, 0.0)
+
+    @property
+    def df_errors(self) -> float:
+        return self.df_resid if self.robust is None else self.robust.df
+
+    @cached
+    def spreads(self) -> Floats | float:
+        """The standard errors of `parts`."""
+        if self.robust is None:
+            return self.residual_std
+        return self.robust_spreads(self.loadings)
+
+    def robust_spreads(self, directions: Floats) -> Floats:
+        """The standard error along each whitened direction, or NaN where only rounding is left of it.
+
+        That is so for the mean of a level whose residuals are all zero, or which is a cluster of its own.
+        """
+        assert self.robust is not None
+        covariance, sizes = self.whitened_covariance, abs(directions)
+        variances = ((directions @ covariance) * directions).sum(axis=1)
+        rounding = 1e-13 * ((sizes @ abs(covariance)) * sizes).sum(axis=1) + 1e-20 * self.robust.ordinary
+        return self.robust.scale * np.sqrt(np.where(variances < rounding, nan, variances))
+
+    @property
+    def std_errors(self) -> Floats:
+        return self.fit.error_factors() * self.spreads
+
+    @property
+    def tvalues(self) -> Floats:
+        if self.robust is None and self.norms[1]:  # nothing to guard against
+            return self.params / self.std_errors
+        return quotient(self.parts, self.spreads if self.norms[2] else nan)
+
+    @property
+    def covariance(self) -> Floats:
+        inner = self.loadings if self.robust is None else self.loadings @ self.whitened_covariance
+        sizes = self.fit.error_factors() * (self.residual_std if self.robust is None else self.robust.scale)
+        sizes[np.isnan(self.std_errors)] = nan
+        with np.errstate(over="ignore", invalid="ignore"):
+            lower = np.tril(inner @ self.loadings.T * sizes * sizes[:, None])
+        return lower + np.tril(lower, -1).T
+
+    @property
+    def rsquared_adj(self) -> float:
+        _, unexplained, total = self.norms
+        if not (total and self.df_resid):
+            return nan
+        return self.rsquared - (unexplained / total) ** 2 * self.df_model / self.df_resid
+
+    @property
+    def llf(self) -> float:
+        if not self.df_resid:
+            return nan
+        if not self.norms[1]:
+            return inf
+        log_weight = 0.0 if self.frequency else self.moments.log_weight
+        return (log_weight - self.nobs * (log(tau / self.nobs) + 2 * log(self.norms[1]) + 1)) / 2
+
+    @property
+    def sums(self) -> Sums:
+        totals, products = self.moments.take([*self.predictors, self.responses[0]]).raw_sums()
+        xy, xx = products[-1, :-1], products[:-1, :-1]
+        return Sums(self.moments.weight, totals[:-1], totals[-1], xy, xx, products[-1, -1])

@@ -1,0 +1,66 @@
+"""A categorical variable: its levels, and the treatment coding of products that contain it."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from streamols._data.labels import Labels, in_order, spell
+from streamols._model.spec import Term
+
+Piece = tuple[Term, frozenset[str]]
+"""A product, and those of its factors whose baseline is left out."""
+
+
+class Factor(NamedTuple):
+    """The levels of a variable, in an order that does not depend on which came first."""
+
+    levels: tuple[str, ...]
+    declared: tuple[str, ...] = ()  # an order other than the sorted one, with levels not yet seen
+
+    @classmethod
+    def of(cls, levels: Iterable[str], declared: Sequence[str] = ()) -> Factor:
+        rank = {level: place for place, level in enumerate(declared)}
+        ordered = sorted(in_order(set(levels)), key=lambda level: rank.get(level, len(rank)))
+        return cls(tuple(ordered), tuple(declared))
+
+    def union(self, other: Factor) -> Factor:
+        declared = max(self.declared, other.declared, key=lambda order: (len(order), order))
+        return self if self == other else Factor.of(self.levels + other.levels, declared)
+
+
+def declared_order(labels: Labels) -> list[str]:
+    """Categories that are merely sorted, as `astype("category")` leaves each chunk's, declare nothing."""
+    order = [spell(value) for value in labels.values] if labels.declared else []
+    return [] if order == in_order(order) else order
+
+
+def treatment_coding(terms: Iterable[Term], factors: Container[str], intercept: bool) -> dict[Term, list[Piece]]:
+    """Of full rank, as patsy and formulaic choose it.
+
+    A term spans one piece for each subset of its factors, taken without their baselines. It brings only
+    those pieces that no earlier term did.
+    """
+    spanned: set[frozenset[str]] = {frozenset()} if intercept else set()
+    pieces: dict[Term, list[Piece]] = {}
+    for term in terms:
+        own = [name for name in term if name in factors]
+        pieces[term] = []
+        for subset in (subset for size in range(len(own) + 1) for subset in combinations(own, size)):
+            product = tuple(name for name in term if name in subset or name not in own)
+            if frozenset(product) not in spanned:
+                spanned.add(frozenset(product))
+                _add_piece(pieces[term], product, frozenset(subset))
+    return pieces
+
+
+def _add_piece(pieces: list[Piece], product: Term, reduced: frozenset[str]) -> None:
+    """One that lacks just one of its factors merges with it, as that factor's baseline."""
+    for smaller, its_reduced in pieces:
+        extra = set(product).difference(smaller)
+        if len(extra) == len(product) - len(smaller) == 1 and extra <= reduced and reduced - extra == its_reduced:
+            pieces.remove((smaller, its_reduced))
+            return _add_piece(pieces, product, its_reduced)
+    pieces.append((product, reduced))
+    pieces.sort(key=lambda piece: len(piece[0]))

@@ -1,0 +1,141 @@
+"""What an expression may do to columns. A missing number is NaN, and a missing truth is masked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamols._data.errors import UnusableType
+from streamols._data.labels import Labels, as_date, as_floats, as_numbers, missing_in, spell
+
+Value: TypeAlias = Any
+"""A column, or a constant."""
+
+
+def function(name: str) -> tuple[Callable[..., Value], int, bool]:
+    """With its number of arguments, and whether those must be numbers."""
+    if name in _FUNCTIONS:
+        return _FUNCTIONS[name]
+    ufunc = vars(np).get(name)
+    is_simple = isinstance(ufunc, np.ufunc) and ufunc.signature is None and ufunc.nout == 1
+    if ufunc and is_simple and any(types.startswith("d" * ufunc.nin) for types in ufunc.types):
+        return ufunc, ufunc.nin, True
+    if name in ("C", "factor", "as.factor"):
+        raise LookupError("a factor is written C(x), and stands as a term or in an interaction")
+    raise LookupError(
+        f"{name}() is not a known function of one row, and what depends on other rows would differ "
+        "from chunk to chunk. Write it out, as I(x - 5) or x + I(x**2), or add it as a column"
+    )
+
+
+def number(value: Value, is_widened: bool = False) -> Value:
+    if isinstance(value, np.ndarray):
+        return widened(as_floats(value)) if is_widened else as_floats(value)
+    return np.longdouble(value) if isinstance(value, int) and abs(value) >= 2**53 else value * 1.0
+
+
+def widened(values: NDArray[Any]) -> NDArray[Any]:
+    """In extended precision if the values lie far from zero, as a clock's do. Their products need it."""
+    least, most = (float(end.reduce(values, initial=np.nan)) for end in (np.fmin, np.fmax))
+    return values.astype(np.longdouble) if abs(most) > 1000 * (most - least) else values
+
+
+def calculate(function: Callable[..., Value], numbers: Sequence[Value]) -> Value:
+    result = function(*numbers)
+    return _missing_with(result, *numbers) if result.dtype == bool and function is not np.isfinite else result
+
+
+def truth(value: Value) -> Value:
+    if isinstance(value, Labels):
+        value = is_among([True], False, value) if {*map(spell, value.values)} <= {"True", "False"} else None
+    if getattr(value, "dtype", None) == np.bool_:
+        return value
+    if value is None or isinstance(value, str) or ((zero_one := number(value)) * (1 - zero_one) != 0)[~np.isnan(zero_one)].any():
+        raise UnusableType("a condition must be true or false: compare the column with something")
+    return _missing_with(zero_one == 1, zero_one)
+
+
+def negation(value: Value) -> Value:
+    return ~truth(value)
+
+
+def both(*values: Value) -> Value:
+    """As in SQL: false if any is false, else missing if any is missing."""
+    truths = list(map(truth, values))
+    possible = reduce(np.logical_and, (np.ma.filled(t, True) for t in truths))
+    if not any(map(np.ma.is_masked, truths)):
+        return possible
+    return np.ma.MaskedArray(possible, possible & reduce(np.logical_or, map(np.ma.getmask, truths)))
+
+
+def either(*values: Value) -> Value:
+    return negation(both(*map(negation, values)))
+
+
+def compare(relation: np.ufunc, left: Value, right: Value) -> Value:
+    """Columns compare in their own types, so that no digit and no nanosecond is lost."""
+    left, right = (as_numbers(side) if isinstance(side, Labels) else side for side in (left, right))
+    left, right = _comparable(left, right), _comparable(right, left)
+    if len(kinds := {np.asarray(side).dtype.kind for side in (left, right)}) > 1 and kinds & {"M", "m"}:
+        if kinds == {"M", "m"}:
+            raise UnusableType("a date cannot be compared with a duration")
+        left, right = number(left), number(right)
+    return _missing_with(relation(*(np.ma.getdata(s) if np.ndim(s) else s for s in (left, right))), left, right)
+
+
+def is_among(constants: Sequence[Value], is_negated: bool, value: Value) -> Value:
+    """Labels are known by their spelling."""
+    if isinstance(value, Labels):
+        wanted, names = set(map(spell, constants)), list(map(spell, value.values))
+        if not any(isinstance(c, str | bool) for c in constants) and names and not any(c.isdigit() for n in names for c in n):
+            raise UnusableType(f"a column of words such as {names[0]!r} is compared with a number")
+        found = np.array([*(name in wanted for name in names), False]).take(value.codes, mode="wrap")
+    elif len(constants) == 1 or np.asarray(value).dtype.kind == "m":
+        found = np.ma.getdata(either(*(compare(np.equal, value, constant) for constant in constants)))
+    else:
+        data = np.ma.getdata(value)
+        found = np.isin(data, np.array([_comparable(c, value) for c in constants], data.dtype if data.dtype.kind == "f" else None))
+    return _missing_with(found != is_negated, value)
+
+
+def _comparable(side: Value, other: Value) -> Value:
+    """A constant in the terms of what it is compared with."""
+    is_date = isinstance(other, np.ndarray) and other.dtype.kind == "M"
+    if isinstance(side, np.ndarray | np.datetime64) or not (is_date or isinstance(side, str)):
+        return side
+    if is_date and isinstance(side, str) and (date := as_date(side)) is not None:
+        return date
+    if is_date:
+        raise UnusableType(f"a date compares with text such as '2024-01-31', not with {side!r}")
+    if np.all(missing_in(np.asarray(other))) and np.ndim(other):  # a column without values has no type
+        return np.nan
+    raise UnusableType(f"the text {side!r} is compared with numbers: leave out its quotes, or declare the column categorical")
+
+
+def _missing_with(truths: Value, *operands: Value) -> Value:
+    missing = reduce(np.logical_or, (missing_in(x) for x in operands if isinstance(x, np.ndarray | Labels)), False)
+    return np.ma.MaskedArray(truths, missing) if np.any(missing) else truths
+
+
+def _is_missing(value: Value) -> Value:
+    rows = value.codes if isinstance(value, Labels) else np.asanyarray(value)
+    return np.broadcast_to(missing_in(value if isinstance(value, Labels) else rows), rows.shape)
+
+
+def _choose(condition: Value, then: Value, otherwise: Value) -> Value:
+    return np.where(np.isnan(condition), np.nan, np.where(condition, then, otherwise))
+
+
+_FUNCTIONS: dict[str, tuple[Callable[..., Value], int, bool]] = {
+    "exp10": (lambda x: np.power(10.0, x), 1, True),
+    "round": (np.rint, 1, True),
+    "clip": (np.clip, 3, True),
+    "where": (_choose, 3, True),
+    "isnan": (_is_missing, 1, False),
+    "logical_and": (both, 2, False),
+    "logical_or": (either, 2, False),
+}

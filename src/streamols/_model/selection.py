@@ -1,0 +1,117 @@
+"""Where a design's columns lie in some data, and what to ask its source for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from streamols._data.batch import KEPT, WEIGHT, Batch, Name, Role, Y
+from streamols._data.errors import listing
+from streamols._data.opening import Data
+from streamols._data.request import Request
+from streamols._model.design import Design
+from streamols._model.spec import Spec
+
+
+class Selection(NamedTuple):
+    """It is plain data, so it can travel to a worker."""
+
+    places: Mapping[Name, Name]
+    """The source's column for each of the model's, and for each role."""
+    request: Request
+
+    def of(self, batch: Batch) -> Batch:
+        """Under the model's names. A chunk that is a tuple may bring weights of its own, or none."""
+        places, columns = {WEIGHT: WEIGHT, **self.places}, batch.columns
+        return batch._replace(columns={name: columns[place] for name, place in places.items() if place in columns})
+
+
+def select(
+    design: Design,
+    data: Data,
+    fitted: Spec | None = None,
+    target: str | None = None,
+    keys: Sequence[Role] = (),
+    more: Mapping[Name, Name] = {},
+    keep: Sequence[str] = (),
+) -> Selection:
+    """
+    Args:
+        fitted: The spec that the design was cut from, if any.
+        target: The only variable that the pass explains. One `y` then stands in for all responses.
+        keys: The roles whose values are labels, such as the cluster.
+        more: Further columns, each under a role.
+        keep: Columns to carry along as they are stored.
+    """
+    spec, schema = design.spec, data.schema
+    places: dict[Name, Name] = {**_match(spec.predictor_columns, data, fitted or spec)}
+    if spec.responses:
+        places |= _find_responses(spec, data, target, places)
+        if WEIGHT in data.places or (spec.weights is not None and data.weights is not False):
+            places[WEIGHT] = data.places.get(WEIGHT) or schema.resolve(spec.weights)
+    places |= {name: schema.resolve(name) for name in spec.filter_columns if name not in places}
+    places |= {role: data.places[role] for role in keys} | {**more}
+
+    def columns(names: Iterable[Name]) -> frozenset[str]:
+        return frozenset([place for name in names if isinstance(place := places.get(name), str)])
+
+    # A column that serves as more than a label, as a trend that is the cluster does, keeps its type.
+    declared, known = {*spec.label_columns(spec.categorical), *keys}, spec.label_columns(design.factors)
+    request = Request(
+        list(dict.fromkeys(place for place in places.values() if isinstance(place, str))) or schema.names[:1],
+        labels=columns(declared) - columns(places.keys() - declared - known - more.keys()),
+        numbers=columns({WEIGHT, *spec.responses} - spec.numeric),
+        numeric=columns(spec.numeric),
+        levels={
+            str(places[column]): factor.levels
+            for name, factor in design.factors.items()
+            for column in known.intersection(spec.columns([name]))
+        },
+        verbatim=keep,
+        dates=columns(name for name, kind in design.kinds.items() if kind == "date"),
+        durations=columns(name for name, kind in design.kinds.items() if kind == "duration"),
+        numbered=bool(spec.excluded_rows),
+    )
+    kept = [Role(KEPT.part, j) for j in range(len(keep))]
+    return Selection(places | dict(zip(kept, kept, strict=True)), request)
+
+
+def _match(wanted: Sequence[str], data: Data, whole: Spec) -> dict[str, str]:
+    """By name where both sides have names; else by position, in the first layout that is as wide."""
+    schema = data.schema
+    if schema.names == whole.positions:
+        return {name: name for name in wanted}
+    if schema.named and (not whole.positions or all(map(schema.find, wanted))):
+        return {name: schema.resolve(name) for name in wanted}
+    names = data.rest()
+    for layout in (whole.positions, whole.predictor_columns, wanted):
+        if len(layout) == len(names) and set(wanted) <= set(layout):
+            places = dict(zip(layout, names, strict=True))
+            return {name: places[name] for name in wanted}
+    if not wanted:
+        return {}
+    raise ValueError(
+        f"the data has {len(names)} column(s), but the model takes {len(wanted)}: {listing(wanted)}"
+        + ("; pass a single row as [[a, b]]" if schema.flat else "")
+    )
+
+
+def _find_responses(spec: Spec, data: Data, target: str | None, found: Mapping[Name, Name]) -> dict[Name, Name]:
+    """The columns that the responses are made from, or the values that are given for them."""
+    schema, given = data.schema, data.places.get(Y)
+    if given == Y:
+        width = len(schema.beside[Y].names)
+        if width != len(spec.responses) and not (target and width == 1):
+            raise ValueError(f"y has {width} column(s), but it had {len(spec.responses)} in fitting")
+        return {name: Role(Y.part, j % width) for j, name in enumerate(spec.responses)}
+    own = target if target in spec.responses else spec.responses[0]
+    find = schema.find if schema.named == (not spec.positions) and (schema.named or spec.options.formula) else lambda _: None
+    places: dict[Name, Name] = {}
+    # To name a column that the target is read from, such as a submodel's, says nothing new.
+    if given is not None and given not in map(find, spec.columns([target] if target else spec.responses)):
+        places[own] = given
+    for name in spec.columns(name for name in (own, *spec.responses) if name not in places):
+        if (place := found.get(name) or find(name) or places.get(own)) is None:
+            raise ValueError(f"the response is missing: pass y, or data with the column {name!r}")
+        places[name] = place
+    return places

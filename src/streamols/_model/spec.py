@@ -1,0 +1,144 @@
+"""What the user asked for, as plain data."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from streamols._cached import cached
+from streamols._data.errors import MAX_TERMS, listing, too_many_terms
+from streamols._model.expressions import Expression, parse
+from streamols._model.options import Options
+
+Term = tuple[str, ...]
+"""A product of variables. A variable is a column, or an expression in columns."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Names are those of the data."""
+
+    options: Options
+    responses: tuple[str, ...]
+    terms: tuple[Term, ...]
+    computed: frozenset[str] = frozenset()
+    """The variables that are expressions. Each is named by its text."""
+    categorical: frozenset[str] = frozenset()
+    """The variables that are factors, whatever they hold."""
+    numeric: frozenset[str] = frozenset()
+    """The columns whose labels stand for numbers."""
+    constant: bool = True
+    """False if the formula takes the intercept out."""
+    weights: str | None = None
+    """The name under which a later pass looks for the weights."""
+    counts_cases: bool = False
+    """Whether the weights are a file's own, and so frequencies."""
+    beside: frozenset[str] = frozenset()
+    """Which of "y" and "weight" were values that are not known to be a column of the data."""
+    excluded_rows: tuple[int, ...] = ()
+    positions: tuple[str, ...] = ()
+    """The names given to the columns of an array, if the data was one."""
+    flat_y: bool = True
+    implied: bool = False
+    """Whether the predictors are simply the remaining columns."""
+
+    @property
+    def intercept(self) -> bool:
+        return self.constant and self.options.fit_intercept
+
+    @property
+    def frequency(self) -> bool:
+        return self.counts_cases or self.options.weight_kind == "frequency"
+
+    @property
+    def allow_missing(self) -> bool:
+        return self.options.missing == "drop"
+
+    @property
+    def condition(self) -> Expression | None:
+        return None if self.options.where is None else parse(self.options.where, "where")
+
+    @property
+    def filter_columns(self) -> tuple[str, ...]:
+        return self.condition.columns if self.condition else ()
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None or "weight" in self.beside
+
+    @cached
+    def predictors(self) -> tuple[str, ...]:
+        """The variables in the terms."""
+        return tuple(dict.fromkeys(name for term in self.terms for name in term))
+
+    @cached
+    def predictor_columns(self) -> tuple[str, ...]:
+        return self.columns(self.predictors)
+
+    def columns(self, variables: Iterable[str]) -> tuple[str, ...]:
+        """Those of the data that some variables are made from."""
+        made_from = (parse(name).columns if name in self.computed else (name,) for name in variables)
+        return tuple(dict.fromkeys(column for columns in made_from for column in columns))
+
+    def label_columns(self, factors: Iterable[str]) -> frozenset[str]:
+        """The columns that serve only as the labels of these factors, or to be compared with words."""
+        plain = {name for name in factors if name not in self.computed or parse(name).is_column}
+        others = [name for name in self.predictors + self.responses if name not in plain]
+        expressions = [parse(name) for name in others if name in self.computed]
+        numbers = {*others, *(c for e in (*expressions, self.condition) if e for c in e.valued_columns)}
+        return frozenset(self.columns(plain)).difference(numbers)
+
+    def check(self) -> None:
+        for names, what in ((self.terms, "predictors"), (self.responses, "responses")):
+            if len(names) > MAX_TERMS:
+                raise too_many_terms(f"there are {len(names):,} {what}")
+        for term, count in Counter([*self.terms, *((name,) for name in self.responses)]).items():
+            if count > 1:
+                role = "both the response and a predictor" if term[0] in self.responses else "named twice"
+                raise ValueError(f"{':'.join(term)!r} is {role}")
+        require_distinct(map(":".join, self.terms))
+        if both := self.categorical.intersection(self.responses):
+            raise ValueError(f"the response {min(both)!r} cannot be categorical")
+        if both := self.numeric.intersection(self.columns(self.categorical)):
+            raise ValueError(f"{min(both)!r} cannot be both categorical and numeric")
+
+    def renamed(self, other: Spec) -> Spec:
+        """With the other's names for its columns, in the same order."""
+        new = renaming(self, other)
+        categorical, numeric = (frozenset(new.get(n, n) for n in names) for names in (self.categorical, self.numeric))
+        names = {"responses": other.responses, "terms": other.terms, "positions": other.positions}
+        return replace(self, categorical=categorical, numeric=numeric, **names)  # type: ignore[arg-type]
+
+    def followed_by(self, later: Spec, n_rows: int) -> Spec:
+        """Of a fit to this one's `n_rows` rows and then to the other's, if the two are the same model."""
+        if later == self and not later.excluded_rows:
+            return self
+        for what, ours, theirs in [
+            ("their responses", self.responses, later.responses),
+            ("their terms", *(sorted(map(":".join, spec.terms)) for spec in (self, later))),
+            ("where", *([spec.condition and spec.condition.normal_form] for spec in (self, later))),
+            ("fit_intercept", [self.intercept], [later.intercept]),
+            ("weight_kind", *(["frequency" if spec.frequency else "precision"] for spec in (self, later))),
+            ("durbin_watson", [self.options.durbin_watson], [later.options.durbin_watson]),
+        ]:
+            if ours != theirs:
+                raise ValueError(
+                    f"models that differ in {what} cannot merge: {listing(ours)} against {listing(theirs)}"
+                )
+        return replace(
+            self,
+            categorical=self.categorical | later.categorical,
+            numeric=self.numeric | later.numeric,
+            excluded_rows=self.excluded_rows + tuple(n_rows + row for row in later.excluded_rows),
+        )
+
+
+def renaming(old: Spec, new: Spec) -> dict[str, str]:
+    return dict(zip(old.predictors + old.responses, new.predictors + new.responses, strict=True))
+
+
+def require_distinct(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"two terms of the model would be called {name!r}: rename that column")

@@ -1,0 +1,102 @@
+"""From a call's arguments to its spec. Only names and what the data declares decide, never any rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from streamols._data.batch import WEIGHT, Role, Y
+from streamols._data.errors import UnusableType
+from streamols._data.opening import Data
+from streamols._data.source import Schema
+from streamols._model.expressions import parse
+from streamols._model.options import Options, as_tuple
+from streamols._model.spec import Spec, Term
+
+
+def specify(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> Spec:
+    schema, places = data.schema, data.places
+    own = namesakes(schema).values()
+    rest = [name for name in data.rest() if name not in own] if x is None else ()
+    computed: frozenset[str] = frozenset()
+    if options.formula is not None:
+        if x is not None or Y in places:
+            raise ValueError("give either a formula, or y and x")
+        from streamols._model.formula import read_formula
+
+        response, terms, constant, computed, implied = read_formula(options.formula, schema, rest)
+        responses: tuple[str, ...] = (response,)
+    elif Y not in places:
+        raise ValueError("the response is missing: give y or a formula, or chunks that are (X, y) tuples")
+    else:
+        predictors = tuple(rest) if x is None else _resolve_all(x, schema)
+        schema.require_unique(predictors)
+        responses = (str(places[Y]),) if places[Y] != Y else unlike(schema.beside[Y].names, predictors)
+        terms, constant, implied = _main_effects(predictors), True, x is None
+    mentioned = [column for name in computed for column in parse(name).columns]
+    if options.where is not None:
+        mentioned += parse(options.where, "where").columns
+    spelled, numeric = {name: schema.resolve(name) for name in mentioned}, {*map(schema.resolve, options.numeric)}
+    weights = places.get(WEIGHT, None if data.weights is False else schema.weights)
+    if isinstance(weights, Role):
+        weights = schema.beside[WEIGHT].names[0] if schema.beside[WEIGHT].named else None
+    return Spec(
+        options,
+        responses,
+        terms,
+        computed,
+        frozenset([*map(schema.resolve, options.categorical), *(n for n in computed if parse(n).is_factor)]),
+        frozenset([*numeric, *(name for name, column in spelled.items() if column in numeric)]),
+        constant,
+        weights,
+        weights is not None and WEIGHT not in places,
+        frozenset([role.part for role in schema.beside if role in (Y, WEIGHT)]),
+        () if exclude_rows is None else _row_numbers(exclude_rows),
+        () if schema.named else schema.names,
+        Y not in schema.beside or schema.beside[Y].flat,
+        implied,
+    )
+
+
+def namesakes(schema: Schema) -> dict[Role, str]:
+    """For each series beside a table, the column of its name."""
+    return {
+        Role(role.part, role.number + j): found
+        for role, values in schema.beside.items()
+        if schema.named and values.named
+        for j, name in enumerate(values.names)
+        if (found := schema.find(name)) is not None
+    }
+
+
+def unlike(names: tuple[str, ...], reserved: Sequence[str]) -> tuple[str, ...]:
+    """Names for the responses that differ from each other and from the `reserved` ones."""
+    if not names:
+        raise ValueError("y has no columns")
+    while len(set(names).difference(reserved)) < len(names):
+        names = tuple(f"{name}_{j}" if len(names) > 1 else f"{name}_" for j, name in enumerate(names))
+    return names
+
+
+@lru_cache(maxsize=64)
+def _main_effects(predictors: tuple[str, ...]) -> tuple[Term, ...]:
+    return tuple((name,) for name in predictors)
+
+
+def _resolve_all(x: Any, schema: Schema) -> tuple[str, ...]:
+    if (names := as_tuple(x)) == schema.names:
+        return schema.names
+    if not all(isinstance(name, str | Integral) for name in names):
+        raise UnusableType("x must name columns of the data; arrays go in as regress(X, y)")
+    return tuple(map(schema.resolve, names))
+
+
+def _row_numbers(rows: Any) -> tuple[int, ...]:
+    numbers = np.array(as_tuple(rows))
+    if numbers.size and (numbers.ndim > 1 or numbers.dtype.kind not in "iu" or numbers.min() < 0):
+        raise ValueError("exclude_rows must be row numbers, counted from 0; for a condition, use where")
+    return tuple(np.unique(numbers).tolist())

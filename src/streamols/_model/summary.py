@@ -1,0 +1,162 @@
+"""All that is kept of the rows: what is merged, sent and saved."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Set
+from dataclasses import replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+from streamols import _core
+from streamols._core import Moments, Rows
+from streamols._data.errors import listing
+from streamols._model.design import Design
+from streamols._model.spec import Spec, renaming
+
+if TYPE_CHECKING:
+    from streamols._data.files.options import Reading
+
+WEIGHTS = ""
+"""Stands for the weights among the names of variables."""
+
+
+class Summary:
+    """A design with its moments. Adding rows makes a new one.
+
+    Args:
+        parts: The moments of consecutive rows, each laid out by a design of its own. They stay apart while
+            that takes less room, so that a column of ids meets the limit on levels before it fills memory.
+        missing: The number of missing values of each variable that has any.
+        reading: How the files were read, if there were any.
+    """
+
+    __slots__ = ("design", "missing", "parts", "reading")
+
+    def __init__(
+        self,
+        design: Design,
+        parts: tuple[tuple[Design, Moments], ...],
+        missing: Mapping[str, int] = {},
+        reading: Reading | None = None,
+    ) -> None:
+        self.design, self.parts, self.missing, self.reading = design, parts, missing, reading
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Summary, (self.design, self.parts, self.missing, self.reading)
+
+    @property
+    def moments(self) -> Moments:
+        design, parts = self.design, self.parts
+        if len(parts) > 1 or parts[0][0] is not design:
+            parts = self.parts = ((design, reduce(_core.merge, (_moved(*part, design) for part in parts))),)
+        return parts[0][1]
+
+    @property
+    def n_rows(self) -> int:
+        """Those in the fit."""
+        return sum([moments.n_rows for _, moments in self.parts])
+
+    @property
+    def n_read(self) -> int:
+        return sum([moments.n_read for _, moments in self.parts])
+
+    def merge(self, later: Summary) -> Summary:
+        """With more rows of the same pass, whose levels may differ."""
+        design = self.design
+        if later.design is not design and later.n_rows:  # a column without values has no type
+            design = design.union(later.design) if self.n_rows else replace(later.design, spec=design.spec)
+        missing = Counter(self.missing) + Counter(later.missing) if later.missing else self.missing
+        readings = self.reading and later.reading and self.reading.union(later.reading)
+        parts = self.parts + later.parts
+        if sum([moments.width**2 for _, moments in parts]) >= len(design.keys) ** 2:
+            parts = ((design, Summary(design, parts).moments),)
+        return Summary(design, parts, missing, readings or self.reading or later.reading)
+
+    def with_rows(self, rows: Rows) -> Summary:
+        """For a design without factors. It spares a few rows the cost of a summary of their own."""
+        design, earlier, missing = self.design, self.moments, self.missing
+        options = design.spec.options
+        moments = _core.summarise(rows, options.missing == "drop", options.durbin_watson, options.n_threads, earlier)
+        if moments.n_dropped != earlier.n_dropped:
+            before, after = (Counter(missing_by_name(design, part)) for part in (earlier, moments))
+            missing = Counter(missing) + (after - before)
+        return Summary(design, ((design, moments),), missing, self.reading)
+
+    def followed_by(self, later: Summary) -> Summary:
+        """With the rows of another fit, which must be of the same model."""
+        spec = self.design.spec.followed_by(later.design.spec, self.n_read)
+        return self.respecified(spec).merge(later)
+
+    def respecified(self, spec: Spec) -> Summary:
+        """With other options, or other names in the same order."""
+        if spec is self.design.spec or spec == self.design.spec:
+            return self
+        design, new = self.design.respecified(spec), renaming(self.design.spec, spec)
+        missing = {new.get(name, name): count for name, count in self.missing.items()}
+        return Summary(design, ((design, self.moments),), missing, self.reading)
+
+    def missing_counts(self) -> dict[str, int]:
+        """For every variable, the responses first."""
+        spec = self.design.spec
+        counts = {name: self.missing.get(name, 0) for name in spec.responses + spec.predictors}
+        if spec.is_weighted or WEIGHTS in self.missing:
+            counts[spec.weights or "(weights)"] = self.missing.get(WEIGHTS, 0)
+        return counts
+
+    def costliest(self) -> str:
+        """The variables that have the most missing values, in words."""
+        counts = (+Counter(self.missing_counts())).most_common(3)
+        return ", ".join(f"{name!r} ({count:,})" for name, count in counts)
+
+    def require_meant(self) -> None:
+        if self.design.factors:
+            moments = self.moments
+            nobs = moments.weight if self.design.spec.frequency else moments.n_rows
+            require_meant(self.design, nobs, self.missing, moments.n_dropped)
+
+    def require_rows(self) -> None:
+        if self.n_rows:
+            return
+        moments, causes = self.moments, []
+        if moments.n_excluded:
+            where = self.design.spec.options.where
+            causes.append(f"{moments.n_excluded:,} are left out by " + (f"where={where!r}" if where else "exclude_rows"))
+        if moments.n_dropped:
+            causes.append(f"{moments.n_dropped:,} have a missing value, most often in {self.costliest()}")
+        if n_weightless := moments.n_read - moments.n_excluded - moments.n_dropped:
+            causes.append(f"{n_weightless:,} have a weight of zero")
+        raise ValueError(f"no row can be used: {'; '.join(causes) or 'the data has 0 samples'}")
+
+
+def missing_by_name(design: Design, moments: Moments) -> dict[str, int]:
+    """As the core counts them: for the weights, and the variables that have a column of their own."""
+    *counts, in_weights = moments.missing_counts().tolist()
+    own = {term[0]: count for term, count in zip(design.dense, counts, strict=False) if len(term) == 1}
+    return own | {WEIGHTS: in_weights}
+
+
+def require_meant(design: Design, nobs: float, missing: Mapping[str, int], n_dropped: int, idle: Set[str] = frozenset()) -> None:
+    """Refuse a model that is hardly the one meant. `idle` variables are known to have no coefficient."""
+    spec = design.spec
+    for name, factor in design.factors.items():
+        if len(factor.levels) >= max(nobs, 3) and name not in spec.categorical:
+            raise ValueError(
+                f"column {name!r} holds other text in every row, such as {listing(factor.levels[:2])}, and would "
+                "fit each row by itself: leave it out, name it in numeric if it spells numbers or dates, or "
+                "name it in categorical"
+            )
+    idle = {*idle, *(name for name, factor in design.factors.items() if len(factor.levels) == 1 and spec.intercept)}
+    inevitable = max((count for name, count in missing.items() if name not in idle), default=0)
+    if spec.implied and n_dropped > inevitable and (costly := sorted(filter(missing.get, idle))):
+        raise ValueError(
+            f"column {costly[0]!r} costs {missing[costly[0]]:,} rows that lack it, and then adds nothing to the "
+            "model: name the predictors in x, or fill its gaps"
+        )
+
+
+def _moved(own: Design, moments: Moments, design: Design) -> Moments:
+    """In the layout of a design with other levels. Those that it has not seen get zeros."""
+    if own is design or own.keys == design.keys:
+        return moments
+    return moments.take([own.places.get(key, -1) for key in design.keys])

@@ -1,0 +1,96 @@
+"""What a pass is, and the one loop over batches."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial, reduce
+from typing import Generic, TypeVar
+
+from streamols._core import BadCell, Rows, plain_rows
+from streamols._data.batch import Batch, Name
+from streamols._data.opening import Data
+from streamols._data.source import Part, Source
+from streamols._model.design import Design
+from streamols._model.encoding import Encoded, encode
+from streamols._model.selection import Selection, select
+
+Total = TypeVar("Total")
+
+
+class Pass(ABC, Generic[Part, Total]):
+    """Each batch gives a part. Neighbouring parts merge, perhaps on other machines, into one that is finished."""
+
+    design: Design
+    """Lays out the columns that it reads."""
+    unseen: str | None = None
+    """What becomes of a level that the design lacks. With None, the design grows."""
+    takes_arrays = True
+    """Whether `on_batch` needs only `Rows`, so that plain arrays need not be opened."""
+    is_local = False
+    """Whether it must see the batches in order, in the calling process."""
+    in_place = False
+    """Whether it needs no room for plain numbers, however many."""
+
+    def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
+        return select(self.design, data, more=more)
+
+    @abstractmethod
+    def on_batch(self, encoded: Encoded) -> Part: ...
+
+    @abstractmethod
+    def merge(self, earlier: Part, later: Part) -> Part: ...
+
+    @abstractmethod
+    def finish(self, whole: Part) -> Total: ...
+
+
+def run(task: Pass[Part, Total], data: Data) -> Total:
+    if task.takes_arrays and not data.read_options and (rows := short_cut(task.design, data.data, data.y, data.weights)):
+        try:
+            return task.finish(task.on_batch(Encoded(task.design, rows)))
+        except BadCell:  # the long way words the error
+            pass
+    source, selection = data.source, task.select(data)
+    work = partial(_work_on, task, selection)
+    whole = None if task.is_local else source.fold(selection.request, work, task.merge, bool(data.progress))
+    if whole is None:
+        whole = reduce(task.merge, map(work, _shown(source.batches(selection.request), source, data.progress)))
+    return task.finish(whole)
+
+
+def short_cut(design: Design, X: object, y: object, weights: object) -> Rows | None:
+    """The rows of plain arrays that are just the design's columns. Opening them would cost more than a small fit."""
+    spec = design.spec
+    if design.is_plain and not (weights is None and spec.weights is not None and spec.responses):
+        return plain_rows(X, y, None if weights is False else weights, len(spec.terms), len(spec.responses))
+    return None
+
+
+def _work_on(task: Pass[Part, Total], selection: Selection, batch: Batch) -> Part:
+    def on_batch(rows: Batch) -> Part:
+        encoded = encode(rows, task.design, task.unseen)
+        try:
+            return task.on_batch(encoded)
+        except BadCell as error:
+            raise encoded.named(error) from None
+
+    return reduce(task.merge, map(on_batch, selection.of(batch).cut(task.in_place and task.design.is_plain)))
+
+
+def _shown(batches: Iterator[Batch], source: Source, progress: bool | None) -> Iterable[Batch]:
+    """By default a bar shows only on a terminal, and after a second."""
+    if progress is None and source.n_rows is None and sys.stderr is not None and sys.stderr.isatty():
+        return _with_bar(batches, source.has_end, delay=1.0)
+    return _with_bar(batches, source.has_end, delay=0.0) if progress else batches
+
+
+def _with_bar(batches: Iterator[Batch], has_end: bool, delay: float) -> Iterator[Batch]:
+    from tqdm import tqdm
+
+    total, layout = (1.0, "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}") if has_end else (None, None)
+    with tqdm(total=total, bar_format=layout, unit=" rows", unit_scale=True, delay=delay, leave=False) as bar:
+        for batch in batches:
+            yield batch
+            bar.update(batch.n_rows if batch.progress is None else min(batch.progress, 1.0) - bar.n)

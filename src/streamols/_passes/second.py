@@ -1,0 +1,46 @@
+"""What the passes over the fitted rows share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from streamols._core import Rows
+from streamols._core.threads import cut, fold
+from streamols._data.batch import Name, Role
+from streamols._data.opening import Data
+from streamols._data.source import Part
+from streamols._inference.solution import Solution
+from streamols._model.selection import Selection, select
+from streamols._passes.running import Pass, Total
+
+Segment = TypeVar("Segment")
+
+
+class SecondPass(Pass[Part, Total]):
+    """It reads all the columns of the moments, so that the same rows are dropped as in fitting."""
+
+    unseen = "nan"  # such a level occurred only in dropped rows
+    keys: Sequence[Role] = ()
+    keep: Sequence[str] = ()
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution, self.design = solution, solution.design
+
+    def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
+        return select(self.design, data, target=self.solution.response, keys=self.keys, keep=self.keep)
+
+
+def in_segments(
+    solution: Solution,
+    rows: Rows,
+    kernel: Callable[[int, int], Segment],
+    join: Callable[[Segment, Segment], Segment],
+    min_rows: int = 1,
+) -> Segment:
+    """Run a kernel on several threads. `min_rows` make up for the cost of a segment's outcome and its join."""
+    if rows.n_rows <= 256:
+        return kernel(0, rows.n_rows)
+    width = solution.basis.n_numbers + 2
+    cycles_per_row = width * (width / 8 + 2 + 2 * len(solution.design.crossed))
+    return fold(kernel, join, cut(rows.n_rows, cycles_per_row, max(min_rows, 1)), solution.spec.options.n_threads)

@@ -1,1 +1,0 @@
-"""What users get back: thin faces over the inference, the passes and the report."""
