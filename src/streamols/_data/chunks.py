@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
+from streamols._data.columns import Column, plain_numbers, to_column
 from streamols._data.errors import UnusableCell, UnusableType, unknown_name
-from streamols._data.series import Column, plain_numbers, to_column
-from streamols._data.streams import Piece, Request
+from streamols._data.request import Request
+from streamols._data.streams import Piece
 from streamols._data.tables import Table, seams, shared_index
 
 Converted = TypeVar("Converted")
@@ -69,7 +70,10 @@ class Selection(NamedTuple):
         # A column that also serves as more than a label, as a trend that is the cluster does, keeps its type.
         labels -= {column for name, column in actual.items() if name not in self.labels}
         levels = {actual[name]: known for name, known in self.levels.items() if name in actual}
-        return Request(list(dict.fromkeys(actual.values())), labels, numbers, levels)
+        levels = {name: known for name, known in levels.items() if name in labels}
+        return Request(
+            list(dict.fromkeys(actual.values())), frozenset(labels), frozenset(numbers), levels=levels
+        )
 
     def chunks(self, piece: Piece, first_row: int = 0, extras: Mapping[str, Table] = {}) -> Iterator[Chunk]:
         """`extras` are more values with the piece's rows, by role. Errors count rows from `first_row`."""

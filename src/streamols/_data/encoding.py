@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from streamols._core import BadCell, Rows
 from streamols._data.chunks import WEIGHTS, Chunk, title
+from streamols._data.columns import plain_numbers
 from streamols._data.design import Design
 from streamols._data.errors import MAX_TERMS, UnusableType, listing, too_many_terms
 from streamols._data.expressions import as_floats, widened
 from streamols._data.labels import Factor, Labels, declared_order, label_numbers, spell
 from streamols._data.recipe import Recipe, Term
-from streamols._data.series import plain_numbers
 
 _PROBLEMS = {
     "infinite": "is infinite (inf)",

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._data.columns import Column
 from streamols._data.errors import UnusableCell, UnusableType
 from streamols._data.labels import Labels, spell
-from streamols._data.series import Column
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power,

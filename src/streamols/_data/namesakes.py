@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._data.columns import Column, to_column
 from streamols._data.expressions import as_floats
 from streamols._data.labels import Labels, label_numbers, spell
-from streamols._data.series import Column, to_column
 from streamols._data.tables import Table
 
 Parts = Callable[[], Iterable[Table]]

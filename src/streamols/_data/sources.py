@@ -14,7 +14,8 @@ from streamols._data.errors import UnusableType, listing, unknown_name
 from streamols._data.namesakes import hold_the_same
 from streamols._data.options import Options, as_tuple
 from streamols._data.recipe import Recipe
-from streamols._data.streams import Request, dask_header, is_dask, open_stream
+from streamols._data.request import Request
+from streamols._data.streams import dask_header, is_dask, open_stream
 from streamols._data.tables import Table, as_table
 
 
@@ -227,7 +228,7 @@ class Source:
     def request(self, selection: Selection) -> Request:
         """What to read. If the selection needs no column, one must still count the rows."""
         request = selection.request()
-        return request if request.columns else Request(self.names[:1], self.names[:1])
+        return request if request.columns else Request(self.names[:1], frozenset(self.names[:1]))
 
     def beside(self, selection: Selection) -> dict[str, Table]:
         """The values that were passed beside the data, by role."""

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from streamols._data.series import is_a
+from streamols._data.columns import is_a
+from streamols._data.request import Request
 from streamols._data.tables import Table, as_table, is_series, is_table
 from streamols._extras import require
 
 if TYPE_CHECKING:
-    from streamols._data.files import FileBatch, FileTable
+    from streamols._data.files import FileRows, FileTable
     from streamols._data.files.options import Reading
 
 
@@ -26,15 +27,6 @@ class Piece(NamedTuple):
     weights: Table | None = None
     locate: Callable[[int], str] | None = None  # where a row stands in a file
     progress: float | None = None  # the share of the data that is read
-
-
-class Request(NamedTuple):
-    """The columns that a pass reads; those that are labels; those that must be numbers; known levels."""
-
-    columns: Sequence[str]
-    labels: Iterable[str] = ()
-    numbers: Iterable[str] = ()
-    levels: Mapping[str, Sequence[str]] = {}
 
 
 class Stream(NamedTuple):
@@ -62,8 +54,9 @@ def open_stream(data: Any, read_options: Any = None) -> Stream:
     if _is_path(data):
         from streamols._data.files import open_files
 
-        data = open_files(data, read_options)
-    elif read_options and not is_a(read_options, "streamols._data.files.options", "Reading"):
+        earlier, changes = read_options if isinstance(read_options, tuple) else (None, read_options)
+        data = open_files(data, changes, earlier=earlier)
+    elif read_options and not isinstance(read_options, tuple):
         raise ValueError("read_options apply only to files")
     if is_a(data, "streamols._data.files", "FileTable"):
         return _from_files(data)
@@ -174,12 +167,12 @@ def _from_arrow_stream(data: Any) -> Stream:
 
 
 def _from_files(files: FileTable) -> Stream:
-    def as_file_piece(batch: FileBatch) -> Piece:
+    def as_file_piece(batch: FileRows) -> Piece:
         return Piece(as_table(batch.frame), locate=batch.locate, progress=batch.progress)
 
     return Stream(
         _header(files.names),
-        lambda request: map(as_file_piece, files.batches(*request)),
+        lambda request: map(as_file_piece, files.batches(request)),
         files=files.paths,
         reading=files.reading,
     )

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamols._data.adapters import arrow
+from streamols._data.columns import as_array, is_a
 from streamols._data.errors import UnusableType
-from streamols._data.series import as_array, is_a
 
 
 class Table(NamedTuple):
@@ -55,7 +57,7 @@ def as_table(data: Any, stem: str = "x") -> Table:
     if is_a(data, "polars", "DataFrame"):
         return Table(tuple(data.columns), data.to_series, data.height)
     if is_a(data, "pyarrow", "Table", "RecordBatch"):
-        return Table(tuple(data.schema.names), data.column, data.num_rows)
+        return Table(tuple(data.schema.names), partial(arrow.column, data), data.num_rows)
     if is_table(data):
         return _from_columns(data if isinstance(data, Mapping) else {n: data[n] for n in data.dtype.names})
     if is_series(data):

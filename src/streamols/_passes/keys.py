@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._data.chunks import Chunk
+from streamols._data.columns import Column, to_column
 from streamols._data.errors import UnusableCell, UnusableType
 from streamols._data.labels import Labels, number_values
-from streamols._data.series import Column, to_column
 
 Array = NDArray[Any]
 Keys = list[Array]

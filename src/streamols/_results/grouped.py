@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._data.columns import is_a
 from streamols._data.errors import listing
-from streamols._data.series import is_a
 from streamols._passes.grouping import Groups
 from streamols._passes.keys import as_objects, sorting, typed
 from streamols._passes.layout import Layout

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
@@ -152,9 +151,7 @@ class SecondPass:
 
     def _data(self, data: Any, y: Any = None, weights: Any = None, read_options: Any = None) -> Data:
         reading = self._options.reading
-        return Data(
-            data, y, weights, replace(reading, changes=read_options or {}) if reading else read_options
-        )
+        return Data(data, y, weights, (reading, read_options) if reading else read_options)
 
     def _survey(
         self, data: Any, y: Any = None, weights: Any = None, read_options: Any = None

@@ -1,7 +1,7 @@
-import polars as pl
 import pytest
 
 from streamols._data.files import delimited, open_files
+from streamols._data.request import Request
 
 
 @pytest.fixture
@@ -10,8 +10,9 @@ def read():
 
     def read(paths, columns=None, labels=(), numbers=(), **options):
         table = open_files(paths, options)
-        frames = [batch.frame for batch in table.batches(columns or table.names, labels, numbers)]
-        return pl.concat(frames).to_dict(as_series=False)
+        request = Request(columns or table.names, frozenset(labels), frozenset(numbers))
+        frames = [batch.frame for batch in table.batches(request)]
+        return {name: [cell for frame in frames for cell in frame[name]] for name in request.columns}
 
     return read
 

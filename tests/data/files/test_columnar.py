@@ -7,6 +7,7 @@ import pytest
 
 import streamols as so
 from streamols._data.files import columnar, open_files
+from streamols._data.request import Request
 
 WRITERS = ["write_parquet", "write_ipc", "write_ipc_stream"]
 
@@ -27,7 +28,7 @@ def test_declared_types_are_kept(tmp_path, writer):
     )
     getattr(frame, writer)(tmp_path / "data")
     table = open_files(tmp_path / "data")
-    (batch,) = table.batches(table.names)
+    (batch,) = table.batches(Request(table.names))
     assert batch.frame.schema == {**frame.schema, "count": pl.Float64, "price": pl.Float64}
     assert batch.frame.rows() == frame.rows()
 
@@ -36,7 +37,7 @@ def test_declared_types_are_kept(tmp_path, writer):
 def test_rows_are_located_across_batches(tmp_path, monkeypatch, writer):
     monkeypatch.setattr(columnar, "rows_per_batch", lambda _: 30)
     getattr(pl.DataFrame({"x": range(100)}), writer)(tmp_path / "data")
-    batches = list(open_files(tmp_path / "data", display_name="input").batches(["x"]))
+    batches = list(open_files(tmp_path / "data", display_name="input").batches(Request(["x"])))
     assert [x for batch in batches for x in batch.frame["x"]] == list(range(100))
     assert batches[2].locate(5) == "row 66 of input"
 
@@ -53,7 +54,7 @@ def test_pandas_categories_keep_their_order(tmp_path, writer):
     frame = pd.DataFrame({"cut": pd.Categorical(["hi", "lo"], ["mid", "lo", "hi"])}, index=["p", "q"])
     getattr(frame, writer)(tmp_path / "data")
     table = open_files(tmp_path / "data")
-    (batch,) = table.batches(table.names)
+    (batch,) = table.batches(Request(table.names))
     assert batch.frame.schema == {"cut": pl.Enum(["mid", "lo", "hi"])}
     assert batch.frame["cut"].to_list() == ["hi", "lo"]
 
@@ -71,7 +72,8 @@ def test_pandas_categories_of_numbers_stay_factors(tmp_path, writer, dtype):
 def test_partition_folders_give_columns(read, tmp_path):
     frame = pd.DataFrame({"x": [1, 2], "cut": ["Fair", "Very Good"], "year": [2024, 2023]})
     frame.to_parquet(tmp_path / "run=1", partition_cols=["cut", "year"])
-    assert read(tmp_path / "run=1") == frame.to_dict("list")
+    assert read(tmp_path / "run=1") == {**frame.to_dict("list"), "run": [1, 1]}
+    assert open_files(tmp_path / "run=1").index_columns == {"run"}
     assert read(tmp_path / "run=1", ["year"]) == {"year": [2024, 2023]}
 
 

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streamols._data.files import delimited, open_files
+from streamols._data.request import Request
 
 CLEAN = "x,y,cut\n1.5,10,Good\n-2.25,20,Very Good\n3,40,Idéal\n"
 EXPECTED = {"x": [1.5, -2.25, 3], "y": [10, 20, 40], "cut": ["Good", "Very Good", "Idéal"]}
@@ -24,6 +25,12 @@ SAME_AS_CLEAN = {
     "aligned with spaces": 'x      y  cut\n 1.5  10  Good\n-2.25 20 "Very Good" \n 3    40  Idéal\n',
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "Windows-1252 with CR": CLEAN.replace("\n", "\r").encode("cp1252"),
+    "spaces and tabs": 'x \ty   cut\n1.5\t\t10  Good\n-2.25 20\t"Very Good"\n\t3    40  Idéal\n',
+    "spaces and one tab": 'x\ty  cut\n1.5\t10  Good\n-2.25\t20  "Very Good"\n3\t40  Idéal\n',
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "CRCRLF": CLEAN.replace("\n", "\r\r\n"),
@@ -70,7 +77,16 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, save, variant):
 @pytest.mark.parametrize(
     ("content", "message", "options"),
     [
-        (CLEAN.encode("cp1252"), "line 4 .* encoding", {"encoding": "cp1252"}),
+        (
+            HEADER + "\n(in cm)\n" + BODY,
+            "line 2 .* note .*skip_rows",
+            {"skip_rows": 2, "column_names": [*EXPECTED]},
+        ),
+        (
+            HEADER + "\ncm,kg,\n" + BODY,
+            "line 2 .* note .*skip_rows",
+            {"skip_rows": 2, "column_names": [*EXPECTED]},
+        ),
         (BODY, "no header.*column_names", {"column_names": ["x", "y", "cut"]}),
         (CLEAN + "\nSource: a survey\n", "line 6 .* 1 field .*skip_footer", {"skip_footer": 1}),
         (CLEAN + "Total,70,\nSource: me,,\n", "line 5 .*(Total|totals)", {"skip_footer": 2}),
@@ -94,7 +110,7 @@ def test_a_refusal_names_the_option_that_mends_it(read, save, content, message, 
         ('x,y\n1,2\n3,"4\n5,6\n', "line 3 .* quoted"),
         ("x,y\nkg,cm\n1,2\n3,4\n", "line 2 .* 'kg' is not a number"),
         ("x,y\n1,2\n3,4\nx,y\n5,6\n", "line 4 .* repeats the header"),
-        ("Größe,y\n1,2\n".encode("cp1252"), "encoding"),
+        ("город,y\nМосква,2\n".encode("cp1251"), "encoding"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not in a format"),
         (gzip.compress(long_file().encode())[:-200], "cut short"),
     ],
@@ -222,7 +238,7 @@ def test_rows_and_lines_survive_any_cut_into_blocks(
     writer = csv.writer(text, delimiter=separator, lineterminator=line_end, quoting=quoting)
     writer.writerows([("n", "note", "x"), *rows])
     table = open_files(save(text.getvalue()), display_name="input")
-    batches = list(table.batches(table.names))
+    batches = list(table.batches(Request(table.names)))
     assert [row for batch in batches for row in batch.frame.rows()] == rows
     lines = [2 + at + sum(row[1].count("\n") for row in rows[:at]) for at in range(len(rows))]
     places = [batch.locate(row) for batch in batches for row in range(batch.frame.height)]

@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import openpyxl
 import pandas as pd
@@ -88,12 +88,15 @@ def test_thousands_points_beside_decimal_commas_are_not_taken_for_fractions(read
     ],
 )
 @pytest.mark.parametrize("corner", [None, "Title"])
-def test_durations_and_times_count_days(read, tmp_path, caplog, corner, style, cells, expected, decimal):
+def test_cells_formatted_as_times_are_durations(
+    read, tmp_path, caplog, corner, style, cells, expected, decimal
+):
     book = openpyxl.Workbook()
     for row in [[corner], [], [None, "y", "t"], *([None, 1, cell] for cell in cells)]:
         book.active.append(row)
     for cell in book.active["C"]:
         cell.number_format = style
+    expected = [timedelta(cell) if isinstance(cell, int | float) else cell for cell in expected]
     book.save(tmp_path / "book.xlsx")
     assert read(tmp_path / "book.xlsx", ["t"], decimal=decimal) == {"t": expected}
     assert not caplog.records

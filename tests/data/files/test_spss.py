@@ -6,6 +6,7 @@ import pyreadstat
 import pytest
 
 from streamols._data.files import open_files, spss
+from streamols._data.request import Request
 
 
 @pytest.fixture(params=[{}, {"row_compress": True}, {"compress": True}], ids=["plain", "rows", "zlib"])
@@ -50,7 +51,7 @@ def test_only_fully_labelled_variables_that_are_not_scales_become_factors(read, 
 
 
 def test_levels_follow_their_codes_in_every_batch(survey):
-    batches = list(open_files(survey, display_name="survey").batches(["region"]))
+    batches = list(open_files(survey, display_name="survey").batches(Request(["region"])))
     assert [batch.frame["region"].dtype for batch in batches] == [pl.Enum(["South", "North", "Unknown"])] * 2
     assert batches[1].locate(0) == "case 3 of survey"
 

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from streamols._data.files import ReadOptions, is_path, open_files
+from streamols._data.request import Request
 
 
 def test_importing_the_readers_imports_no_extra():
@@ -76,8 +77,8 @@ def test_labels_are_spelled_alike_in_every_part(read, save, tmp_path):
 @pytest.mark.usefixtures("small_blocks")
 def test_each_pass_gives_the_same_batches_with_rising_progress(save):
     table = open_files([save("x\n" + "1.5\n" * 5000, name) for name in ("a.csv", "b.csv")])
-    next(table.batches(["x"]))
-    first, second = ([(b.frame.height, b.progress) for b in table.batches(["x"])] for _ in range(2))
+    next(table.batches(Request(["x"])))
+    first, second = ([(b.frame.height, b.progress) for b in table.batches(Request(["x"]))] for _ in range(2))
     heights, progress = zip(*first, strict=True)
     assert first == second
     assert sum(heights) == 10_000

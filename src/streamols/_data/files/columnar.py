@@ -1,126 +1,178 @@
 """Parquet and Arrow files. pyarrow decodes them page by page, where polars would hold whole row groups."""
 
-import os
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import repeat
-from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import polars as pl
 
-from streamols._data.files.options import ReadOptions
-from streamols._data.files.part import FileBatch, Part, Request, map_ahead, rows_per_batch, tidy
+from streamols._data.adapters import arrow as adapter
+from streamols._data.errors import UnusableType
+from streamols._data.files.part import Part, StoredRows, map_ahead, rows_per_batch, tidy
+from streamols._data.labels import in_order, spell
+from streamols._data.request import Request
 from streamols._extras import require
-
-MAGIC = _PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1", b"ARROW1\0", b"\xff\xff\xff\xff"
 
 
 class Columnar(Part):
-    def __init__(self, path: Path, title: str, options: ReadOptions, magic: bytes, root: Path) -> None:
-        super().__init__(path, title, options)
-        self._magic, self._arrow = magic, require("pyarrow", "files")
-        self._faults = self._arrow.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException
-        with self.reading(*self._faults), self._arrow.OSFile(str(path)) as file:
-            reader = self._reader(file)
-            self._schema = reader.schema_arrow if magic.startswith(_PARQUET) else reader.schema
+    IS_TYPED = True
+
+    @abstractmethod
+    def _read_schema(self, file: Any) -> Any: ...
+
+    @abstractmethod
+    def _read(self, file: Any, places: Sequence[int], step: int) -> Iterator[tuple[Any, float]]:
+        """Tables of about `step` rows, with the columns in the order given, each with the progress."""
+
+    @abstractmethod
+    def _scan(self) -> pl.LazyFrame: ...
+
+    def _open(self) -> None:
+        self._arrow = arrow = require("pyarrow", "files")
+        self._faults = arrow.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException
+        self._intervals: set[str] = set()
+        self._types: dict[int, pl.DataType] = {}
+        self._lazy: pl.LazyFrame | None = None
+        with self.reading(*self._faults), arrow.OSFile(str(self.path)) as file:
+            try:
+                self._schema = self._read_schema(file)
+            except arrow.ArrowNotImplementedError:  # only polars can open a file with its 128-bit integers
+                self._lazy = self._scan().cast({pl.Int128: pl.Decimal(38, 0), pl.UInt128: pl.Decimal(38, 0)})
+                self._schema = self._lazy.clear().collect().to_arrow().schema
             # Parquet stores a category of numbers as plain numbers, and only pandas's notes tell them apart.
             notes = (self._schema.pandas_metadata or {}).get("columns", ())
         self._categories = {n.get("field_name") for n in notes if n.get("pandas_type") == "categorical"}
-        # Folders named key=value hold a column that partitioned data sets leave out of their files.
-        folders = Path(os.path.abspath(path.parent)).relative_to(root).parts
-        pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
-        self._keys = {
-            key: value.replace("__HIVE_DEFAULT_PARTITION__", "")
-            for key, value in pairs
-            if key not in self._schema.names
-        }
-        self._stored = [*self._schema.names, *self._keys]
-        self.names = ["" if name.startswith("__index_level_") else tidy(name) for name in self._stored]
-        self._types: dict[str, pl.DataType | None] = dict.fromkeys(self._keys)
+        stored, index = self._schema.names, adapter.index_columns(self._schema)
+        self.names = ["" if adapter.UNNAMED_INDEX.fullmatch(name) else tidy(name) for name in stored]
+        self.index = {at for at, name in enumerate(stored) if name in index}
 
-    def declared_type(self, name: str, request: Request) -> pl.DataType | None:
-        if (stored := self._stored[self.names.index(name)]) not in self._types:
+    def _type(self, place: int, request: Request) -> pl.DataType:
+        if place not in self._types:
             with self.reading(*self._faults):
-                self._types[stored] = self._polars_type(self._schema.field(stored))
-        return self._types[stored]
+                self._types[place] = self._find_type(place)
+        return self._types[place]
 
-    def batches(self, request: Request) -> Iterator[FileBatch]:
-        stored = {name: self._stored[self.names.index(name)] for name in request.columns}
-        # Reading any one column counts the rows, should only keys be asked for.
-        tables = self._tables(
-            [name for name in stored.values() if name not in self._keys] or self._stored[:1]
-        )
-        start = 0
+    def _batches(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
+        tables, start = self._tables(list(places)), 0
         with self.reading(*self._faults):
             for item in map_ahead(lambda _: next(tables, None), repeat(None), 0 if self.is_small else 1):
                 if item is None:
                     return
                 table, progress = item
-                frame = pl.DataFrame(pl.from_arrow(table, rechunk=False))
-                columns = [self._column(frame, stored[name]).alias(name) for name in request.columns]
-                rows = range(start + 1, start + frame.height + 1)
-                yield FileBatch(pl.DataFrame(columns), self.locator("row", rows), progress)
-                start += frame.height
+                columns = {
+                    name: self._series(self._array(table, at)) for at, name in enumerate(places.values())
+                }
+                rows = range(start + 1, start + len(table) + 1)
+                yield StoredRows(pl.DataFrame(columns), self.locator("row", rows), progress)
+                start += len(table)
 
-    def _column(self, frame: pl.DataFrame, stored: str) -> pl.Series:
-        if stored in self._keys:
-            return pl.repeat(self._keys[stored], frame.height, eager=True)
-        cells = frame[stored]
-        return _spelled(cells) if stored in self._categories and cells.dtype.is_numeric() else cells
-
-    def _reader(self, file: Any, stored: Sequence[str] = ()) -> Any:
-        if self._magic.startswith(_PARQUET):
-            return require("pyarrow.parquet", "files").ParquetFile(
-                file, pre_buffer=False, buffer_size=1 << 20
-            )
-        ipc = self._arrow.ipc
-        options = ipc.IpcReadOptions(
-            included_fields=sorted(map(self._stored.index, stored)) if stored else None
-        )
-        return (ipc.open_file if self._magic.startswith(_ARROW_FILE) else ipc.open_stream)(
-            file, options=options
-        )
-
-    def _tables(self, stored: Sequence[str]) -> Iterator[tuple[Any, float]]:
-        """Tables of a useful size, whatever the size of the file's own batches, each with the progress."""
-        step = rows_per_batch(len(stored))
+    def _tables(self, places: Sequence[int]) -> Iterator[tuple[Any, float]]:
+        step = rows_per_batch(len(places))
+        if self._lazy is not None:
+            n_rows, done = self._lazy.select(pl.len()).collect().item(), 0
+            for frame in self._lazy.select(pl.nth(places)).collect_batches(chunk_size=step):
+                yield frame.to_arrow(), (done := done + len(frame)) / max(n_rows, 1)
+            return
         with self._arrow.OSFile(str(self.path)) as file:
-            reader = self._reader(file, stored)
-            if self._magic.startswith(_PARQUET):
-                done = 0
-                for batch in reader.iter_batches(step, columns=stored):
-                    done += len(batch)
-                    yield self._arrow.Table.from_batches([batch]), done / max(reader.metadata.num_rows, 1)
-                return
-            is_file = self._magic.startswith(_ARROW_FILE)
-            count = reader.num_record_batches if is_file else 0
-            held, n_held = [], 0
-            for index, batch in enumerate(map(reader.get_batch, range(count)) if is_file else reader, 1):
-                held.append(batch)
-                if (n_held := n_held + len(batch)) >= step // 4:
-                    table = self._arrow.Table.from_batches(held).combine_chunks()
-                    progress = index / count if count else file.tell() / file.size()
-                    yield from ((table.slice(start, step), progress) for start in range(0, n_held, step))
-                    held, n_held = [], 0
-            if held:
-                yield self._arrow.Table.from_batches(held).combine_chunks(), 1.0
+            yield from self._read(file, places, step)
 
-    def _polars_type(self, field: Any) -> pl.DataType:
-        dtype = pl.Schema(self._arrow.schema([field])).dtypes()[0]
-        if dtype.is_numeric() and field.name in self._categories:
-            cells = (pl.Series(table[0]).drop_nulls().unique() for table, _ in self._tables([field.name]))
-            return pl.Enum(_spelled(pl.concat([pl.Series(dtype=dtype), *cells]).unique().sort()))
+    def _array(self, table: Any, position: int) -> Any:
+        name, arrow = table.field(position).name, self._arrow
+        try:
+            array = adapter.simplified(adapter.column(table, position))
+            if name in self._intervals:
+                return adapter.durations(array, [("months", "<i4"), ("days", "<i4"), ("ticks", "<u4")], "ms")
+        except UnusableType as error:
+            raise UnusableType(f"cannot use column {name!r} of {self.title}: {error}") from None
+        if arrow.types.is_decimal256(array.type):  # which polars lacks
+            text = array.cast(arrow.string())
+            return text.cast(arrow.float64()) if array.type.scale else array.cast(arrow.decimal128(38))
+        if name in self._categories and array.type in (arrow.null(), arrow.bool_()):
+            return array
+        is_coded = name in self._categories and arrow.types.is_primitive(array.type)
+        return adapter.simplified(array.dictionary_encode()) if is_coded else array
+
+    def _series(self, array: Any) -> pl.Series:
+        """A dictionary is a factor whatever its values, which polars allows only for text."""
+        if self._arrow.types.is_dictionary(array.type) and "string" not in str(array.type.value_type):
+            spelled = self._arrow.array(map(spell, array.dictionary.to_pylist()), self._arrow.string())
+            array = self._arrow.DictionaryArray.from_arrays(array.indices, spelled)
+        return pl.Series(array)
+
+    def _find_type(self, place: int) -> pl.DataType:
+        field = self._schema.field(place)
+        if str(field.type) in adapter.NUMBERS and not field.metadata and field.name not in self._categories:
+            return pl.Schema(self._arrow.schema([field])).dtypes()[0]
+        empty = self._arrow.Table.from_batches([], self._arrow.schema([field]))
+        array = self._array(empty, 0)
         writers = (self._schema.metadata or {}).keys()
-        if dtype != pl.Categorical or not (field.type.ordered or writers & {b"pandas", b"r"}):
-            return dtype
+        if not (
+            self._arrow.types.is_dictionary(array.type)
+            and (array.type.ordered or writers & {b"pandas", b"r"})
+        ):
+            return self._series(array).dtype
         # pandas and R declare an order of levels, which only the stored dictionaries show.
         levels: dict[str, None] = {}
-        for table, _ in self._tables([field.name]):
-            for chunk in table[0].chunks:
-                levels |= dict.fromkeys(chunk.dictionary.drop_null().to_pylist())
-        return pl.Enum(list(levels))
+        for table, _ in self._tables([place]):
+            levels |= dict.fromkeys(map(spell, self._array(table, 0).dictionary.to_pylist()))
+        return pl.Enum(list(levels) if self._arrow.types.is_dictionary(field.type) else in_order(levels))
 
 
-def _spelled(codes: pl.Series) -> pl.Series:
-    return codes.cast(pl.String).str.strip_suffix(".0")
+class Parquet(Columnar):
+    MAGIC = (b"PAR1",)
+
+    def _reader(self, file: Any) -> Any:
+        return require("pyarrow.parquet", "files").ParquetFile(
+            file,
+            pre_buffer=False,
+            buffer_size=1 << 20,
+            coerce_int96_timestamp_unit="us",  # nanoseconds wrap around after the year 2262
+            page_checksum_verification=True,
+        )
+
+    def _read_schema(self, file: Any) -> Any:
+        reader = self._reader(file)
+        self._intervals = {column.path for column in reader.schema if column.converted_type == "INTERVAL"}
+        return reader.schema_arrow
+
+    def _read(self, file: Any, places: Sequence[int], step: int) -> Iterator[tuple[Any, float]]:
+        reader, names, done = self._reader(file), [self._schema.field(at).name for at in places], 0
+        for batch in reader.iter_batches(step, columns=names):
+            yield batch.select(names), (done := done + len(batch)) / max(reader.metadata.num_rows, 1)
+
+    def _scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+
+
+class ArrowFile(Columnar):
+    MAGIC = b"ARROW1\0", b"\xff\xff\xff\xff"  # a file, and a stream
+
+    def _reader(self, file: Any, places: Sequence[int] | None = None) -> Any:
+        ipc = self._arrow.ipc
+        self._is_stream = file.read(4) == self.MAGIC[1]
+        file.seek(0)
+        options = ipc.IpcReadOptions(included_fields=places and sorted(places))
+        return (ipc.open_stream if self._is_stream else ipc.open_file)(file, options=options)
+
+    def _read_schema(self, file: Any) -> Any:
+        return self._reader(file).schema
+
+    def _read(self, file: Any, places: Sequence[int], step: int) -> Iterator[tuple[Any, float]]:
+        reader, order = self._reader(file, places), list(map(sorted(places).index, places))
+        count = 0 if self._is_stream else reader.num_record_batches
+        held, n_held = [], 0
+        for index, batch in enumerate(reader if self._is_stream else map(reader.get_batch, range(count)), 1):
+            held.append(batch.select(order))
+            if (n_held := n_held + len(batch)) >= step // 4:
+                table = self._arrow.Table.from_batches(held)
+                progress = index / count if count else file.tell() / file.size()
+                yield from ((table.slice(start, step), progress) for start in range(0, n_held, step))
+                held, n_held = [], 0
+        if held:
+            yield self._arrow.Table.from_batches(held), 1.0
+
+    def _scan(self) -> pl.LazyFrame:
+        if self._is_stream:
+            return pl.read_ipc_stream(self.path.read_bytes()).lazy()
+        return pl.scan_ipc(self.path, glob=False, hive_partitioning=False)

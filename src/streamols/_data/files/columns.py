@@ -1,113 +1,137 @@
-"""One type for each column, settled before the first batch and enforced on every cell."""
+"""One kind for each column, settled before the first batch and enforced on every cell."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal
+import re
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
 from streamols._data.files import spellings
-from streamols._data.files.cells import (
-    BOOLEANS,
-    TextCells,
-    are_mostly_numbers,
-    blank,
-    count_numbers_and_words,
-    exceeds_float,
-    present,
-    respell,
-)
+from streamols._data.files.cells import TextCells, blank, exceeds_float, present
+from streamols._data.files.kinds import Likeliest, kind_of, likeliest
 from streamols._data.files.options import ReadOptions
-from streamols._data.files.part import FileBatch, Part, Request
-from streamols._data.files.spellings import MISSING, MISSING_VALUE
+from streamols._data.files.part import Part, StoredRows
+from streamols._data.files.spellings import GAPS
+from streamols._data.files.words import Vocabulary
+from streamols._data.request import Request
 
-Kind = Literal["number", "date", "boolean", "text", "label", "other"]
+_DEFAULT_TYPES = {"date": pl.Datetime("us"), "duration": pl.Duration("us"), "boolean": pl.Boolean()}
 
 
-@dataclass(frozen=True)
-class Column:
-    """How to read one column from any part."""
+class ColumnReader:
+    """Reads one column from any part, for one pass. `dtype` is the type that the parts agree on, if any."""
 
-    name: str
-    kind: Kind
-    dtype: pl.DataType | None = None
-    """The type that the parts declare, where they agree."""
-    date_orders: tuple[str, ...] = ("ymd",)
-    """The orders that fit the dates equally well."""
-    n_words: int = 0
-    """How many distinct words showed that the column is text."""
-    missing: frozenset[str] = MISSING
-    """The spellings of missing among its text or labels."""
-    words: dict[str, str] = field(default_factory=dict)
-    """The text that this pass has met so far, by its case-folded form."""
+    def __init__(
+        self, name: str, guess: Likeliest, dtype: pl.DataType | None, parts: Sequence[Part], request: Request
+    ) -> None:
+        self.name, self.kind, self._guess, self._dtype, self._request = (
+            name,
+            guess.kind,
+            guess,
+            dtype,
+            request,
+        )
+        if self.kind == "text" and name in request.numbers:
+            self.kind, self._dtype = "number", None
+        is_text = self.kind in ("text", "label") and not all(part.is_typed(name) for part in parts)
+        self._vocabulary = Vocabulary(name, guess, parts, request) if is_text else None
+        self._orders = guess.date_orders
+        if len(self._orders) > 1 and len(known := parts[0].earlier.found(name) & {*self._orders}) == 1:
+            self._orders = tuple(known)
 
-    def read(self, batch: FileBatch, part: Part, request: Request) -> pl.Series:
-        cells = batch.frame[self.name]
-        if cells.dtype == pl.String and part.declared_type(self.name, request) is None:
-            cells = TextCells(self, batch, part).read()
-        elif cells.null_count() < len(cells) and self.kind not in (_kind_of(cells.dtype), "label"):
+    def read(self, rows: StoredRows, part: Part) -> pl.Series:
+        cells = part.labelled(rows.frame[self.name], self._request)
+        if cells.dtype == pl.String and not part.is_typed(self.name):
+            cells = self._from_text(rows, part)
+        elif cells.null_count() < len(cells) and self.kind not in (kind_of(cells.dtype), "label"):
             raise ValueError(
                 f"column {self.name!r} holds {cells.dtype} values in {part.title}, where a {self.kind} is "
                 "expected: give it the same type in every file, and a numeric one if it is the response"
             )
         if codes := list(part.options.missing_values):
-            codes += [code.replace(",", ".") for code in codes if part.decimal == ","]
+            codes += [code.replace(",", ".") for code in codes if part.mark(self.name) == ","]
             cells = _without(cells, codes)
-        return self._conform(cells, request.levels.get(self.name, ())).alias(self.name)
+        return self._conform(cells).alias(self.name)
 
-    def _conform(self, cells: pl.Series, levels: Sequence[str]) -> pl.Series:
-        def label(text: pl.Series) -> pl.Series:
-            return text if self.n_words else text.zip_with(text.is_in(levels), _label(text))
-
+    def finish(self, parts: Sequence[Part]) -> set[str]:
+        """Make the checks that need every row, and tell which spellings the pass found."""
+        if self._vocabulary:
+            self._vocabulary.finish()
         if self.kind == "number":
-            if cells.dtype.is_decimal() and cells.dtype.scale == 0:  # type: ignore[attr-defined]
+            return {mark for part in parts if (mark := part.mark(self.name)) and not part.is_typed(self.name)}
+        # A month's name or a leading year says nothing about 01/02/2024.
+        is_telling = self.kind == "date" and any(re.match(r"\d\d?[-/. ]+\d", v) for v in self._guess.values)
+        return set(self._orders) if is_telling and len(self._orders) == 1 else set()
+
+    def _from_text(self, rows: StoredRows, part: Part) -> pl.Series:
+        if self._vocabulary:
+            return self._vocabulary.read(rows, part)
+        if self.kind == "number":
+            holds_text = self._guess.kind == "text" and len(self._guess.values) > 1
+            return TextCells(rows.text_of(self.name), rows, part).numbers(holds_text)
+        cells = TextCells(rows.frame[self.name], rows, part)
+        if self.kind == "date":
+            return cells.dates(self._orders, allows_months=self.name in self._request.dates)
+        return cells.durations() if self.kind == "duration" else cells.booleans()
+
+    def _conform(self, cells: pl.Series) -> pl.Series:
+        if self.kind == "number":
+            if isinstance(cells.dtype, pl.Decimal):
                 whole = cells.cast(pl.Int64, strict=False)
-                cells = whole if whole.null_count() == cells.null_count() else cells
+                is_whole = cells.dtype.scale == 0 and whole.null_count() == cells.null_count()
+                cells = whole if is_whole else cells.cast(pl.String)  # the direct cast rounds wrongly
             if cells.dtype.is_integer() and exceeds_float(cells):
                 return cells
             # The rank of a fit allows for rounding in float32, so that type has to stay visible.
             return cells if cells.dtype in (pl.Float32, pl.Float64) else cells.cast(pl.Float64)
-        if self.dtype is None and cells.dtype == pl.Categorical:
-            return respell(cells, label) if self.kind == "label" else cells
-        if self.dtype is None and self.kind == "label":
+        if self._dtype is None and cells.dtype == pl.Categorical:
+            return cells
+        if self._dtype is None and self.kind == "label" and kind_of(cells.dtype) != "text":
             cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
-            return respell(cells.cast(pl.String), label)
-        fallback = {"date": pl.Datetime("us"), "boolean": pl.Boolean()}.get(self.kind, pl.String())
-        return cells.cast(self.dtype or fallback)
+            return cells if cells.dtype == pl.Duration else spellings.label(cells.cast(pl.String))
+        return cells.cast(self._dtype or _DEFAULT_TYPES.get(self.kind, pl.String()))
 
 
-def _label(text: pl.Series) -> pl.Series:
-    """One spelling for what writers spell differently: 1.0 and 1, TRUE and true, a day and its midnight."""
-    text = text.replace(["true", "TRUE", "false", "FALSE"], ["True", "True", "False", "False"])
-    return text.str.replace(r"^(-?\d+)\.0+$|^(\d{4}-\d\d-\d\d)[ T]00:00:00(?:\.0+)?$", "${1}${2}")
-
-
-def settle(parts: Sequence[Part], request: Request) -> list[Column]:
+def settle(parts: Sequence[Part], request: Request) -> list[ColumnReader]:
     """Take the types that the parts declare, and for the other columns read on until the cells show one."""
-    columns = {name: _declared(name, parts, request) for name in request.columns}
-    seen = {name: pl.Series(dtype=pl.String) for name, column in columns.items() if column is None}
+    declared = {name: _declared(name, parts, request) for name in request.columns}
+    guesses = {name: guess for name, (guess, _) in declared.items() if guess}
+    seen = {name: pl.Series(dtype=pl.String) for name in request.columns if name not in guesses}
     for part in parts:
-        names = [name for name in seen if part.declared_type(name, request) is None]
+        names = [name for name in seen if not part.is_typed(name)]
         for frame in part.samples(names) if names else ():
             for name in _plain_numbers(frame, part.options) & {n for n in seen if not len(seen[n])}:
-                columns[name] = Column(name, "number")
                 del seen[name]
             for name in seen.keys() & names:
-                values = present(frame[name].unique(), part.options, MISSING | MISSING_VALUE).drop_nulls()
+                missing = GAPS if part.key(name) is None else {""}
+                values = present(frame[name].unique(), part.options, missing).drop_nulls()
                 seen[name] = pl.concat([seen[name].head(1000), values]).unique(maintain_order=True)
                 if len(seen[name]):
-                    columns[name] = column = _likeliest(name, seen[name], part.options)
+                    guesses[name] = guess = likeliest(seen[name], part.options.date_order)
                     # A lone word may stand for missing numbers, and 13/02/2024 may follow 01/02/2024.
-                    if column.n_words != 1 and len(column.date_orders) == 1:
+                    if (guess.kind != "text" or len(guess.values) > 1) and len(guess.date_orders) == 1:
                         del seen[name]
             if seen.keys().isdisjoint(names):
                 break
-    return [
-        replace(column, kind="number", dtype=None)
-        if column and column.kind == "text" and name in request.numbers
-        else column or Column(name, "number")
-        for name, column in columns.items()
-    ]
+    for name in (request.dates | request.durations) - request.numeric:
+        known = Likeliest("date" if name in request.dates else "duration")
+        if name in declared and not declared[name][0] and guesses.get(name, known).kind != "date":
+            guesses[name] = known
+        guesses.setdefault(name, known)
+    number = Likeliest("number")
+    return [ColumnReader(n, guesses.get(n, number), declared[n][1], parts, request) for n in request.columns]
+
+
+def verbatim_reader(name: str, parts: Sequence[Part]) -> Callable[[pl.Series, Part], pl.Series]:
+    """A column as it is stored, or as text where the parts store it differently."""
+    types = {part.declared_type(name, Request([], numeric=frozenset([name]))) for part in parts} - {pl.Null()}
+    shared = types.pop() if len(types) == 1 else None
+
+    def read(cells: pl.Series, part: Part) -> pl.Series:
+        if part.is_typed(name):
+            return cells.cast(shared if shared and kind_of(shared) != "text" else pl.String)
+        return cells.str.strip_chars().replace("", None)
+
+    return read
 
 
 def _plain_numbers(frame: pl.DataFrame, options: ReadOptions) -> set[str]:
@@ -118,7 +142,10 @@ def _plain_numbers(frame: pl.DataFrame, options: ReadOptions) -> set[str]:
     return {name for name, is_plain in are_plain.row(0, named=True).items() if is_plain}
 
 
-def _declared(name: str, parts: Sequence[Part], request: Request) -> Column | None:
+def _declared(
+    name: str, parts: Sequence[Part], request: Request
+) -> tuple[Likeliest | None, pl.DataType | None]:
+    """The kind, unless the cells have to show it, and the type if the parts agree on one."""
     types = [part.declared_type(name, request) for part in parts]
     declared = [dtype for dtype in types if dtype is not None and dtype != pl.Null]
     shared = declared[0] if None not in types and len(set(declared)) == 1 else None
@@ -127,69 +154,20 @@ def _declared(name: str, parts: Sequence[Part], request: Request) -> Column | No
         orders = sorted((enum.categories for enum in enums), key=len, reverse=True)
         levels = pl.concat(orders).unique(maintain_order=True)
         shared = pl.Enum(levels.sort() if all(order.is_sorted() for order in orders) else levels)
-    if name in request.labels:
-        return (
-            _labels(name, parts[types.index(None)], request)
-            if None in types
-            else Column(name, "label", shared)
-        )
+    if name in request.labels or name in request.levels:
+        return Likeliest("label"), shared
     # Dates written as text still have to show their order.
-    if not declared or (None in types and _kind_of(declared[0]) == "date"):
-        return None
-    return Column(name, _kind_of(declared[0]), shared)
-
-
-def _labels(name: str, part: Part, request: Request) -> Column:
-    """Labels that are numbers, dates or booleans have other spellings, and a dot among them is a gap."""
-    gaps = MISSING | MISSING_VALUE
-    samples = (
-        present(frame[name].unique(), part.options, gaps).drop_nulls() for frame in part.samples([name])
-    )
-    if (values := next(filter(len, samples), None)) is None:
-        return Column(name, "label")
-    if values.str.contains(rf"{spellings.NUMBER_LIKE}|^\d{{4}}-\d\d-\d\d|^(?i:true|false)$").all():
-        return Column(name, "label", missing=MISSING | MISSING_VALUE.difference(request.levels.get(name, ())))
-    n_numbers, n_words = count_numbers_and_words(values)
-    return Column(name, "label", n_words=0 if are_mostly_numbers(n_numbers, n_words) else n_words)
-
-
-def _kind_of(dtype: pl.DataType) -> Kind:
-    if dtype.is_numeric():
-        return "number"
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        return "text"
-    return "date" if dtype in (pl.Date, pl.Datetime) else "boolean" if dtype == pl.Boolean else "other"
-
-
-def _likeliest(name: str, values: pl.Series, options: ReadOptions) -> Column:
-    """The kind of a column with these distinct values."""
-    if values.cast(pl.Float64, strict=False).null_count() == 0:
-        return Column(name, "number")
-    n_numbers, n_words = count_numbers_and_words(values)
-    stated = options.date_order
-    if 2 * values.str.contains(spellings.DATE_LIKE).sum() >= len(values):
-        orders = dict.fromkeys([stated, "ymd"] if stated else spellings.DATE_ORDERS)
-        fits = {order: spellings.dates(values, order, is_stated=order == stated).count() for order in orders}
-        if 2 * (best := max(fits.values())) >= len(values):
-            likeliest = tuple(order for order in orders if fits[order] == best)
-            return Column(name, "date", date_orders=likeliest[:1] if stated else likeliest)
-    if values.str.contains(spellings.FULL_DATE).all():
-        return Column(name, "date")
-    if 2 * values.str.to_lowercase().is_in(list(BOOLEANS)).sum() > len(values):
-        return Column(name, "boolean")
-    # 12 kg and 15 kg are numbers with a unit; 1st and 2nd are not.
-    units = values.str.extract(r"^[-−]?\d[\d.,]*\s?([^\d.,+]+[23]?)$")
-    has_unit = 2 * units.count() > len(values) > 2 and units.drop_nulls().n_unique() == 1
-    is_amount = 2 * values.str.contains(spellings.AMOUNT).sum() > len(values)
-    if has_unit or is_amount or are_mostly_numbers(n_numbers, n_words):
-        return Column(name, "number")
-    return Column(name, "text", n_words=n_words)
+    if not declared or (None in types and kind_of(declared[0]) == "date"):
+        return None, None
+    return Likeliest(kind_of(declared[0])), shared
 
 
 def _without(cells: pl.Series, missing_values: Sequence[str]) -> pl.Series:
     codes = pl.Series(missing_values)
     if cells.dtype.is_numeric():
         return blank(cells, cells.is_in(codes.cast(cells.dtype, strict=False).drop_nulls().implode()))
-    if _kind_of(cells.dtype) != "text":
+    if kind_of(cells.dtype) != "text":
         return cells
-    return blank(cells, respell(cells, _label).cast(pl.String).is_in(_label(codes).implode()))
+    values = cells.unique().cast(pl.String)
+    gaps = values.filter(spellings.label(values).is_in(spellings.label(codes).implode()))
+    return blank(cells, cells.cast(pl.String).is_in(gaps.implode())) if len(gaps) else cells

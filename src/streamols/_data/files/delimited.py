@@ -5,28 +5,26 @@ some columns, overlook a long one, so any other block goes to the `csv` module, 
 """
 
 import bz2
-import csv
 import gzip
 import io
-import json
 import lzma
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec, module_from_spec
 from itertools import islice
-from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from streamols._data.files import layout
+from streamols._data.files import layout, totals
 from streamols._data.files.cells import exceeds_float
-from streamols._data.files.options import ReadOptions
-from streamols._data.files.part import FileBatch, Part, Request, map_ahead
-from streamols._data.files.spellings import MISSING, decimal_marks
+from streamols._data.files.part import NOTE_FIX, Part, StoredRows, map_ahead
+from streamols._data.files.spellings import GARBLED, MISSING
+from streamols._extras import require
 
 BLOCK_ROWS = 100_000
 BLOCK_BYTES = 12 << 20
@@ -36,6 +34,13 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"BZh\d1AY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
+
+# A copy of the csv module's core, so that lifting its limit on fields does not lift the whole process's.
+_spec: Any = find_spec("_csv")
+_csv = module_from_spec(_spec)
+_spec.loader.exec_module(_csv)
+_csv.field_size_limit(2**31 - 1)
 
 
 class _Block(NamedTuple):
@@ -45,26 +50,32 @@ class _Block(NamedTuple):
 
 
 class Delimited(Part):
-    def __init__(self, path: Path, title: str, options: ReadOptions, magic: bytes) -> None:
-        super().__init__(path, title, options)
+    def _open(self) -> None:
+        options, title = self.options, self.title
+        with self.reading(), self.path.open("rb") as file:
+            magic = file.read(16)
         self._decompress = next((use for mark, use in _DECOMPRESSORS.items() if re.match(mark, magic)), None)
-        with self._open() as (stream, _):
+        with self._streams() as (stream, _):
             start = stream.read(1 << 16)
-        self._encoding = options.encoding or json.detect_encoding(start)
-        is_utf8 = options.encoding is None and self._encoding.startswith("utf-8")
-        self._is_plain = is_utf8 and not re.search(rb"\r[^\r\n]", start)
-        self._n_skipped = options.skip_rows or 0
+            while not start[-1:].isascii() and (more := stream.read(4)):  # to the end of a character
+                start += more
+        self._encoding = options.encoding or _encoding_of(start)
+        # These keep ASCII as it is, so that lines can be found before they are decoded.
+        self._is_narrow = options.encoding is None and self._encoding in (None, "utf_8", "cp1252")
+        self._is_plain = self._is_narrow and not re.search(rb"\r[^\r\n]", start)
+        self._n_skipped, self._is_searched = options.skip_rows or 0, options.skip_footer == 0
         lines = self._head_lines()
         if any("\0\0" in line for line in lines[:3]) or start.startswith(b"\x28\xb5\x2f\xfd"):
             raise ValueError(f"{title} is not in a format that can be read: save it as CSV or Parquet")
-        self._separator = options.separator or _likeliest_separator(lines, options)
+        self._separator = options.separator or _likeliest_separator(
+            lines, self.expects_commas and not options.column_names
+        )
         numbered = _lenient_rows(lines, self._separator)
         rows = [row for row, _ in numbered]
         self.names, first = layout.find_header(rows, self)
-        if options.encoding is None and (garbled := [name for name in self.names if "\ufffd" in name]):
+        if garbled := [name for name in self.names if self.is_garbled(name, start)]:
             raise ValueError(
-                f"the name {garbled[0][:40]!r} in {title} is not UTF-8 text; "
-                "set the read option encoding, for example to cp1252"
+                f"the name {garbled[0][:40]!r} in {title} is garbled: set the read option encoding"
             )
         n_above = numbered[first - 1][1] if first else 0
         self._n_skipped += n_above
@@ -83,9 +94,8 @@ class Delimited(Part):
             self._width = usual
         full_rows = [row for row in rows if len(row) == self._width]
         columns = list(zip(*full_rows, strict=True))
-        votes = {marks.pop() for marks in map(decimal_marks, columns) if len(marks) == 1}
-        self.decimal = self.options.decimal_mark or (votes.pop() if len(votes) == 1 else None)
         self.continental = self.doubts_points = self._separator == ";"
+        self.learn_marks(dict(enumerate(columns)))
         self._whole = {
             index
             for index in range(self._width)
@@ -97,33 +107,65 @@ class Delimited(Part):
             for index, cells in enumerate(columns)
         }
 
+    def is_garbled(self, cell: str, text: bytes) -> bool:
+        if self._encoding == "cp1252" and self._is_narrow:
+            return re.search(GARBLED, cell) is not None
+        # The character that stands for bad bytes is also a good one.
+        return "\ufffd" in cell and self._is_narrow and text.decode(errors="replace").encode() != text
+
     def samples(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         rows = [row for row, _ in _lenient_rows(self._head_lines(), self._separator) if layout.extent(row)]
         rows = rows[: len(rows) - (self.options.skip_footer or 0)]
-        if columns := list(zip(*(row for row in rows if len(row) == self._width), strict=True)):
+        columns = list(zip(*(row for row in rows if len(row) == self._width), strict=True))
+        if columns and all(self.key(name) is None for name in names):
             yield pl.DataFrame({name: columns[self.names.index(name)] for name in names})
         yield from super().samples(names)
 
-    def batches(self, request: Request) -> Iterator[FileBatch]:
-        line = self._n_skipped + 1
+    def _batches(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
+        n_rows = 0
+        for rows, lines, following in self._parsed(places, numbers):
+            if following is not None:
+                tail = _split_lines(rows.text[-(1 << 16) :])[len(rows.text) > 1 << 16 :]
+                last = _lenient_rows(tail, self._separator)
+                ends = self.locator("line", [end for _, end in last], following - len(tail) - 1)
+                totals.refuse_at_ends([row for row, _ in last], ends, self)
+            if not self._is_searched and n_rows <= totals.MAX_ROWS and totals.may_hold_totals(rows.text):
+                self._refuse_inner_totals()
+            n_rows += len(lines)
+            yield rows
+
+    def _refuse_inner_totals(self) -> None:
+        frames: list[pl.DataFrame] = []
+        numbers: list[int] = []
+        for rows, lines, _ in self._parsed({at: str(at) for at in range(self._width)}, set()):
+            frames.append(rows.frame)
+            numbers += lines
+            if len(numbers) > totals.MAX_ROWS:
+                break
+        totals.refuse_within(pl.concat(frames).head(totals.MAX_ROWS + 1), self.locator("line", numbers), self)
+        self._is_searched = True
+
+    def _parsed(
+        self, places: Mapping[int, str], numbers: Set[str]
+    ) -> Iterator[tuple[StoredRows, Sequence[int], int | None]]:
+        """Each block, with the lines of its rows and, if it is the last, the line after it."""
+        line = first = self._n_skipped + 1
         n_threads = 0 if self.is_small else 2
-        parsed = map_ahead(lambda b: (b, self._parse_regular(b.data, request)), self._blocks(), n_threads)
+        parsed = map_ahead(
+            lambda b: (b, self._parse_regular(b.data, places, numbers)), self._blocks(), n_threads
+        )
         for block, frame in parsed:
             lines: Sequence[int]
             if frame is None:
-                frame, lines, n_lines = self._parse_irregular(block, request, line)
+                frame, lines, n_lines = self._parse_irregular(block, places, line)
             else:
                 lines, n_lines = range(line, line + frame.height), frame.height
-            if block.is_last:
-                tail = _split_lines(block.data[-(1 << 16) :])[len(block.data) > 1 << 16 :]
-                rows = _lenient_rows(tail, self._separator)
-                ends = self.locator("line", [end for _, end in rows], line + n_lines - len(tail) - 1)
-                layout.refuse_totals([row for row, _ in rows], ends, self)
-            yield FileBatch(frame, self.locator("line", lines), block.progress, block.data)
+            rows = StoredRows(frame, self.locator("line", lines), block.progress, line == first, block.data)
             line += n_lines
+            yield rows, lines, line if block.is_last else None
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    def _streams(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """The decompressed bytes, and the file under them."""
         with self.reading(EOFError, zlib.error, lzma.LZMAError), self.path.open("rb") as file:
             try:
@@ -135,12 +177,10 @@ class Delimited(Part):
     @contextmanager
     def _below_skipped(self) -> Iterator[tuple[IO[Any], IO[bytes]]]:
         """A stream of lines: bytes where polars can take them as they are, else text."""
-        with self._open() as (binary, file):
+        with self._streams() as (binary, file):
             stream: IO[Any] = binary
             if not self._is_plain:
-                stream = io.TextIOWrapper(
-                    binary, self._encoding, "strict" if self.options.encoding else "replace"
-                )
+                stream = io.TextIOWrapper(binary, "latin-1" if self._is_narrow else self._encoding)
             with stream:
                 for _ in islice(stream, self._n_skipped):
                     pass
@@ -148,15 +188,14 @@ class Delimited(Part):
 
     def _head_lines(self) -> list[str]:
         with self._below_skipped() as (stream, _):
-            head = b"".join(map(_utf8, islice(stream, layout.HEAD_ROWS)))
+            head = self._utf8(list(islice(stream, layout.HEAD_ROWS)))
         return _split_lines(head)
 
     def _blocks(self) -> Iterator[_Block]:
-        size = self.path.stat().st_size
         with self._below_skipped() as (stream, file):
             data = self._read_block(stream)
             while data:
-                progress = file.tell() / size
+                progress = file.tell() / self.size
                 following = self._read_block(stream)
                 # A short remainder joins the block before it, so that the last block holds any footer whole.
                 if len(following) < self._block_bytes:
@@ -166,24 +205,36 @@ class Delimited(Part):
                 data = following
 
     def _read_block(self, stream: IO[Any]) -> bytes:
-        pieces = [self._read_lines(stream)]
+        if self._decompress or not self._is_plain:
+            pieces = [self._utf8([stream.read(self._block_bytes), stream.readline()])]
+        else:  # Finding the end of the line first saves a copy of the block.
+            start = stream.tell()
+            stream.seek(self._block_bytes, io.SEEK_CUR)
+            size = self._block_bytes + len(stream.readline())
+            stream.seek(start)
+            pieces = [self._utf8([stream.read(size)])]
         # Read on to the end of a quoted field, but not for ever: the quote may be an inch mark.
-        n_quotes = _count(pieces[0], '"')
-        while n_quotes % 2 and len(pieces) < 10_000 and (line := _utf8(stream.readline())):
+        n_quotes, size = _count(pieces[0], '"'), 0
+        while n_quotes % 2 and size < 1 << 21 and (line := self._utf8([stream.readline()])):
             pieces.append(line)
-            n_quotes += line.count(b'"')
+            n_quotes, size = n_quotes + line.count(b'"'), size + len(line)
         return b"".join(pieces)
 
-    def _read_lines(self, stream: IO[Any]) -> bytes:
-        if self._decompress or not self._is_plain:
-            return _utf8(stream.read(self._block_bytes) + stream.readline())
-        # Finding the end of the line first saves a copy of the block.
-        start = stream.tell()
-        stream.seek(self._block_bytes, io.SEEK_CUR)
-        stream.readline()
-        size = stream.tell() - start
-        stream.seek(start)
-        return _utf8(stream.read(size))
+    def _utf8(self, lines: Sequence[Any]) -> bytes:
+        """Lines as UTF-8. ASCII leaves the encoding open, until the first line that is not."""
+        data = (
+            b"".join(lines)
+            if self._is_plain
+            else "".join(lines).encode("latin-1" if self._is_narrow else "utf-8")
+        )
+        if self._encoding is None and (codes := np.frombuffer(data, np.uint8)).max(initial=0) > 127:
+            start = data.rfind(b"\n", 0, int((codes > 127).argmax())) + 1
+            self._encoding = _encoding_of(data[start : data.find(b"\n", start + (1 << 16)) + 1 or None])
+        return (
+            data.decode("cp1252", "replace").encode()
+            if self._is_narrow and self._encoding == "cp1252"
+            else data
+        )
 
     def _without_footer(self, data: bytes) -> bytes:
         blank = b" \t\r\n\x1a" + self._separator.encode()
@@ -192,37 +243,43 @@ class Delimited(Part):
         end = len(data.rstrip(blank))
         return data[:end] + re.split(rb"[\r\n\x1a]", data[end:], maxsplit=1)[0] + b"\n" if end else b""
 
-    def _parse_regular(self, data: bytes, request: Request) -> pl.DataFrame | None:
+    def _parse_regular(
+        self, data: bytes, places: Mapping[int, str], numbers: Set[str]
+    ) -> pl.DataFrame | None:
         """The block's columns, or None unless each of its lines is one full row."""
         separator = self._separator.encode()
         has_quotes = b'"' in data
         if separator == b" " or (has_quotes and (data.startswith(b' "') or separator + b' "' in data)):
             return None
-        # polars would take 1.234 for a fraction whatever the file's decimal mark.
-        is_point = self.decimal == "." or (self.decimal is None and not self.continental)
-        is_safe = is_point or b"." not in data
-        numbers = {self.names.index(name) for name in request.numbers if is_safe}
-        used = {self.names.index(name): name for name in request.columns}
-        frame = self._read_csv(data, used, numbers) if numbers else None
-        if frame is None or any(exceeds_float(frame[str(index)]) for index in numbers & self._whole):
-            frame = self._read_csv(data, used, set())
+        # polars takes 1.234 for a fraction whatever the mark, so until that is known it parses only integers.
+        marks = {
+            at: self.options.decimal_mark or self.marks.get(at) for at, n in places.items() if n in numbers
+        }
+        is_comma = "," in marks.values() and b"." not in data
+        parsed = {"," if is_comma else ".": pl.Float64(), None: pl.Int64()}
+        types = {at: parsed[mark] for at, mark in marks.items() if mark in parsed}
+        frame = self._read_csv(data, places, types, is_comma) if types else None
+        if frame is None or any(marks[at] and exceeds_float(frame[str(at)]) for at in self._whole & {*types}):
+            frame = self._read_csv(data, places, {}, False)
         if frame is None or (has_quotes and frame.height != _count(data, "\n")):
             return None
         if not self._has_full_rows(data, frame):
             return None
-        frame = pl.DataFrame([frame[str(index)].alias(name) for index, name in used.items()])
+        frame = pl.DataFrame([frame[str(index)].alias(name) for index, name in places.items()])
         return frame.rechunk()  # each of polars's small buffers would be a chunk of its own
 
-    def _read_csv(self, data: bytes, used: dict[int, str], numbers: set[int]) -> pl.DataFrame | None:
+    def _read_csv(
+        self, data: bytes, places: Iterable[int], types: Mapping[int, pl.DataType], is_comma: bool
+    ) -> pl.DataFrame | None:
         with suppress(pl.exceptions.PolarsError, OSError):
             return pl.read_csv(
                 data,
                 has_header=False,
                 separator=self._separator,
-                schema={str(at): pl.Float64 if at in numbers else pl.String for at in range(self._width)},
-                columns=sorted({*used, self._width - 1}),
-                null_values={str(at): self._gaps.get(at, "NA") for at in numbers} or None,
-                decimal_comma=self.decimal == ",",
+                schema={str(at): types.get(at, pl.String) for at in range(self._width)},
+                columns=sorted({*places, self._width - 1}),
+                null_values={str(at): self._gaps.get(at, "NA") for at in types} or None,
+                decimal_comma=is_comma,
                 encoding="utf8-lossy",
             )
         return None
@@ -243,10 +300,10 @@ class Delimited(Part):
         return re.sub(rb'"[^"]*"', b"", skeleton.replace(b'""', b"")) == (full_row + b"\n") * frame.height
 
     def _parse_irregular(
-        self, block: _Block, request: Request, line: int
+        self, block: _Block, places: Mapping[int, str], line: int
     ) -> tuple[pl.DataFrame, list[int], int]:
         """The block's columns as text, the line on which each row starts, and the number of lines."""
-        columns: dict[int, list[str]] = {self.names.index(name): [] for name in request.columns}
+        columns: dict[int, list[str]] = {at: [] for at in places}
         lines, start = [], line
         text = _split_lines(block.data)
         reader = _reader(text, self._separator, strict=True)
@@ -260,39 +317,50 @@ class Delimited(Part):
                             f"{self._width} are expected, starting {row[0][:40]!r}: it is cut short, has a "
                             "stray separator, or is a note; correct it, or set the read option "
                             + ("skip_footer or separator" if block.is_last else "separator")
+                            + (f"; {NOTE_FIX}" if start <= self._n_skipped + 2 else "")
                         )
                     lines.append(start)
                     for index, cells in columns.items():
                         cells.append(row[index])
                 start = line + reader.line_num
-        except csv.Error as error:
+        except _csv.Error as error:
             raise ValueError(
                 f"line {start} of {self.title} has a broken quoted field ({error}): correct it"
             ) from None
-        frame = pl.DataFrame([pl.Series(self.names[at], cells, pl.String) for at, cells in columns.items()])
+        frame = pl.DataFrame([pl.Series(places[at], cells, pl.String) for at, cells in columns.items()])
         return frame, lines, reader.line_num
 
 
-def _likeliest_separator(lines: Sequence[str], options: ReadOptions) -> str:
+def _encoding_of(sample: bytes) -> str | None:
+    """None for ASCII, which fits them all. An unknown one is read as UTF-8, and refused where used."""
+    if sample.isascii() and b"\0" not in sample:
+        return None
+    detect = require("charset_normalizer", "files").from_bytes
+    match = detect(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    return str(match.encoding) if match else "utf_8"
+
+
+def _likeliest_separator(lines: Sequence[str], expects_commas: bool) -> str:
     """The separator that cuts the most lines, and a line of names among them, into equally many fields."""
     if lines and (stated := re.fullmatch(r'"?sep=([ -~\t])"?\s*', lines[0])):
         return stated[1]
     if lines and re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', lines[0]):
         return " "  # The header of R's write.table, whose text may well hold commas.
-    if (
-        options.decimal_mark == ","
-        and not options.column_names
-        and _ONE_COLUMN.fullmatch("".join(lines[:60]))
-    ):
+    if expects_commas and _ONE_COLUMN.fullmatch("".join(lines[:60])):
         return ";"  # One column, in which a comma is part of a number.
     scores: dict[str, int] = {}
     for separator in "\t;|, ":
         rows = [row for row, _ in _lenient_rows(lines[:60], separator) if layout.extent(row)]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
-        # Spaces also stand inside text and dates, so they separate only where they set numbers apart.
-        if separator != " " or (not any(scores.values()) and rows and any(map(_is_plain_number, rows[-1]))):
-            scores[separator] = count if 3 * count > len(rows) or width > 2 else 0
+        scores[separator] = count if 3 * count > len(rows) or width > 2 else 0
+    # Spaces also stand inside text and dates, so they separate only where they set numbers apart.
+    if (n_spaced := scores.pop(" ")) and any(map(_is_plain_number, rows[-1])):
+        aligned = [line for line in lines[:60] if "\t" in line or "  " in line]
+        best = max(scores.values())
+        fits_better = best < len(aligned) or all(re.search(r"\S  +\S", line) for line in aligned)
+        if not best or (best == scores["\t"] and n_spaced >= len(aligned) and fits_better):
+            return " "
     return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
 
 
@@ -312,14 +380,14 @@ def _is_plain_number(cell: str) -> bool:
 
 
 def _reader(lines: Sequence[str], separator: str, *, strict: bool) -> Any:
-    trimmed = (line.strip(" \r\n") + "\n" for line in lines) if separator == " " else lines
-    return csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=strict)
+    trimmed = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines) if separator == " " else lines
+    return _csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _lenient_rows(lines: Sequence[str], separator: str) -> list[tuple[list[str], int]]:
     """The rows as far as they can be read, each with the number of its last line."""
     reader, rows = _reader(lines, separator, strict=False), []
-    with suppress(csv.Error):
+    with suppress(_csv.Error):
         for row in reader:
             rows.append((row, reader.line_num))
     return rows
@@ -328,10 +396,6 @@ def _lenient_rows(lines: Sequence[str], separator: str) -> list[tuple[list[str],
 def _split_lines(data: bytes) -> list[str]:
     text = data.decode(errors="replace").removeprefix("\ufeff")
     return io.StringIO(text.replace("\r\r\n", "\n"), newline=None).readlines()
-
-
-def _utf8(piece: bytes | str) -> bytes:
-    return piece if isinstance(piece, bytes) else piece.encode()
 
 
 def _count(data: bytes, char: str) -> int:

@@ -1,12 +1,16 @@
 """What a user may state where a file is ambiguous."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 LAYOUT = ("separator", "sheet", "skip_rows", "skip_footer", "column_names")
 """The options that describe one file, and so do not carry over to another."""
+_SPELLINGS = (".", ",", "dmy", "mdy", "ymd")
 
 
 def _option(help: str, type: type = str, **argparse_keywords: Any) -> Any:
@@ -44,6 +48,8 @@ class ReadOptions:
                 raise ValueError(f"the read option {name} must be one of {rules['choices']}, not {value!r}")
             elif value is not None and rules["type"] is int and not (type(value) is int and value >= 0):
                 raise ValueError(f"the read option {name} must be a whole number from 0, not {value!r}")
+        if not isinstance(self.sheet, str | int | None):
+            object.__setattr__(self, "sheet", str(self.sheet))
         if self.separator is not None:
             separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator, str(self.separator))
             if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
@@ -61,18 +67,65 @@ class ReadOptions:
         """The decimal mark, as stated or as implied by `thousands`."""
         return self.decimal or {",": ".", ".": ",", None: None}[self.thousands]
 
+    def stated(self) -> dict[str, Any]:
+        """The options that are not left at their defaults, as plain JSON."""
+        given = {name: value for name, value in vars(self).items() if value not in (None, ())}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
+
+    def updated(self, changes: ReadOptions | Mapping[str, Any] | None) -> ReadOptions:
+        changes = changes.stated() if isinstance(changes, ReadOptions) else dict(changes or {})
+        if unknown := [name for name in changes if name not in vars(self)]:
+            raise ValueError(f"there is no read option {unknown[0]!r}: choose from {', '.join(vars(self))}")
+        if changes.keys() & {"decimal", "thousands"}:  # either implies the other
+            changes = {"decimal": None, "thousands": None} | changes
+        return replace(self, **changes) if changes else self
+
 
 @dataclass(frozen=True)
 class Reading:
-    """How some files were read, which is how a later pass reads them."""
+    """How some files were read, and what that showed: a later pass reads them, and others, alike."""
 
-    paths: frozenset[Path]
-    options: ReadOptions
-    changes: Mapping[str, Any] = field(default_factory=dict)
+    options: ReadOptions = field(default_factory=ReadOptions)
+    """Those that carry over to any file."""
+    layouts: frozenset[tuple[str, ReadOptions]] = frozenset()
+    """The options of each file whose layout was stated, by a digest of its path."""
+    spellings: frozenset[tuple[str, str]] = frozenset()
+    """Columns, each with a decimal mark or an order of dates that it was found to have."""
 
-    def options_for(self, paths: Iterable[Path]) -> dict[str, Any]:
-        are_same = self.paths.issuperset(path.resolve() for path in paths)
-        kept = {name: value for name, value in vars(self.options).items() if are_same or name not in LAYOUT}
-        if self.changes.keys() & {"decimal", "thousands"}:  # either implies the other
-            kept |= {"decimal": None, "thousands": None}
-        return {**kept, **self.changes}
+    @classmethod
+    def of(cls, options: Mapping[Path, ReadOptions]) -> Reading:
+        shared = replace(next(iter(options.values())), **dict.fromkeys(LAYOUT, cast(Any, None)))
+        layouts = ((_digest(path), own) for path, own in options.items() if own != shared)
+        return cls(shared, frozenset(layouts))
+
+    def options_for(self, paths: Iterable[Path]) -> list[ReadOptions]:
+        layouts = dict(self.layouts)
+        return [layouts.get(_digest(path), self.options) if layouts else self.options for path in paths]
+
+    def found(self, name: str) -> set[str]:
+        """A column's spellings. Files match names whatever their case."""
+        return {spelling for column, spelling in self.spellings if column.casefold() == name.casefold()}
+
+    def union(self, later: Reading) -> Reading:
+        layouts = frozenset((dict(self.layouts) | dict(later.layouts)).items())
+        return Reading(self.options.updated(later.options), layouts, self.spellings | later.spellings)
+
+    def to_dict(self) -> dict[str, Any]:
+        layouts = {digest: options.stated() for digest, options in sorted(self.layouts)}
+        spellings = sorted(map(list, self.spellings))
+        return {"options": self.options.stated(), "layouts": layouts, "spellings": spellings}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Reading:
+        try:
+            layouts = frozenset((digest, ReadOptions(**own)) for digest, own in saved["layouts"].items())
+            spellings = frozenset((name, spelling) for name, spelling in saved["spellings"])
+            if all(isinstance(name, str) and spelling in _SPELLINGS for name, spelling in spellings):
+                return cls(ReadOptions(**saved["options"]), layouts, spellings)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            pass
+        raise ValueError("the record of how its files were read is damaged")
+
+
+def _digest(path: Path) -> str:
+    return sha256(bytes(path.resolve())).hexdigest()[:32]

@@ -5,15 +5,16 @@ from __future__ import annotations
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
-from streamols._data.files.options import ReadOptions
+from streamols._data.files.options import Reading, ReadOptions
 from streamols._data.files.paths import printable
+from streamols._data.request import Request
+from streamols._extras import require
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,63 +22,131 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
+NOTE_FIX = (
+    "to leave out a note under the header, set the read option skip_rows to its line and give column_names"
+)
 
-@dataclass(frozen=True)
-class FileBatch:
-    """Consecutive rows of one file."""
+
+class StoredRows(NamedTuple):
+    """Consecutive rows of one file, with their cells as stored."""
 
     frame: pl.DataFrame
     locate: Callable[[int], str]
-    """Where a row of `frame` stands, such as "line 60002 of sales.csv"."""
     progress: float
-    """The fraction of the input that is read, this batch included."""
+    is_first: bool = False
     text: bytes = b""
     """The lines that `frame` was parsed from, if any."""
+    numbers: Mapping[str, pl.Series] = {}
+    """The cells that are stored as numbers, in columns of `frame` that show them as text."""
 
-    def quotes(self, cell: str) -> bool:
-        return f'"{cell}"'.encode() in self.text
-
-
-@dataclass(frozen=True)
-class Request:
-    """The columns to read; those among them that are labels; those that must be numbers; known levels."""
-
-    columns: Sequence[str]
-    labels: frozenset[str] = frozenset()
-    numbers: frozenset[str] = frozenset()
-    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    def text_of(self, name: str) -> pl.Series:
+        """The column without its `numbers`."""
+        cells, numbers = self.frame[name], self.numbers.get(name)
+        return cells if numbers is None else cells.zip_with(numbers.is_null(), cells.clear(len(cells)))
 
 
 class Part(ABC):
     """One file. `names` holds a name for each position: they may repeat, and "" hides a column."""
 
+    MAGIC: ClassVar[tuple[bytes, ...]]
+    IS_TYPED: ClassVar[bool] = False
     names: Sequence[str]
-    decimal: str | None = None
-    """The decimal mark of numbers written as text, where the file as a whole shows it."""
+    weights: str | None = None
     continental = False
     """Whether the file's dialect is one in which 1.234 often means 1234."""
     doubts_points = False
     """Whether 1.234 may mean 1234, so that it is asked about where no other number tells."""
+    assumes_points = False
+    """Whether 1.234 was taken for a fraction though nothing showed it to be one."""
 
-    def __init__(self, path: Path, title: str, options: ReadOptions) -> None:
-        self.path, self.title, self.options = path, title, options
+    def __init__(self, path: Path, title: str, options: ReadOptions, earlier: Reading) -> None:
+        self.path, self.title, self.options, self.earlier = path, title, options, earlier
+        self.marks: dict[int, str] = {}
+        """The decimal mark at each position, once it is known."""
+        self.index: set[int] = set()
+        """The positions of the columns that enter a model only by name."""
+        marks = {options.decimal_mark} if options.decimal_mark else {mark for _, mark in earlier.spellings}
+        self.expects_commas = "," in marks
+        self._keys: dict[int, str] = {}
+        self._stamp = self._status()
+        self.size = self._stamp[0]
+        self.is_small = self.size < 4 << 20  # a thread would cost more than reading ahead saves
+        self._open()
 
     @abstractmethod
-    def batches(self, request: Request) -> Iterator[FileBatch]:
-        """The cells as stored."""
+    def _open(self) -> None:
+        """Read the header."""
+
+    @abstractmethod
+    def _batches(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
+        """The columns at these positions, under these names. `numbers` may come parsed."""
+
+    def _type(self, place: int, request: Request) -> pl.DataType | None:
+        return None
+
+    def labelled(self, cells: pl.Series, request: Request) -> pl.Series:
+        """Stored codes as the levels that the file says they stand for."""
+        return cells
+
+    def is_garbled(self, cell: str, text: bytes) -> bool:
+        """Whether a cell of `text` shows that it was decoded wrongly."""
+        return False
+
+    def mark(self, name: str) -> str | None:
+        return self.options.decimal_mark or self.marks.get(self.names.index(name))
+
+    def learn_marks(self, columns: Mapping[int, Iterable[str]]) -> None:
+        """Take the decimal marks that these cells show. Where all agree, that goes for every column."""
+        from streamols._data.files.spellings import decimal_marks
+
+        shown = {at: marks.pop() for at, cells in columns.items() if len(marks := decimal_marks(cells)) == 1}
+        if len(marks := set(shown.values())) == 1:
+            shown = dict.fromkeys(columns, *marks)
+        self.marks = shown | self.marks
+        self.doubts_points |= "," in marks
+
+    def add_key(self, name: str, value: str, by_name_only: bool) -> None:
+        """A column that a folder's name holds, since partitioned data sets leave it out of their files."""
+        if name.casefold() not in map(str.casefold, self.names):
+            self._keys[len(self.names)] = value
+            self.index |= {len(self.names)} if by_name_only else set()
+            self.names = [*self.names, name]
+
+    def key(self, name: str) -> str | None:
+        return self._keys.get(self.names.index(name)) if self._keys else None
+
+    def is_typed(self, name: str) -> bool:
+        return self.IS_TYPED and self.key(name) is None
 
     def declared_type(self, name: str, request: Request) -> pl.DataType | None:
         """The type that the file gives a column, or None if its cells are text to be interpreted."""
-        return None
+        return self._type(self.names.index(name), request) if self.is_typed(name) else None
+
+    def batches(self, names: Sequence[str], numbers: Set[str] = frozenset()) -> Iterator[StoredRows]:
+        polars = require("polars", "files")
+        keys = {name: key for name in names if (key := self.key(name)) is not None}
+        places = {self.names.index(name): name for name in names if name not in keys}
+        # Any one column counts the rows, should only keys be asked for.
+        for rows in self._batches(places or {0: "\0"}, numbers):
+            columns = [polars.repeat(key, len(rows.frame), eager=True).alias(n) for n, key in keys.items()]
+            yield rows._replace(frame=rows.frame.hstack(columns)) if keys else rows
 
     def samples(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """The cells of undeclared columns, for as long as they are wanted."""
-        return (batch.frame for batch in self.batches(Request(names)))
+        return (rows.frame for rows in self.batches(names))
 
-    @property
-    def is_small(self) -> bool:
-        """Whether a thread would cost more than reading ahead can save."""
-        return self.path.stat().st_size < 4 << 20
+    def require_unchanged(self) -> None:
+        if self._status() != self._stamp:
+            raise ValueError(
+                f"{self.title} changed while it was read: try again once it is written"
+            ) from None
+
+    def _status(self) -> tuple[int, ...]:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return (0,)
+        return status.st_size, status.st_mtime_ns, status.st_ino
 
     def locator(self, unit: str, numbers: Sequence[int] | pl.Series, offset: int = 0) -> Callable[[int], str]:
         return lambda row: f"{unit} {numbers[int(row)] + offset} of {self.title}"

@@ -3,8 +3,9 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 PathLike = str | os.PathLike[str]
 
@@ -13,6 +14,12 @@ _DATA_FILE = re.compile(
 )
 # What tools leave beside the parts: .crc files, _SUCCESS, Excel's locks, notes.
 _CLUTTER = re.compile(r"[._]|~\$|readme", re.I)
+# Such a table keeps its deleted rows in its folder, and only its log tells them from the live ones.
+_LOGS = {
+    "_delta_log": ("a Delta Lake", "polars.scan_delta(path)"),
+    "metadata/*.metadata.json*": ("an Iceberg", "polars.scan_iceberg(table)"),
+    ".hoodie": ("a Hudi", "the record batches that the package hudi reads"),
+}
 
 
 class MissingFileError(FileNotFoundError, ValueError):
@@ -30,10 +37,10 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
-def expand(paths: PathLike | Sequence[PathLike]) -> tuple[Path, ...]:
-    """The files meant by `paths`: a list keeps its order, and part-2 comes before part-10."""
-    patterns = [paths] if isinstance(paths, str | os.PathLike) else paths
-    files = tuple(file for pattern in patterns for file in _expand_one(os.fspath(pattern)))
+def expand(paths: PathLike | Sequence[PathLike]) -> tuple[tuple[Path, ...], Path]:
+    """The files meant by `paths`, and the folder that it names. A list keeps its order."""
+    patterns = list(map(os.path.expanduser, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    files = tuple(file for pattern in patterns for file in _expand_one(pattern))
     if not files:
         raise MissingFileError("no file was named")
     seen = set()
@@ -41,16 +48,40 @@ def expand(paths: PathLike | Sequence[PathLike]) -> tuple[Path, ...]:
         if file.resolve() in seen:
             raise ValueError(f"{printable(file)} is named twice, so its rows would count twice")
         seen.add(file.resolve())
-    return files
+    if files != (Path(patterns[0]),):
+        _refuse_logged_tables({folder for file in seen for folder in file.parents})
+    # The folder is the last that is spelled out, whatever a glob happens to match below it.
+    fixed = (p if os.path.isdir(p) else os.path.dirname(re.split(r"[*?[]", p)[0]) for p in patterns)
+    return files, Path(os.path.commonpath(list(map(os.path.abspath, fixed))))
+
+
+def partition_keys(file: Path, root: Path) -> Iterator[tuple[str, str, bool]]:
+    """The key and value of each folder named key=value, and whether it is `root` or above it."""
+    for depth, folder in enumerate(Path(os.path.abspath(file)).parent.parts):
+        key, _, value = map(unquote, folder.partition("="))
+        if key and "=" in folder:
+            yield key, value.replace("__HIVE_DEFAULT_PARTITION__", ""), depth < len(root.parts)
+
+
+def _refuse_logged_tables(folders: set[Path]) -> None:
+    for folder in folders:
+        for log, (kind, reader) in _LOGS.items():
+            if glob.glob(log, root_dir=folder):
+                raise ValueError(
+                    f"{printable(folder)} is {kind} table, whose files include deleted rows: pass {reader}"
+                )
 
 
 def _expand_one(pattern: str) -> list[Path]:
     if re.match(r"[a-zA-Z][\w+.-]+://", pattern):
         raise ValueError(f"{printable(pattern)} is a URL: download it first, as only local files are read")
-    pattern = os.path.expanduser(pattern)
     found = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
     if found != [pattern]:
-        found = [match for match in found if not re.match(r"_SUCCESS|~\$", os.path.basename(match))]
+        found = [
+            match
+            for match in found
+            if not re.match(r"_SUCCESS|_(common_)?metadata$|~\$", os.path.basename(match))
+        ]
     if not found:
         raise MissingFileError(f"no file matches {printable(pattern)}")
     files = {file for path in map(Path, found) for file in (_parts_in(path) if path.is_dir() else [path])}
@@ -78,5 +109,6 @@ def _parts_in(folder: Path) -> list[Path]:
 
 
 def _natural_order(path: Path) -> tuple[list[str | int], str]:
+    """So that part-2 comes before part-10."""
     pieces = re.split(r"([0-9]+)", path.as_posix())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(path)

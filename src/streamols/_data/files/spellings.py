@@ -8,14 +8,15 @@ import polars as pl
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"})
 # These could be the name of a level, so they are missing only among numbers, dates and booleans.
 MISSING_VALUE = frozenset({".", "None", "none", "na", "Na", "N/a", "NAN", "Null"})
-TOTAL = r"(grand )?(totals?|totale|totaal|sum|summe|gesamt)( ?\(.*\))?:?"
-STATISTIC = r"total .+|(grand )?(average|mean|median|std?\.? ?dev\.?|standard deviation)( ?\(.*\))?:?"
+GAPS = MISSING | MISSING_VALUE
+GARBLED = "\ufffd|[ÂÃ][^\x00-\x7f]|â€"  # the last two are UTF-8, read as Windows-1252
 NUMBER_LIKE = r"^[-+−–(]?[$€£¥]?\s?[-−–]?([.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?|(?i:inf|infinity))\s?[$€£¥%)-]?$"
 # Such as USD 12, <0.5 and 1.2k: not readable, and no levels of a factor either.
 AMOUNT = (
     r"""^([A-Z]{3} |[A-Z]{0,2}\p{Sc} ?|kr\.? ?|'|=")-?\d[\d.,]*"?$"""
     r"|^[-<>~]?\d+[.,]\d+( ?[^\d.,-]+|D[-+]\d+)?$"
 )
+VALUE = rf"{NUMBER_LIKE}|^\d{{4}}-\d\d-\d\d|^(?i:true|false)$"
 BAND = r"^\d+(\+| ?[-–] ?\d+)$"
 DATE_LIKE = r"^(\w+,? )?\w+[-/. ]+\w+[-/., ]+\d|^\d\d[A-Za-z]{3}\d{4}"
 # Such as 3. März 2024, or a time in a named zone: no levels of a factor, even where they cannot be read.
@@ -46,7 +47,7 @@ DATE_ORDERS = tuple(_DAYS)
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that can read every one of `cells`."""
-    bare = {cell.strip().strip("$€£¥−–").strip() for cell in cells} - MISSING
+    bare = {cell.strip().strip("$€£¥−–").strip() for cell in cells} - GAPS
     return {mark for mark, pattern in _NUMBER.items() if all(map(re.compile(pattern).match, bare))}
 
 
@@ -62,6 +63,20 @@ def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     return pl.select(pl.when(cells.str.contains(_NUMBER[decimal])).then(plain)).to_series()
 
 
+def label(text: pl.Series) -> pl.Series:
+    """One spelling for what writers spell differently: 1.0 and 1, TRUE and true, a day and its midnight."""
+    text = text.replace(["true", "TRUE", "false", "FALSE"], ["True", "True", "False", "False"])
+    return text.str.replace(r"^(-?\d+)\.0+$|^(\d{4}-\d\d-\d\d)[ T]00:00:00(?:\.0+)?$", "${1}${2}")
+
+
+def durations(cells: pl.Series) -> pl.Series:
+    """Such as 36:30, or 1 days 12:30:00 as pandas writes it."""
+    fields = cells.str.extract_groups(r"^(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$")
+    days, hours, minutes, seconds = fields.struct.unnest().cast(pl.Float64, strict=False)
+    seconds = 86400 * days.fill_null(0) + 3600 * hours + 60 * minutes + seconds.fill_null(0)
+    return (seconds * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
+
+
 def _plain_dates(cells: pl.Series) -> pl.Series:
     """Dates as three fields and a time, without a weekday or the like."""
     if cells.str.contains("[A-Za-z]{2}").any():
@@ -70,10 +85,10 @@ def _plain_dates(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars()
 
 
-def dates(cells: pl.Series, order: str, *, is_stated: bool = False) -> pl.Series:
+def dates(cells: pl.Series, order: str, is_stated: bool = False) -> pl.Series:
     """Dates in one order of day, month and year, with or without a time. An offset is converted to UTC."""
     if 0 < 4 * len(values := cells.unique()) < len(cells):
-        return cells.replace_strict(values, dates(values, order, is_stated=is_stated))
+        return cells.replace_strict(values, dates(values, order, is_stated))
     if order == "ymd" and cells.str.contains(r"^\d{4}-\d\d-\d\d([T ]\d[^ ]*)?$").all():
         text = cells.str.replace("T", " ", literal=True)
     else:

@@ -1,113 +1,167 @@
 """Workbooks from Excel and LibreOffice. A sheet is read whole, and its cells interpreted as text."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Iterator, Mapping, Set
+from io import BytesIO
+from typing import TYPE_CHECKING, Literal
+from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 
-from streamols._data.files import layout
-from streamols._data.files.options import ReadOptions
-from streamols._data.files.part import FileBatch, Part, Request, rows_per_batch
+from streamols._data.errors import listing
+from streamols._data.files import layout, totals
+from streamols._data.files.cells import blank
+from streamols._data.files.part import Part, StoredRows, rows_per_batch
 from streamols._data.files.paths import printable
-from streamols._data.files.spellings import decimal_marks
 from streamols._extras import require
 
-MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader, ExcelSheet
+
+_TIME_STYLE = re.compile(rb'(<(?:\w+:)?xf [^>]*numFmtId=")(?:18|19|20|21|45|46|47)"')
+_FORMAT = re.compile(rb'formatCode="([^"]*)"')
+_ODS_TIME = re.compile(rb'office:time-value="(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?"')
 
 
 class Spreadsheet(Part):
-    def __init__(self, path: Path, title: str, options: ReadOptions) -> None:
-        super().__init__(path, title, options)
-        fastexcel = require("fastexcel", "files")
-        with self.reading(fastexcel.FastExcelError, pl.exceptions.PanicException):
-            book = fastexcel.read_excel(path.read_bytes())
+    MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+    def _open(self) -> None:
+        fastexcel, options = require("fastexcel", "files"), self.options
+        with self.reading(fastexcel.FastExcelError, pl.exceptions.PanicException, BadZipFile, zlib.error):
+            book = fastexcel.read_excel(data := self.path.read_bytes())
             sheet, grid = self._choose_sheet(book)
-            grid = self._restore_numbers(book, sheet, grid)
+            grid, numbers = self._restore_numbers(book, sheet, grid)
+            grid = _restore_times(book, sheet, grid, data)
         if len(book.sheet_names) > 1:
-            self.title = f"sheet '{printable(sheet)}' of {title}"
+            self.title = f"sheet '{printable(sheet)}' of {self.title}"
         n_skipped = options.skip_rows or 0
         self.names, first = layout.find_header(_rows(grid.slice(n_skipped, layout.HEAD_ROWS)), self)
         if len(self.names) != grid.width:
             raise ValueError(
                 f"{self.title} has {grid.width} columns: give as many in the read option column_names"
             )
-        is_filled = pl.any_horizontal(pl.exclude("row").str.strip_chars() != "")
-        body = grid.with_row_index("row", offset=1).slice(n_skipped + first).filter(is_filled)
-        body = body.head(max(0, body.height - (options.skip_footer or 0)))
-        self._row_numbers, self._cells = body["row"], body.drop("row")
-        # Numbers pasted as text with decimal commas make 1.234 doubtful in every column.
-        columns = self._cells.head(layout.HEAD_ROWS).fill_null("")
-        self.doubts_points = any(decimal_marks(column) == {","} for column in columns)
-        layout.refuse_totals(_rows(self._cells.tail(2000)), self.locator("row", body["row"].tail(2000)), self)
+        rows = grid.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series().arg_true()
+        rows = rows.filter(rows >= n_skipped + first)
+        rows = rows.head(max(0, len(rows) - (options.skip_footer or 0)))
+        self._row_numbers, self._cells, self._numbers = rows + 1, grid[rows], numbers[rows]
+        totals.refuse_at_ends(_rows(self._cells.tail(2000)), self.locator("row", rows.tail(2000), 1), self)
+        totals.refuse_within(self._cells, self.locator("row", rows, 1), self)
 
-    def batches(self, request: Request) -> Iterator[FileBatch]:
-        frame = pl.DataFrame([self._cells[:, self.names.index(name)].alias(name) for name in request.columns])
+    def _batches(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
+        frame = pl.DataFrame({name: self._cells.to_series(at) for at, name in places.items()})
         step = rows_per_batch(frame.width)
         for start in range(0, frame.height, step):
-            locate = self.locator("row", self._row_numbers[start:])
-            yield FileBatch(frame.slice(start, step), locate, min(1.0, (start + step) / frame.height))
+            locate, progress = self.locator("row", self._row_numbers[start:]), (start + step) / frame.height
+            typed = {name: self._numbers.to_series(at).slice(start, step) for at, name in places.items()}
+            yield StoredRows(frame.slice(start, step), locate, min(1.0, progress), not start, numbers=typed)
 
-    def _choose_sheet(self, book: Any) -> tuple[str, pl.DataFrame]:
-        """The stated sheet, or else the first visible one that holds a table of numbers."""
+    def _choose_sheet(self, book: ExcelReader) -> tuple[str, pl.DataFrame]:
+        """The stated sheet, or else the one that is visible and holds a table of numbers."""
         names, stated = book.sheet_names, self.options.sheet
         if stated is not None:
-            known = {str(at): name for at, name in enumerate(names, 1)} | {
-                name.casefold(): name for name in names
-            }
-            if (name := known.get(str(stated).casefold())) is None:
+            known = {str(at): name for at, name in enumerate(names, 1)} | {n.casefold(): n for n in names}
+            if str(stated).casefold() not in known:
                 raise ValueError(
                     f"{self.title} has no sheet {stated!r}: set the read option sheet to one of {names}"
                 )
-            return name, _load(book, name, "string").to_polars()
-        for name in names:
-            sheet = _load(book, name, "string")
-            grid = sheet.to_polars()
-            rows = _rows(grid.head(layout.HEAD_ROWS))
-            n_data_rows = sum(layout.extent(row) > 1 and any(map(layout.is_value, row)) for row in rows)
-            if len(names) == 1 or (sheet.visible == "visible" and n_data_rows > 1):
-                return name, grid
-        return names[0], _load(book, names[0], "string").to_polars()
+            names = [known[str(stated).casefold()]]
+        tables = {}
+        for name in names if len(names) > 1 else ():
+            if (sheet := _load(book, name, "string")).visible == "visible":
+                rows = _rows((grid := sheet.to_polars()).head(layout.HEAD_ROWS))
+                if sum(layout.extent(row) > 1 and any(map(layout.is_value, row)) for row in rows) > 1:
+                    tables[name] = grid
+        if len(tables) > 1:
+            raise ValueError(
+                f"{self.title} has several tables: set the read option sheet to {listing(tables)}"
+            )
+        return tables.popitem() if tables else (names[0], _load(book, names[0], "string").to_polars())
 
-    def _restore_numbers(self, book: Any, sheet: str, grid: pl.DataFrame) -> pl.DataFrame:
-        """Spell numeric cells in full, which fastexcel rounds to nine decimals, and with the stated mark."""
-        numbers = _load(book, sheet, "float").to_polars()
-        is_comma = self.options.decimal_mark == ","
+    def _restore_numbers(self, book: ExcelReader, sheet: str, grid: pl.DataFrame) -> tuple[pl.DataFrame, ...]:
+        """The grid with its numbers in full, which fastexcel rounds to nine decimals; and its fractions."""
+        # Numbers pasted as text with decimal commas make the text 1.234 doubtful in every column.
+        self.doubts_points = any(
+            text.str.contains(r"^\s*-?[\d.]*\d,(\d\d?|\d{4,})\s*$").any() for text in grid
+        )
         # Asked for booleans, fastexcel gives null for text: that tells the number 1.234 from the text.
-        truths = _load(book, sheet, "boolean").to_polars() if is_comma else None
-        timed = {text.name for place, text in enumerate(grid) if _holds_durations(book, sheet, place, text)}
-        spans = _load(book, sheet, "duration").to_polars() if timed else pl.DataFrame()
-        columns = []
-        for text, number in zip(grid, numbers, strict=True):
-            if text.name in timed:
-                days = (spans[text.name].dt.total_milliseconds() / 86_400_000).cast(pl.String)
-                columns.append(
-                    (days.str.replace(".", ",", literal=True) if is_comma else days).fill_null(text)
-                )
-                continue
+        truths = (
+            _load(book, sheet, "boolean").to_polars() if self.doubts_points or self.expects_commas else grid
+        )
+        columns, fractions = [], []
+        for text, number, truth in zip(grid, _load(book, sheet, "float").to_polars(), truths, strict=True):
             rounded = text.cast(pl.Float64, strict=False)
-            cells = pl.when(rounded != number).then(number.cast(pl.String)).otherwise(text)
-            if truths is not None:
-                is_number = truths[text.name].is_not_null() & rounded.is_not_null()
-                cells = pl.when(is_number).then(cells.str.replace(".", ",", literal=True)).otherwise(cells)
-            columns.append(cells.alias(text.name))
-        return pl.select(columns)
+            columns.append(number.cast(pl.String).zip_with((rounded != number).fill_null(False), text))
+            fractions.append(
+                blank(number, rounded.is_null() | truth.is_null() | (number % 1 == 0) | ~number.is_finite())
+            )
+        return pl.DataFrame(columns), pl.DataFrame(fractions)
 
 
-def _load(book: Any, sheet: str, dtype: str) -> Any:
+def _load(
+    book: ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean", "duration"]
+) -> ExcelSheet:
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
 
 
-def _holds_durations(book: Any, sheet: str, place: int, text: pl.Series) -> bool:
-    """As text, fastexcel spells durations and times as dates that count from 1899-12-31."""
-    rows = text.str.contains(r"^\d{4}-\d\d-\d\d \d").arg_true()
-    if rows.is_empty() or text[rows[0]] > "1930":
-        return False
-    first = book.load_sheet(
-        sheet, header_row=None, skip_rows=rows[0], n_rows=1, use_columns=lambda column: column.index == place
-    )
-    # A time has the type of a date, but Excel's calendar is right only from March 1900.
-    return bool(first.selected_columns[0].dtype == "duration" or (text[rows] < "1900-03").all())
+def _restore_times(book: ExcelReader, sheet: str, grid: pl.DataFrame, data: bytes) -> pl.DataFrame:
+    """Spell times as durations. fastexcel gives them as dates, or in ods not at all."""
+    is_stamp = grid.select(pl.all().str.contains(r"^\d{4}-\d\d-\d\d \d"))
+    if data.startswith(b"PK") and not (members := ZipFile(BytesIO(data))).NameToInfo.get("xl/styles.bin"):
+        if not (plain := _with_times_as_numbers(members)):
+            return grid
+        book = require("fastexcel", "files").read_excel(plain)
+        text, days = (_load(book, sheet, dtype).to_polars() for dtype in ("string", "float"))
+        is_time = [
+            a.is_null() | a.str.contains("^\\d{4}-.*:") & (a != b) for a, b in zip(grid, text, strict=True)
+        ]
+        spans = [(column * 86_400_000).round().cast(pl.Int64, strict=False) for column in days]
+    elif any(column.any() for column in is_stamp):  # Excel's calendar is right only from March 1900
+        is_time = [stamp & (text < "1900-03") for stamp, text in zip(is_stamp, grid, strict=True)]
+        spans = [column.dt.total_milliseconds() for column in _load(book, sheet, "duration").to_polars()]
+    else:
+        return grid
+    columns = []
+    for text, where, span in zip(grid, is_time, spans, strict=True):
+        clock = (span % 86_400_000 * 10**6).cast(pl.Time).dt.to_string("%T%.f")
+        spelled = pl.when(where).then((span // 86_400_000).cast(pl.String) + " days " + clock)
+        columns.append(pl.coalesce(spelled, text).alias(text.name))
+    return pl.select(columns)
+
+
+def _with_times_as_numbers(book: ZipFile) -> bytes | None:
+    """A copy of an xlsx or ods without formats of time, or None if it has none. fastexcel hides formats."""
+
+    def general(found: re.Match[bytes]) -> bytes:
+        code = re.sub(rb"&quot;.*?&quot;|[\\_*].|\[(?![hms]+])[^]]*]", b"", found[1].lower())
+        return (
+            b'formatCode="0"' if re.search(rb"[hs]|\[m", code) and not re.search(rb"[dy]", code) else found[0]
+        )
+
+    def days(found: re.Match[bytes]) -> bytes:
+        value = sum(
+            float(n or 0) / a_day for n, a_day in zip(found.groups()[1:], (1, 24, 1440, 86400), strict=True)
+        )
+        return b'office:value="%b%r"' % (found[1], value)
+
+    changed = {}
+    for name in {"xl/styles.xml", "content.xml"}.intersection(book.namelist()):
+        xml = book.read(name)
+        if (
+            new := _ODS_TIME.sub(days, xml)
+            if name == "content.xml"
+            else _TIME_STYLE.sub(rb'\g<1>0"', _FORMAT.sub(general, xml))
+        ) != xml:
+            changed[name] = new
+    if not changed:
+        return None
+    with ZipFile(copy := BytesIO(), "w") as archive:
+        for name in book.namelist():
+            archive.writestr(name, changed.get(name) or book.read(name))
+    return copy.getvalue()
 
 
 def _rows(grid: pl.DataFrame) -> list[tuple[str, ...]]:

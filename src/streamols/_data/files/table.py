@@ -1,17 +1,31 @@
 """Several files as one table."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields, replace
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from streamols._data.errors import listing
 from streamols._data.files.options import Reading, ReadOptions
-from streamols._data.files.part import FileBatch, Part, Request
-from streamols._data.files.paths import PathLike, expand, printable
+from streamols._data.files.part import Part
+from streamols._data.files.paths import PathLike, expand, partition_keys, printable
+from streamols._data.request import Request
 from streamols._extras import require
 
-_UNSTATED = ReadOptions()
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class FileRows(NamedTuple):
+    """Consecutive rows of one file."""
+
+    frame: pl.DataFrame
+    verbatim: dict[str, pl.Series]
+    locate: Callable[[int], str]
+    """Where a row of `frame` stands, such as "line 60002 of sales.csv"."""
+    progress: float
+    """The fraction of the input that is read, these rows included."""
 
 
 class FileTable:
@@ -27,48 +41,54 @@ class FileTable:
             part.names = [n if n in spelling else known.get(n.casefold(), n) for n in part.names]
             spelling |= {name: name for name in part.names if name}
         self.names = tuple(spelling)
+        self.index_columns = frozenset(part.names[at] for part in parts for at in part.index) - {""}
+        """Those that enter a model only by name."""
+        weights = {part.weights and part.weights.casefold() for part in parts}
+        if len(weights) > 1:
+            titles = listing({part.weights: part.title for part in parts}.values())
+            raise ValueError(f"{titles} differ in their WEIGHT BY: save them all with the same, or with none")
+        self.weights = next((n for n in self.names if n.casefold() in weights), None)
+        self.reading = Reading.of({part.path: part.options for part in parts})
+        """A pass adds what it found out about each column's spelling."""
 
-    @property
-    def reading(self) -> Reading | None:
-        """None where no option was stated."""
-        options = self._parts[0].options
-        return None if options == _UNSTATED else Reading(frozenset(map(Path.resolve, self.paths)), options)
+    def is_typed(self, name: str) -> bool:
+        """Whether every part declares the column's type."""
+        return all(name in part.names and part.is_typed(name) for part in self._parts)
 
-    def batches(
-        self,
-        columns: Iterable[str],
-        labels: Iterable[str] = (),
-        numbers: Iterable[str] = (),
-        levels: Mapping[str, Sequence[str]] = {},
-    ) -> Iterator[FileBatch]:
-        """One pass over `columns`, in batches of at least one row.
+    def batches(self, request: Request) -> Iterator[FileRows]:
+        """One pass, in batches of at least one row."""
+        try:
+            yield from self._batches(request._replace(columns=list(dict.fromkeys(request.columns))))
+        finally:  # a file that changes also fails in other ways, which would name the wrong cause
+            for part in self._parts:
+                part.require_unchanged()
 
-        Those in `labels` may mix numbers and text. Those in `numbers`, such as the response, are never
-        taken for a factor: text in them is an error, and SPSS value labels give way to their codes.
-        A label that is among its column's `levels` stays as it is spelled.
-        """
+    def _batches(self, request: Request) -> Iterator[FileRows]:
         import polars as pl
 
-        from streamols._data.files.columns import settle
+        from streamols._data.files.columns import settle, verbatim_reader
 
-        request = Request(list(dict.fromkeys(columns)), frozenset(labels), frozenset(numbers), levels)
-        self._check(request.columns)
+        wanted = list(dict.fromkeys([*request.columns, *request.verbatim]))
+        self._check(request.columns and wanted)
         # New rows to predict have no response, and may well have a gap in every row.
         unfilled = list(request.columns) if request.numbers else []
-        settled = settle(self._parts, request)
-        request = replace(request, numbers=frozenset(c.name for c in settled if c.kind == "number"))
-        sizes = [path.stat().st_size for path in self.paths]
-        done, total, is_empty = 0, sum(sizes), True
-        for part, size in zip(self._parts, sizes, strict=True):
-            for batch in part.batches(request):
-                if batch.frame.height:
-                    frame = pl.DataFrame([column.read(batch, part, request) for column in settled])
+        readers = settle(self._parts, request)
+        ids = {name: verbatim_reader(name, self._parts) for name in request.verbatim}
+        numbers = frozenset(reader.name for reader in readers if reader.kind == "number").difference(ids)
+        done, total, is_empty = 0, sum(part.size for part in self._parts), True
+        for part in self._parts:
+            for rows in part.batches(wanted, numbers):
+                if rows.frame.height:
+                    frame = pl.DataFrame([reader.read(rows, part) for reader in readers])
+                    verbatim = {name: read(rows.frame[name], part) for name, read in ids.items()}
                     unfilled = [name for name in unfilled if frame[name].null_count() == frame.height]
-                    yield FileBatch(frame, batch.locate, (done + batch.progress * size) / total)
+                    yield FileRows(frame, verbatim, rows.locate, (done + rows.progress * part.size) / total)
                     is_empty = False
-            done += size
+            done += part.size
         if is_empty:
             raise ValueError(f"{self._parts[0].title} has column names but no rows of data")
+        found = frozenset((reader.name, s) for reader in readers for s in reader.finish(self._parts))
+        self.reading = self.reading.union(Reading(spellings=found))
         if unfilled:
             raise ValueError(f"column {unfilled[0]!r} of {self._parts[0].title} has no values: leave it out")
 
@@ -85,30 +105,31 @@ class FileTable:
 
 def open_files(
     paths: PathLike | Sequence[PathLike],
-    options: ReadOptions | Reading | Mapping[str, Any] | None = None,
+    options: ReadOptions | Mapping[str, Any] | None = None,
     *,
+    earlier: Reading | None = None,
     display_name: str | Mapping[Path, str] | None = None,
 ) -> FileTable:
     """Read the headers of a file, glob, folder or list of them.
 
-    Messages call it `display_name`, if given. A mapping renames only some of the files.
+    `options` go on top of those that `earlier` carries over.
+    Messages call the files `display_name`, if given. A mapping renames only some of them.
     """
-    files = expand(paths)
-    if isinstance(options, Reading):
-        options = options.options_for(files)
-    if not isinstance(options, ReadOptions):
-        known = [option.name for option in fields(ReadOptions)]
-        if unknown := [name for name in options or {} if name not in known]:
-            raise ValueError(f"there is no read option {unknown[0]!r}: choose from {', '.join(known)}")
-        options = ReadOptions(**(options or {}))
+    (files, root), earlier = expand(paths), earlier or Reading()
+    chosen = [carried.updated(options) for carried in earlier.options_for(files)]
     require("polars", "files")
-    root = Path(os.path.commonpath([os.path.abspath(file.parent) for file in files]))
     titles = dict.fromkeys(files, display_name) if isinstance(display_name, str) else display_name or {}
-    return FileTable([_open_part(file, printable(titles.get(file, file)), options, root) for file in files])
+    parts = []
+    for file, own in zip(files, chosen, strict=True):
+        title = printable(titles.get(file, file))
+        parts.append(_reader_of(file, title)(file, title, own, earlier))
+        for name, value, is_above_root in partition_keys(file, root):
+            parts[-1].add_key(name, value, by_name_only=is_above_root)
+    return FileTable(parts)
 
 
-def _open_part(path: Path, title: str, options: ReadOptions, root: Path) -> Part:
-    """Choose the reader by the first bytes, since a suffix may be absent or wrong."""
+def _reader_of(path: Path, title: str) -> type[Part]:
+    """Choose by the first bytes, since a suffix may be absent or wrong."""
     from streamols._data.files import columnar, delimited, spreadsheet, spss
 
     try:
@@ -120,14 +141,11 @@ def _open_part(path: Path, title: str, options: ReadOptions, root: Path) -> Part
         raise ValueError(f"{title} is empty")
     if path.suffix.lower() == ".zip":
         raise ValueError(f"{title} is an archive: unpack it first")
-    if magic.startswith(columnar.MAGIC):
-        return columnar.Columnar(path, title, options, magic, root)
-    if magic.startswith(spreadsheet.MAGIC):
-        return spreadsheet.Spreadsheet(path, title, options)
-    if magic.startswith(spss.MAGIC):
-        return spss.Spss(path, title, options)
+    for reader in (columnar.Parquet, columnar.ArrowFile, spreadsheet.Spreadsheet, spss.Spss):
+        if magic.startswith(reader.MAGIC):
+            return reader
     if path.suffix.lower() in {".parquet", ".arrow", ".feather", ".xlsx", ".ods", ".sav"}:
         raise ValueError(
             f"{title} is damaged, or not the {path.suffix} file that its name says: save it again"
         )
-    return delimited.Delimited(path, title, options, magic)
+    return delimited.Delimited

@@ -1,0 +1,136 @@
+"""Arrow's arrays, in memory and in files. pyarrow has no type hints."""
+
+import json
+import re
+import sys
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamols._data.adapters.objects import Column, from_numpy, from_objects
+from streamols._data.errors import UnusableType
+from streamols._data.labels import Labels
+
+NUMBERS = {"double", "float", "int64", "int32", "int16", "int8"}
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_MONTHS, _WEEKDAYS = "JANFEBMARAPRMAYJUNJULAUGSEPOCTNOVDEC", "SUNMONTUEWEDTHUFRISAT"
+_UNITS = {"H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
+
+
+def index_columns(schema: Any) -> frozenset[str]:
+    """The columns in which pandas or Dask stored a frame's index."""
+    listed = (schema.pandas_metadata or {}).get("index_columns", ())
+    return frozenset(name for name in schema.names if name in listed or UNNAMED_INDEX.fullmatch(name))
+
+
+def column(table: Any, position: int) -> Any:
+    """A column of a table or record batch. Only its field names an extension that pyarrow does not know."""
+    array, notes = table.column(position), table.field(position).metadata
+    if notes and (name := notes.get(b"ARROW:extension:name")) and not hasattr(array.type, "extension_name"):
+        return _from_extension(_joined(array), name.decode(), notes.get(b"ARROW:extension:metadata", b""))
+    return array
+
+
+def from_arrow(array: Any, as_labels: bool) -> Column:
+    arrow = sys.modules["pyarrow"]
+    types, array = arrow.types, simplified(array)
+    if str(array.type).removeprefix("large_") in ("string", "binary"):
+        array = array.dictionary_encode()
+    kind = array.type
+    if as_labels and (types.is_decimal(kind) or types.is_time(kind)):
+        return from_objects(array.to_pylist(), as_labels)
+    if types.is_dictionary(kind) and not types.is_nested(kind.value_type):
+        return Labels(array.indices.fill_null(-1).to_numpy(), array.dictionary.to_pylist(), kind.ordered)
+    if types.is_decimal(kind) or types.is_null(kind):
+        # By way of text, since the direct cast does not round correctly.
+        array = array.cast(arrow.string()).cast(arrow.float64())
+    elif types.is_time(kind) or not types.is_primitive(kind):
+        raise UnusableType(f"its type {kind} holds neither numbers, dates nor text")
+    elif array.null_count and (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)):
+        validity, values = array.buffers()
+        unmasked = arrow.Array.from_buffers(kind, len(array), [None, values], offset=array.offset)
+        bits = np.frombuffer(validity, np.uint8)[array.offset // 8 :][: len(array) // 8 + 2]
+        mask = np.unpackbits(~bits, bitorder="little")[array.offset % 8 :][: len(array)].view(bool)
+        return np.ma.MaskedArray(unmasked.to_numpy(zero_copy_only=False), mask)
+    return from_numpy(array.to_numpy(zero_copy_only=False))
+
+
+def simplified(array: Any) -> Any:
+    """One array, of a type that NumPy and polars both know."""
+    arrow = sys.modules["pyarrow"]
+    types, array = arrow.types, _joined(array)
+    kind = array.type
+    if isinstance(kind, arrow.BaseExtensionType):
+        notes = kind.__arrow_ext_serialize__() if isinstance(kind, arrow.ExtensionType) else b""
+        return simplified(_from_extension(array.storage, kind.extension_name, notes))
+    if types.is_run_end_encoded(kind):
+        start, length = array.find_physical_offset(), array.find_physical_length()
+        ends = np.minimum(array.run_ends.to_numpy()[start : start + length] - array.offset, len(array))
+        return simplified(array.values).take(
+            np.arange(start, start + length).repeat(np.diff(ends, prepend=0))
+        )
+    if types.is_dictionary(kind):
+        values, codes = simplified(array.dictionary), array.indices.cast(arrow.int32())
+        if values.null_count or types.is_floating(values.type):
+            is_gap = import_module("pyarrow.compute").is_null(values, nan_is_null=True).to_numpy(False)
+            codes = arrow.array(np.cumsum(~is_gap, dtype=np.int32) - 1, mask=is_gap).take(codes)
+            values = values.filter(~is_gap)
+        return arrow.DictionaryArray.from_arrays(codes, values, ordered=kind.ordered, safe=False)
+    if kind == arrow.month_day_nano_interval():
+        return durations(array, [("months", "i4"), ("days", "i4"), ("ticks", "i8")], "ns")
+    if types.is_string_view(kind) or types.is_binary_view(kind):
+        return array.cast(arrow.large_string() if types.is_string_view(kind) else arrow.large_binary())
+    return array.view(arrow.timestamp(kind.unit)) if types.is_timestamp(kind) and kind.tz else array
+
+
+def durations(intervals: Any, layout: list[tuple[str, str]], unit: str) -> Any:
+    """SQL's intervals, which count months, days and ticks apart."""
+    cells = np.frombuffer(intervals.buffers()[1] or b"", layout, len(intervals) + intervals.offset)
+    cells, is_null = cells[intervals.offset :], intervals.is_null().to_numpy(False)
+    if cells["months"][~is_null].any():
+        raise UnusableType("its intervals count months, which have no fixed length: convert them to days")
+    spans = cells["days"].astype("m8[D]") + cells["ticks"].astype(f"m8[{unit}]").astype("m8[us]")
+    return sys.modules["pyarrow"].array(spans, mask=is_null)
+
+
+def period_starts(ordinals: NDArray[np.int64], notes: str | bytes) -> NDArray[np.datetime64]:
+    """The first moments of pandas's Periods, which it stores as counts of their unit from 1970."""
+    unit, _, end = json.loads(notes)["freq"].lstrip("0123456789").partition("-")
+    if n_months := {"Y": 12, "A": 12, "Q": 3, "M": 1}.get(unit[0]):
+        shift = _MONTHS.index(end or "DEC") // 3 - 11  # a fiscal year is named for its last month
+        return (n_months * ordinals + shift).astype("M8[M]").astype("M8[s]")
+    if unit == "W":
+        ordinals = 7 * ordinals + _WEEKDAYS.index(end or "SUN") // 3 - 10
+    elif unit == "B":
+        ordinals = ordinals + 2 * ((ordinals + 3) // 5)  # day 0 is a Thursday
+    starts = ordinals.astype(f"M8[{'D' if unit in ('W', 'B') else _UNITS.get(unit, unit)}]")
+    return starts.astype(np.promote_types(starts.dtype, "M8[s]"))
+
+
+def _joined(array: Any) -> Any:
+    if not hasattr(array, "chunks"):
+        return array
+    if array.num_chunks < 2:
+        return array.chunk(0) if array.num_chunks else sys.modules["pyarrow"].nulls(0, array.type)
+    # Dictionaries can be joined only without nulls, and with codes wide enough for all of them.
+    return sys.modules["pyarrow"].concat_arrays([simplified(chunk) for chunk in array.chunks])
+
+
+def _from_extension(storage: Any, name: str, notes: bytes) -> Any:
+    arrow = sys.modules["pyarrow"]
+    if name == "pandas.period":
+        starts = period_starts(storage.fill_null(0).to_numpy(), notes)
+        return arrow.array(starts, mask=storage.is_null().to_numpy(False))
+    if name == "pandas.interval":
+        left, right = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}[
+            json.loads(notes)["closed"]
+        ]
+        spelled = [v and f"{left}{v['left']}, {v['right']}{right}" for v in storage.to_pylist()]
+        return arrow.array(spelled, arrow.string())
+    if name == "arrow.uuid":
+        coded, uuid = storage.dictionary_encode(), import_module("uuid").UUID
+        spelled = [str(uuid(bytes=value)) for value in coded.dictionary.to_pylist()]
+        return arrow.array(spelled, arrow.string()).take(coded.indices)
+    return storage.cast(arrow.bool_()) if name == "arrow.bool8" else storage

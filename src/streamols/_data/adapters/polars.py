@@ -1,0 +1,80 @@
+"""polars's series."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamols._data.adapters.arrow import from_arrow, period_starts
+from streamols._data.adapters.objects import Column, from_numpy, from_objects
+from streamols._data.errors import UnusableType
+from streamols._data.labels import Labels
+
+if TYPE_CHECKING:
+    from polars import Series
+
+NUMBERS = {"Float64", "Float32", "Int64", "Int32", "Int16", "Int8"}
+
+
+def from_polars(series: Series, as_labels: bool) -> Column:
+    polars = sys.modules["polars"]
+    dtype = series.dtype
+    if isinstance(dtype, polars.Extension) and dtype.ext_name() == "pandas.period":
+        ordinals = series.ext.storage()
+        starts = period_starts(ordinals.fill_null(0).to_numpy(), dtype.ext_metadata())
+        return np.ma.MaskedArray(starts, ordinals.is_null().to_numpy())
+    if isinstance(dtype, polars.BaseExtension):
+        return from_polars(series.ext.storage(), as_labels)
+    if isinstance(dtype, polars.Enum):
+        return Labels(_codes(series, dtype.categories), dtype.categories.to_list(), declared=True)
+    if dtype == polars.Categorical:
+        return _from_categories(series)
+    if dtype == polars.String:
+        return _from_text(series)
+    is_long = dtype.is_decimal() or str(dtype).endswith("Int128")
+    if as_labels and (is_long or dtype == polars.Time):  # floats would merge long ids
+        return from_objects(series.to_list(), as_labels)
+    if dtype.is_nested() or dtype == polars.Time:
+        raise UnusableType(f"its type {dtype} holds neither numbers, dates nor text")
+    if is_long or dtype == polars.Null:  # by way of text, since the direct cast does not round correctly
+        series = series.cast(polars.String).cast(polars.Float64)
+    if series.null_count() and type(dtype).__name__ in NUMBERS and sys.modules.get("pyarrow"):
+        return from_arrow(series.to_arrow(), as_labels)  # only Arrow gives these values without a copy
+    if series.null_count() and series.dtype.is_float():
+        series = series.fill_null(np.nan)  # many times quicker than `to_numpy` at it
+    elif series.null_count() and (dtype.is_integer() or dtype == polars.Boolean):
+        return np.ma.MaskedArray(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+    return from_numpy(series.to_numpy(), as_labels)
+
+
+def _from_categories(series: Series) -> Labels:
+    """Their codes may be shared with other columns, and so have gaps."""
+    values = series.unique().drop_nulls()
+    shared = values.to_physical().to_numpy()
+    codes = np.full(int(shared.max(initial=0)) + 2, -1, np.int32)
+    codes[shared] = np.arange(len(shared))
+    rows = series.to_physical().cast(int).fill_null(-1).to_numpy()
+    return Labels(codes.take(rows, mode="wrap"), values.to_list())
+
+
+def _from_text(series: Series) -> Labels:
+    """A sample shows most of the values, which spares hashing every row twice."""
+    values = series.gather_every(1 if len(series) < 10_000 else 17).unique().drop_nulls()
+    codes = _codes(series, values)
+    if len(unmatched := np.flatnonzero(codes < 0)) == series.null_count():
+        return Labels(codes, values.to_list())
+    rest = series.gather(unmatched)
+    more = rest.unique().drop_nulls()
+    codes, later = codes.copy(), _codes(rest, more)
+    codes[unmatched] = np.where(later < 0, later, later + len(values))
+    return Labels(codes, values.to_list() + more.to_list())
+
+
+def _codes(series: Series, values: Series) -> NDArray[np.int32]:
+    """Each row's place among `values`, or -1."""
+    polars = sys.modules["polars"]
+    places = series.cast(polars.Enum(values), strict=False).to_physical()
+    return np.asarray(places.cast(polars.Int32).fill_null(-1).to_numpy())

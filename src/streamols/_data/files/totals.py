@@ -1,0 +1,115 @@
+"""Rows of totals, which would pass for observations."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streamols._data.files.layout import Row, extent, is_value
+from streamols._data.files.part import Part
+from streamols._data.files.spellings import plain_numbers
+
+MAX_ROWS = 100_000
+"""How far down a text file is searched for totals between its rows."""
+_WORDS = "(sub)?totals?|totale|totaal|sum|summe|gesamt"
+_TOTAL = rf"(grand )?({_WORDS})( ?\(.*\))?:?"
+_LABEL = rf"(?i)^\s*({_WORDS})\b|\b({_WORDS}):?\s*$"
+_STATISTIC = r"total .+|(grand )?(average|mean|median|std?\.? ?dev\.?|standard deviation)( ?\(.*\))?:?"
+_ONLY_DIGITS = re.compile(r"[-.,0-9]*")
+
+
+def refuse_at_ends(rows: Sequence[Row], locate: Callable[[int], str], part: Part) -> None:
+    """Stop at a row of totals among the file's last `rows`, or first among them."""
+    n_skipped = part.options.skip_footer
+    filled = [index for index, row in enumerate(rows) if extent(row)]
+    if n_skipped == 0 or len(filled) < 3:
+        return
+    rows = [rows[index] for index in filled]
+    labels = list(map(_label, rows))
+    uses, numbers = Counter(labels), _numbers(rows)
+    for at, label in enumerate(labels):
+        if (n_left := len(rows) - at) > 5 and at and not label:
+            continue
+        # A label that recurs is a level, and so may be the rating Average anywhere but at the start of a row.
+        is_lone = uses[label] == 1
+        starts_row = "".join(rows[at]).lstrip().startswith(label)
+        is_named = is_lone and re.fullmatch(f"{_TOTAL}|{_STATISTIC}" if starts_row else _TOTAL, label, re.I)
+        if n_left <= 5 and (is_named or _adds_up(numbers[:at], numbers[at])):
+            fix = f"set the read option skip_footer to {n_left + (n_skipped or 0)} to leave it out, or"
+        elif (
+            re.match("sub.?total", label, re.I)
+            or (is_lone and starts_row and re.fullmatch(".*[^,] total", label, re.I))
+            or (at == 0 and _adds_up(numbers[1:], numbers[0]))
+        ):
+            fix = "remove it, or set the read option skip_footer"
+        else:
+            continue
+        raise ValueError(f"{locate(filled[at])} looks like a totals row: {fix} to 0 if it is data")
+
+
+def may_hold_totals(text: bytes) -> bool:
+    """Whether lines of text are worth `refuse_within`. Numbers lack these letters, which is quick to see."""
+    if not any(letter in text for letter in b"lLmM"):
+        return False
+    return pl.Series([text.decode(errors="replace")]).str.contains(rf"(?i-u)\b({_WORDS})\b").any()
+
+
+def refuse_within(grid: pl.DataFrame, locate: Callable[[int], str], part: Part) -> None:
+    """Stop at rows that are labelled as totals and add up as totals. A firm may be called Total too."""
+    is_labelled = grid.select(pl.any_horizontal(pl.all().str.contains(_LABEL)).fill_null(False)).to_series()
+    if part.options.skip_footer == 0 or not is_labelled.any():
+        return
+    columns = [
+        plain_numbers(cells.str.strip_chars(), ".").fill_null(plain_numbers(cells.str.strip_chars(), ","))
+        if part.marks.get(at) != ","
+        else plain_numbers(cells.str.strip_chars(), ",")
+        for at, cells in enumerate(grid)
+    ]
+    numbers = np.nan_to_num(
+        pl.DataFrame(columns).cast(pl.Float64, strict=False).to_numpy(), posinf=0, neginf=0
+    )
+    rows = is_labelled.arg_true().to_numpy()
+    claimed, numbers[rows] = numbers[rows], 0
+    # A total sums the rows up to the one before it, or down to the next, or all above it, or all.
+    edges, adds_up = [0, *rows, len(numbers) - 1], np.zeros(len(rows), bool)
+    sums, counts = (np.cumsum(terms, axis=0)[edges] for terms in (numbers, numbers != 0))
+    sums[0] = counts[0] = 0
+    for start, stop in ((np.s_[:-2], np.s_[1:-1]), (np.s_[1:-1], np.s_[2:]), (0, np.s_[1:-1]), (0, -1)):
+        n_terms = counts[stop] - counts[start]
+        is_sum = np.isclose(sums[stop] - sums[start], claimed, rtol=2e-3, atol=0) & (claimed != 0)
+        is_most = 2 * (is_sum & (n_terms > 1)).sum(axis=1) > np.count_nonzero(claimed, axis=1)
+        adds_up |= is_most | (is_sum & (n_terms > 2)).any(axis=1)
+    if 2 * adds_up.sum() >= len(rows):
+        raise ValueError(
+            f"{locate(rows[adds_up][0])} looks like a totals row: remove it, or set the read option "
+            "skip_footer to 0 if it is data"
+        )
+
+
+def _label(row: Row) -> str:
+    """The first cell that is neither empty nor a value."""
+    if _ONLY_DIGITS.fullmatch("".join(row)):
+        return ""
+    return next((cell.strip() for cell in row if cell.strip() and not is_value(cell)), "")
+
+
+def _numbers(rows: Sequence[Row]) -> NDArray[np.float64]:
+    """The cells as a matrix, with 0 for those that are no finite number."""
+    cells = pl.Series([cell for column in zip_longest(*rows) for cell in column], dtype=pl.String)
+    numbers = cells.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
+    return np.where(np.isfinite(numbers), numbers, 0.0).reshape(-1, len(rows)).T
+
+
+def _adds_up(terms: NDArray[np.float64], totals: NDArray[np.float64]) -> bool:
+    """Whether most of `totals` are the sums of their columns of `terms`, with enough of those to tell."""
+    with np.errstate(all="ignore"):
+        is_sum = np.isclose(terms.sum(axis=0), totals, rtol=1e-6, atol=0)
+    counts = np.count_nonzero(terms, axis=0)
+    # A few terms, or small whole numbers of both signs, add up by chance.
+    is_telling = (counts > 2) & ((totals % 1 != 0) | (terms >= 0).all(axis=0))
+    is_summed = is_sum & is_telling
+    return bool(counts[is_summed].sum() >= 8 and 2 * is_summed.sum() > np.count_nonzero(totals))
