@@ -14,7 +14,7 @@ from streamols._data.errors import UnusableType
 __all__ = ["Column", "as_array", "is_a", "plain_numbers", "to_column"]
 
 
-def is_a(value: object, library: str, *classes: str) -> bool:
+def is_a(value: Any, library: str, *classes: str) -> bool:
     """`isinstance`, without importing the library."""
     return _descends(value.__class__, library, classes)
 

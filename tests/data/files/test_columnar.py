@@ -1,8 +1,11 @@
-from datetime import date
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
+import dask.dataframe as dd
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import streamols as so
@@ -10,6 +13,7 @@ from streamols._data.files import columnar, open_files
 from streamols._data.request import Request
 
 WRITERS = ["write_parquet", "write_ipc", "write_ipc_stream"]
+NOON = datetime(2024, 1, 31, 12)
 
 
 @pytest.mark.parametrize("writer", WRITERS)
@@ -81,3 +85,54 @@ def test_a_part_with_an_empty_column_fits_any_kind(read, tmp_path):
     pl.DataFrame({"x": [None]}).write_parquet(tmp_path / "1.parquet")
     pl.DataFrame({"x": ["a"]}).write_parquet(tmp_path / "2.parquet")
     assert read(tmp_path) == {"x": [None, "a"]}
+
+
+@pytest.mark.parametrize("writer", ["to_parquet", "to_feather"])
+def test_a_stored_index_enters_only_by_name(read, tmp_path, writer):
+    frame = pd.DataFrame({"x": [1, 2, 3], "id": [7, 5, 6]}, index=[4, 1, 2]).set_index("id", append=True)
+    getattr(frame, writer)(tmp_path / "data")
+    table = open_files(tmp_path / "data")
+    assert (table.names, table.index_columns) == (("x", "id"), {"id"})
+    assert read(tmp_path / "data", ["id"]) == {"id": [7, 5, 6]}
+
+
+def test_the_index_of_a_dask_folder_is_no_column(read, tmp_path):
+    dd.from_pandas(pd.DataFrame({"x": [1, 2, 3]}), npartitions=2).to_parquet(
+        tmp_path, write_metadata_file=True
+    )
+    assert read(tmp_path) == read(tmp_path / "*") == {"x": [1, 2, 3]}
+
+
+def test_old_timestamps_reach_the_year_9999(read, tmp_path):
+    days = {"day": [datetime(9999, 12, 31), datetime(1, 1, 2)]}
+    pq.write_table(pa.table(days), tmp_path / "data", use_deprecated_int96_timestamps=True)
+    assert read(tmp_path / "data") == days
+
+
+def test_a_flipped_bit_fails_its_checksum(read, save, tmp_path):
+    table = pa.table({"x": [i / 7 for i in range(1000)]})
+    pq.write_table(
+        table, tmp_path / "data", compression="none", use_dictionary=False, write_page_checksum=True
+    )
+    data = bytearray((tmp_path / "data").read_bytes())
+    data[4000] ^= 1
+    with pytest.raises(ValueError, match=r"damaged .*checksum"):
+        read(save(data))
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_128_bit_integers_are_read_or_left_alone(read, tmp_path, writer):
+    ids = pl.Series([2**127 - 1, 1], dtype=pl.Int128)
+    frame = pl.DataFrame({"id": ids, "n": pl.Series([3, 4], dtype=pl.Int128), "x": [1.5, 2], "g": ["a", "b"]})
+    getattr(frame, writer)(tmp_path / "data")
+    assert read(tmp_path / "data", ["x", "g", "n"]) == {"x": [1.5, 2], "g": ["a", "b"], "n": [3, 4]}
+
+
+def test_parts_may_differ_in_their_unit_of_time(read, tmp_path):
+    for unit in ("s", "ms", "ns"):
+        hour = {
+            "wait": pa.array([timedelta(hours=1)], pa.duration(unit)),
+            "at": pa.array([NOON], pa.timestamp(unit)),
+        }
+        pq.write_table(pa.table(hour), tmp_path / f"{unit}.parquet")
+    assert read(tmp_path) == {"wait": [timedelta(hours=1)] * 3, "at": [NOON] * 3}

@@ -192,3 +192,39 @@ def test_a_column_without_values_is_named_unless_the_rows_are_only_predicted(rea
     with pytest.raises(ValueError, match=r"column 'notes' of .* has no values"):
         read(path, numbers=["y"])
     assert read(path, ["x", "notes"])["notes"] == [None] * 3
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("slip", ["north.", "ｎｏｒｔｈ", "North ."])
+@pytest.mark.parametrize("n_before", [1, 1000])
+def test_a_stray_full_stop_or_wide_letters_make_no_new_level(column, slip, n_before):
+    cells = ["north", "south"] * n_before + [slip]
+    with pytest.raises(ValueError, match=f"line {2 * n_before + 2} .* differs from 'north'"):
+        column(cells)
+    assert column(cells, labels=["x"]) == cells
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("late", ["2024-01-{:02}", "{} kg", "{}"])
+def test_later_rows_must_confirm_that_a_column_is_text(column, late):
+    with pytest.raises(ValueError, match="starts as text"):
+        column(["unknown", "pending"] * 500 + [late.format(day) for day in range(1, 20)])
+
+
+def test_two_values_with_a_unit_are_no_factor(column):
+    with pytest.raises(ValueError, match="'12 kg' is not a number"):
+        column(["12 kg", "15 kg"] * 3)
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_order_of_the_rows_changes_no_value(column, read, save, step):
+    labels = ["1.0", "2", "None"] * 500 + list("abcdefghij")
+    assert column(labels[::step], labels=["x"])[::step] == labels
+    assert column((["1.100"] * 1000 + ["2,5"])[::step], ";")[::step] == [1100] * 1000 + [2.5]
+    assert column((["1,100"] * 1000 + ["2.5"])[::step])[::step] == [1100] * 1000 + [2.5]
+    with pytest.raises(ValueError, match="decimal"):
+        column((["1.100"] * 1000 + ["2,5"])[::step], "\t")
+    with pytest.raises(ValueError, match="text_values"):
+        read(save("g,y\n" + "".join((["EU,1\n"] * 1000 + ["NA,2\n"] * 1000)[::step])))
+    assert None in column((["EU", "NA"] * 1000 + ["Asia"])[::step])

@@ -3,6 +3,7 @@ import csv
 import gzip
 import io
 import lzma
+import os
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -285,3 +286,82 @@ def test_a_single_column_has_decimal_commas_only_if_stated(read, save):
 def test_notes_with_several_values_are_skipped(read, save):
     notes = "Location,51.5,-0.12\nPeriod,2024-01-01,2024-12-31\nRange,0,100\n\n"
     assert read(save(notes + "a,b,c,d,e,f,g\n" + "1,2,3,4,5,6,7\n" * 9), ["a"]) == {"a": [1] * 9}
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("n_before", [0, 20_000])
+def test_the_encoding_is_found_wherever_it_first_shows(read, save, encoding, n_before):
+    path = save(("town,y\n" + "Bonn,1\nUlm,2\n" * n_before + "Köln,3 €\n").encode(encoding))
+    assert [cells[-1] for cells in read(path).values()] == ["Köln", 3]
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
+@pytest.mark.parametrize("n_rows", [1, 20_000])
+def test_two_encodings_make_no_two_levels(read, save, encodings, n_rows):
+    path = save(b"town,y\n" + b"".join("Köln,1\n".encode(encoding) * n_rows for encoding in encodings))
+    with pytest.raises(ValueError, match="encoding"):
+        read(path)
+    assert len(read(path, ["y"])["y"]) == 2 * n_rows
+
+
+def test_a_replacement_character_is_text(read, save):
+    assert read(save("n\ufffd,y\na\ufffd,1\nb,2\n")) == {"n\ufffd": ["a\ufffd", "b"], "y": [1, 2]}
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("piece", ["word, ", "word,\n"])
+@pytest.mark.parametrize("line", [2, 500, 3001])
+def test_a_field_may_be_very_long(read, save, piece, line):
+    limit = csv.field_size_limit()
+    assert len(read(save(long_file({line: f'1,2,"{piece * 40_000}"'})), ["x", "y"])["x"]) == 3000
+    assert csv.field_size_limit() == limit < 200_000
+
+
+@pytest.mark.parametrize("n_after", [5, 99_000])
+@pytest.mark.parametrize("label", ["Total", "TOTAL:", "Subtotal", "East total", "Summe"])
+@pytest.mark.parametrize(("form", "separator"), [("{}.5", ","), ("1.00{},5", ";")])
+def test_a_total_is_found_wherever_it_stands(read, save, label, n_after, form, separator):
+    total = "32" if separator == "," else "8.032"
+    rows = [
+        ("shop", "x"),
+        *(("a", form.format(i)) for i in range(8)),
+        (label, total),
+        *[("b", "7")] * n_after,
+    ]
+    path = save("".join(separator.join(row) + "\n" for row in rows))
+    with pytest.raises(ValueError, match=r"line 10 .* totals row"):
+        read(path, ["x"])
+    assert len(read(path, ["x"], skip_footer=0)["x"]) == 9 + n_after
+
+
+def test_a_firm_or_a_level_called_total_is_data(read, save, rng):
+    for names in (["Shell"] * 20 + ["Total"] + ["BP"] * 20, rng.choice(["Total", "Partial"], 3000)):
+        lines = [f"{name},{rng.integers(5)},{rng.integers(9)}\n" for name in names]
+        assert read(save("name,x,y\n" + "".join(lines)))["name"] == list(names)
+
+
+@pytest.mark.parametrize(
+    "content", ["north,12,30\nsouth,15,28\n", "a,2019\nb,2020\n", "a,2024-01-31\nb,2024-02-01\n"]
+)
+def test_a_first_row_of_words_and_whole_numbers_is_no_header(read, save, content):
+    with pytest.raises(ValueError, match="no header"):
+        read(save(content))
+
+
+def test_numbers_name_columns_beside_a_word_that_does(read, save):
+    assert read(save("0,1,y\n5,6,7\n")) == {"0": [5], "1": [6], "y": [7]}
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(
+    "replacement", ["", long_file(n=2000), long_file({2900: "1,2"}), long_file().replace("5", "6")], ids=len
+)
+def test_a_file_that_changes_while_it_is_read_is_refused(save, replacement):
+    os.utime(path := save(long_file()), (0, 0))
+    batches = open_files(path).batches(Request(["x"]))
+    next(batches)
+    save(replacement)
+    with pytest.raises(ValueError, match="changed while it was read"):
+        list(batches)

@@ -1,12 +1,16 @@
 """A file means the same in every pass, and the same as a frame."""
 
+import json
 import pickle
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import streamols as so
+from streamols._data.files import Reading, open_files
+from streamols._data.request import Request
 
 
 def test_a_result_remembers_its_read_options(save):
@@ -71,3 +75,70 @@ def test_a_column_may_be_a_number_and_a_label_at_once(save, rng):
     ]
     for call in calls:
         np.testing.assert_allclose(call(save(frame.to_csv(index=False))).std_errors, call(frame).std_errors)
+
+
+@pytest.fixture
+def later(save):
+    """Read column x of one file after others."""
+
+    def later(*contents, **known):
+        reading = Reading()
+        for content in contents:
+            table = open_files(save(content), earlier=reading)
+            cells = [x for rows in table.batches(Request(["x"], **known)) for x in rows.frame["x"]]
+            reading = Reading.from_dict(json.loads(json.dumps(reading.union(table.reading).to_dict())))
+        return cells
+
+    return later
+
+
+def test_an_earlier_file_settles_what_a_later_one_leaves_open(later):
+    german, english = "x;y\n950,5;1\n1.100;2\n", "x,y\n950.5,1\n"
+    assert later(german, "x\n1.100\n") == [1100]
+    assert later(german, "x\n950,5\n1.100\n") == [950.5, 1100]
+    assert later(german, "x,y\n" + "1.100,1\n" * 300 + "2,2.5\n")[0] == 1.1
+    assert later(english, "x;y\n1.100;1\n") == [1.1]
+    assert later("x\n13/02/2024\n", "x\n01/02/2024\n") == [datetime(2024, 2, 1)]
+    assert later("x\n13/02/2024\n", "x\n01/02/2024\n01/13/2024\n")[0] == datetime(2024, 1, 2)
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        ["x;y\n950,5;1\n", "x,y\n950.5,1\n", "x\n1.100\n"],
+        ["x,y\n950,1\n", "x;y\n1.100;1\n"],
+        ["x\n13/02/2024\n", "x\n02/13/2024\n", "x\n01/02/2024\n"],
+        ["x\n13 Feb 2024\n", "x\n01/02/2024\n"],
+    ],
+)
+def test_files_that_disagree_or_show_nothing_settle_nothing(later, contents):
+    with pytest.raises(ValueError, match=r"line 2 .* set the read option"):
+        later(*contents)
+
+
+def test_a_model_knows_its_dates_durations_and_levels(later):
+    x = frozenset("x")
+    assert later("x\n2024-02\n", dates=x) == [datetime(2024, 2, 1)]
+    assert later("x\n36:30\n1 days 02:00:00\n", durations=x) == [timedelta(hours=36.5), timedelta(hours=26)]
+    assert later("x\nNA\nAsia\n", levels={"x": ["EU", "NA"]}) == ["NA", "Asia"]
+    assert later("x\neu\n", levels={"x": ["EU"]}, labels=x) == ["eu"]
+    for known in ({"dates": x}, {"durations": x}):
+        with pytest.raises(ValueError, match="'45292' is not a d"):
+            later("x\n45292\n", **known)
+    with pytest.raises(ValueError, match=r"line 3 .*differs from 'north'"):
+        later("x\nsouth\nNorth\n", levels={"x": ["north", "south"]})
+
+
+def test_each_file_keeps_its_own_layout_and_no_path_is_saved(save):
+    first, second = save("x\n1\nthe end\n", "first.csv"), save("x\n2\n", "second.csv")
+    reading = open_files(first, {"skip_footer": 1}).reading.union(open_files(second).reading)
+    assert "first" not in str(reading.to_dict())
+    assert Reading.from_dict(reading.to_dict()) == reading
+    table = open_files([first, second], earlier=reading)
+    assert [rows.frame["x"].to_list() for rows in table.batches(Request(["x"]))] == [[1], [2]]
+
+
+@pytest.mark.parametrize("damage", [{"options": {"nope": 1}}, {"layouts": []}, {"spellings": [["x", ";"]]}])
+def test_a_damaged_reading_is_refused(damage):
+    with pytest.raises(ValueError, match="damaged"):
+        Reading.from_dict(Reading().to_dict() | damage)

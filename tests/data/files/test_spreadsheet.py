@@ -3,6 +3,12 @@ from datetime import datetime, timedelta
 import openpyxl
 import pandas as pd
 import pytest
+from odf.opendocument import OpenDocumentSpreadsheet
+from odf.table import Table, TableCell, TableRow
+from openpyxl.utils.datetime import CALENDAR_MAC_1904
+
+from streamols._data.files import Reading, open_files
+from streamols._data.request import Request
 
 ROWS = [
     ["x ", "cut", "day", "sold"],
@@ -100,3 +106,50 @@ def test_cells_formatted_as_times_are_durations(
     book.save(tmp_path / "book.xlsx")
     assert read(tmp_path / "book.xlsx", ["t"], decimal=decimal) == {"t": expected}
     assert not caplog.records
+
+
+@pytest.mark.parametrize("is_1904", [False, True])
+@pytest.mark.parametrize("style", ["h:mm", "hh:mm:ss", "h:mm AM/PM", "mm:ss", '[$-F400]h" days "mm', "[mm]"])
+def test_times_are_durations_of_any_length_in_either_calendar(read, tmp_path, style, is_1904):
+    book = openpyxl.Workbook()
+    book.epoch = CALENDAR_MAC_1904 if is_1904 else book.epoch
+    for row in [
+        ["t", "day", "x"],
+        *([days, datetime(1904, 1, 5), 0.5] for days in (0.25, 70.5, 20000, -0.25)),
+    ]:
+        book.active.append(row)
+    for cell in book.active["A"]:
+        cell.number_format = style
+    book.save(tmp_path / "book.xlsx")
+    durations = [timedelta(days) for days in (0.25, 70.5, 20000, -0.25)]
+    assert read(tmp_path / "book.xlsx") == {"t": durations, "day": [datetime(1904, 1, 5)] * 4, "x": [0.5] * 4}
+
+
+def test_times_in_ods_are_durations(read, tmp_path):
+    book, table = OpenDocumentSpreadsheet(), Table(name="data")
+    table.addElement(header := TableRow())
+    header.addElement(TableCell(valuetype="string", stringvalue="t"))
+    for span in ("PT12H30M00S", "PT36H00M01.5S", "-PT06H00M00S"):
+        table.addElement(row := TableRow())
+        row.addElement(TableCell(valuetype="time", timevalue=span))
+    book.spreadsheet.addElement(table)
+    book.save(tmp_path / "book.ods")
+    assert read(tmp_path / "book.ods") == {"t": [timedelta(0, 45000), timedelta(1.5, 1.5), timedelta(-0.25)]}
+
+
+def test_a_choice_among_sheets_of_numbers_is_the_users(read, workbook):
+    with pytest.raises(ValueError, match="sheet to 'old', 'new'"):
+        read(workbook(old=ROWS, new=ROWS))
+
+
+def test_a_total_is_found_between_the_rows_of_a_long_sheet(read, tmp_path):
+    rows = [["a", i] for i in range(8)] + [["Total", 28]] + [["b", 1]] * 2500
+    pd.DataFrame(rows, columns=["shop", "x"]).to_excel(tmp_path / "book.xlsx", index=False)
+    with pytest.raises(ValueError, match=r"row 10 .* totals"):
+        read(tmp_path / "book.xlsx", ["x"])
+
+
+def test_an_earlier_decimal_comma_applies_to_text_cells_only(workbook):
+    earlier = Reading(spellings=frozenset([("x", ",")]))
+    (rows,) = open_files(workbook(data=[["x"], [1.234], ["1.234"]]), earlier=earlier).batches(Request(["x"]))
+    assert rows.frame["x"].to_list() == [1.234, 1234]

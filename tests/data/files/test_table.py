@@ -102,3 +102,47 @@ def test_the_options_describe_their_own_flags():
         parser.add_argument("--" + option.name.replace("_", "-"), **option.metadata)
     flags = parser.parse_args(["--separator", "tab", "--skip-rows", "2", "--missing-values", "?", "-99"])
     assert ReadOptions(**vars(flags)) == ReadOptions(separator="\t", skip_rows=2, missing_values=("?", "-99"))
+
+
+@pytest.mark.parametrize(
+    "log", ["_delta_log/0.json", "metadata/v1.metadata.json", ".hoodie/hoodie.properties"]
+)
+def test_a_table_with_a_log_is_refused_however_it_is_reached(read, save, tmp_path, log):
+    save("{}", f"table/{log}")
+    files = [save("x\n1\n", f"table/data/{name}.csv") for name in "ab"]
+    for paths in (tmp_path, tmp_path / "table", tmp_path / "table/data", tmp_path / "**/*.csv", files):
+        with pytest.raises(ValueError, match=r"table is .* deleted rows: pass"):
+            open_files(paths)
+    assert read(files[0]) == {"x": [1]}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_folders_key_is_missing_only_by_hives_own_name(read, save, tmp_path, suffix):
+    for region in ("EU", "NA", "__HIVE_DEFAULT_PARTITION__"):
+        path = save("", f"year=2024/region={region}/part.{suffix}")
+        getattr(pl.DataFrame({"x": [1]}), f"write_{suffix}")(path)
+    expected = {"x": [1] * 3, "year": [2024] * 3, "region": ["EU", "NA", None]}
+    assert read(tmp_path) == read(tmp_path / "year=2024") == read(tmp_path, labels=["region"]) == expected
+    assert read(tmp_path / "year=2024/region=NA", ["region"]) == {"region": ["NA"]}
+    assert open_files(tmp_path / f"*/*/*.{suffix}").index_columns == set()
+    assert open_files(tmp_path / "year=2024").index_columns == {"year"}
+
+
+def test_na_is_asked_about_when_each_region_has_its_file(read, save, tmp_path):
+    for region in ("EU", "NA", "APAC"):
+        save(f"region,y\n{region},1\n", f"{region}.csv")
+    with pytest.raises(ValueError, match=r"line 2 of .*NA.csv.*text_values"):
+        read(tmp_path)
+
+
+def test_ids_come_as_they_are_stored(save, tmp_path):
+    table = open_files(save("id,x\n007,1.50\nNA,2\n,3\n"))
+    (rows,) = table.batches(Request(["x"], verbatim=["id", "x"]))
+    assert rows.frame.to_dict(as_series=False) == {"x": [1.5, 2, 3]}
+    assert [cells.to_list() for cells in rows.verbatim.values()] == [["007", "NA", None], ["1.50", "2", "3"]]
+    pl.DataFrame({"id": [7], "x": [1]}).write_parquet(tmp_path / "typed")
+    typed, mixed = open_files(tmp_path / "typed"), open_files([tmp_path / "typed", *table.paths])
+    assert [files.is_typed("id") for files in (table, typed, mixed)] == [False, True, False]
+    assert [
+        next(files.batches(Request(["x"], verbatim=["id"]))).verbatim["id"][0] for files in (typed, mixed)
+    ] == [7, "7"]

@@ -124,10 +124,8 @@ def _from_extension(storage: Any, name: str, notes: bytes) -> Any:
         starts = period_starts(storage.fill_null(0).to_numpy(), notes)
         return arrow.array(starts, mask=storage.is_null().to_numpy(False))
     if name == "pandas.interval":
-        left, right = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}[
-            json.loads(notes)["closed"]
-        ]
-        spelled = [v and f"{left}{v['left']}, {v['right']}{right}" for v in storage.to_pylist()]
+        ends = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}[json.loads(notes)["closed"]]
+        spelled = [v and f"{ends[0]}{v['left']}, {v['right']}{ends[1]}" for v in storage.to_pylist()]
         return arrow.array(spelled, arrow.string())
     if name == "arrow.uuid":
         coded, uuid = storage.dictionary_encode(), import_module("uuid").UUID

@@ -17,7 +17,7 @@ from streamols._data.labels import Labels, as_numpy_time
 
 Column = NDArray[Any] | Labels
 
-_KINDS: dict[str, UnionType] = {
+_KINDS: dict[str, type | UnionType] = {
     "text": str | bytes,
     "date": date | np.datetime64,
     "duration": timedelta | np.timedelta64,

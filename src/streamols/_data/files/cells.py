@@ -106,7 +106,7 @@ class TextCells:
     def refuse(self, where: pl.Series, problem: str, fix: str = _TEXT_FIX) -> NoReturn:
         row = where.arg_true()[0]
         cell = self.cells[row]
-        if self.part.is_garbled(cell, self.rows.text):
+        if self.part.garbled(self.cells[row : row + 1], self.rows.text):
             problem, fix = "is garbled", "set the read option encoding, or save the file as UTF-8"
         elif cell == self.name:
             problem, fix = "repeats the header", "remove the line"

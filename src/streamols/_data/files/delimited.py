@@ -23,7 +23,7 @@ import polars as pl
 from streamols._data.files import layout, totals
 from streamols._data.files.cells import exceeds_float
 from streamols._data.files.part import NOTE_FIX, Part, StoredRows, map_ahead
-from streamols._data.files.spellings import GARBLED, MISSING
+from streamols._data.files.spellings import MISSING
 from streamols._extras import require
 
 BLOCK_ROWS = 100_000
@@ -34,7 +34,9 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"BZh\d1AY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
+_NARROW = (None, "utf-8", "utf-8-sig", "cp1252")  # these keep ASCII, so lines can be found before decoding
+_ENCODINGS = [*_NARROW[1:], *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be"))]
+_MISREAD = "\ufffd|[ÂÃ][^\\x00-\\x7f]|â[€‚ˆ„]|[^\\x00-\\x7f]{4}"  # UTF-8 or another script, taken for cp1252
 
 # A copy of the csv module's core, so that lifting its limit on fields does not lift the whole process's.
 _spec: Any = find_spec("_csv")
@@ -60,8 +62,7 @@ class Delimited(Part):
             while not start[-1:].isascii() and (more := stream.read(4)):  # to the end of a character
                 start += more
         self._encoding = options.encoding or _encoding_of(start)
-        # These keep ASCII as it is, so that lines can be found before they are decoded.
-        self._is_narrow = options.encoding is None and self._encoding in (None, "utf_8", "cp1252")
+        self._is_narrow = options.encoding is None and self._encoding in _NARROW
         self._is_plain = self._is_narrow and not re.search(rb"\r[^\r\n]", start)
         self._n_skipped, self._is_searched = options.skip_rows or 0, options.skip_footer == 0
         lines = self._head_lines()
@@ -73,10 +74,8 @@ class Delimited(Part):
         numbered = _lenient_rows(lines, self._separator)
         rows = [row for row, _ in numbered]
         self.names, first = layout.find_header(rows, self)
-        if garbled := [name for name in self.names if self.is_garbled(name, start)]:
-            raise ValueError(
-                f"the name {garbled[0][:40]!r} in {title} is garbled: set the read option encoding"
-            )
+        if garbled := self.garbled(pl.Series(self.names), start):
+            raise ValueError(f"the name {garbled[:40]!r} in {title} is garbled: set the read option encoding")
         n_above = numbered[first - 1][1] if first else 0
         self._n_skipped += n_above
         body = [row for row in rows[first:] if layout.extent(row)]
@@ -107,11 +106,17 @@ class Delimited(Part):
             for index, cells in enumerate(columns)
         }
 
-    def is_garbled(self, cell: str, text: bytes) -> bool:
-        if self._encoding == "cp1252" and self._is_narrow:
-            return re.search(GARBLED, cell) is not None
-        # The character that stands for bad bytes is also a good one.
-        return "\ufffd" in cell and self._is_narrow and text.decode(errors="replace").encode() != text
+    def garbled(self, cells: pl.Series, text: bytes) -> str | None:
+        is_western = self._encoding == "cp1252"
+        suspects = cells.filter(cells.str.contains(_MISREAD if is_western else "\ufffd"))
+        # In UTF-8, the character that stands for bad bytes is also a good one.
+        if (
+            self._is_narrow
+            and len(suspects)
+            and (is_western or text.decode(errors="replace").encode() != text)
+        ):
+            return str(suspects[0])
+        return None
 
     def samples(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         rows = [row for row, _ in _lenient_rows(self._head_lines(), self._separator) if layout.extent(row)]
@@ -332,12 +337,11 @@ class Delimited(Part):
 
 
 def _encoding_of(sample: bytes) -> str | None:
-    """None for ASCII, which fits them all. An unknown one is read as UTF-8, and refused where used."""
+    """None for ASCII, which fits them all."""
     if sample.isascii() and b"\0" not in sample:
         return None
-    detect = require("charset_normalizer", "files").from_bytes
-    match = detect(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    return str(match.encoding) if match else "utf_8"
+    detect = require("chardet", "files").detect
+    return detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"] or "utf-8"
 
 
 def _likeliest_separator(lines: Sequence[str], expects_commas: bool) -> str:

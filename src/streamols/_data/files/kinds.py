@@ -62,5 +62,7 @@ def are_mostly_numbers(values: pl.Series) -> bool:
 
     A band such as 1-19 or 20+ counts as three words: it is no slip, and stands beside numbers like 0.
     """
-    n_numbers, n_bands = (values.str.contains(form).sum() for form in (spellings.NUMBER_LIKE, spellings.BAND))
-    return bool(3 * n_numbers >= len(values) - n_numbers + 2 * n_bands)
+    n_numbers, n_bands = (
+        int(values.str.contains(form).sum()) for form in (spellings.NUMBER_LIKE, spellings.BAND)
+    )
+    return 3 * n_numbers >= len(values) - n_numbers + 2 * n_bands

@@ -88,9 +88,9 @@ class Part(ABC):
         """Stored codes as the levels that the file says they stand for."""
         return cells
 
-    def is_garbled(self, cell: str, text: bytes) -> bool:
-        """Whether a cell of `text` shows that it was decoded wrongly."""
-        return False
+    def garbled(self, cells: pl.Series, text: bytes) -> str | None:
+        """One of the cells of `text` that was decoded wrongly, if any."""
+        return None
 
     def mark(self, name: str) -> str | None:
         return self.options.decimal_mark or self.marks.get(self.names.index(name))

@@ -9,7 +9,6 @@ MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"
 # These could be the name of a level, so they are missing only among numbers, dates and booleans.
 MISSING_VALUE = frozenset({".", "None", "none", "na", "Na", "N/a", "NAN", "Null"})
 GAPS = MISSING | MISSING_VALUE
-GARBLED = "\ufffd|[ÂÃ][^\x00-\x7f]|â€"  # the last two are UTF-8, read as Windows-1252
 NUMBER_LIKE = r"^[-+−–(]?[$€£¥]?\s?[-−–]?([.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?|(?i:inf|infinity))\s?[$€£¥%)-]?$"
 # Such as USD 12, <0.5 and 1.2k: not readable, and no levels of a factor either.
 AMOUNT = (

@@ -9,6 +9,7 @@ from io import BytesIO
 from typing import TYPE_CHECKING, Literal
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
 import polars as pl
 
 from streamols._data.errors import listing
@@ -108,59 +109,53 @@ def _load(
 
 
 def _restore_times(book: ExcelReader, sheet: str, grid: pl.DataFrame, data: bytes) -> pl.DataFrame:
-    """Spell times as durations. fastexcel gives them as dates, or in ods not at all."""
-    is_stamp = grid.select(pl.all().str.contains(r"^\d{4}-\d\d-\d\d \d"))
-    if data.startswith(b"PK") and not (members := ZipFile(BytesIO(data))).NameToInfo.get("xl/styles.bin"):
-        if not (plain := _with_times_as_numbers(members)):
-            return grid
+    """Spell times as durations. fastexcel gives them as dates, or in ods not at all, and hides formats."""
+    if plain := data.startswith(b"PK") and _without_time_formats(ZipFile(BytesIO(data))):
         book = require("fastexcel", "files").read_excel(plain)
-        text, days = (_load(book, sheet, dtype).to_polars() for dtype in ("string", "float"))
-        is_time = [
-            a.is_null() | a.str.contains("^\\d{4}-.*:") & (a != b) for a, b in zip(grid, text, strict=True)
-        ]
-        spans = [(column * 86_400_000).round().cast(pl.Int64, strict=False) for column in days]
-    elif any(column.any() for column in is_stamp):  # Excel's calendar is right only from March 1900
-        is_time = [stamp & (text < "1900-03") for stamp, text in zip(is_stamp, grid, strict=True)]
-        spans = [column.dt.total_milliseconds() for column in _load(book, sheet, "duration").to_polars()]
-    else:
+        shown = _load(book, sheet, "string").to_polars()
+        are_times = [old.is_null() | (old.str.contains(":") & (old != shown[old.name])) for old in grid]
+    elif data.startswith(b"PK") and b"xl/workbook.bin" not in data:
         return grid
+    else:  # A binary workbook. Excel's calendar is right only from March 1900.
+        are_times = [text.str.contains(r"^(1899-12|1900-0[12])-\d\d \d") for text in grid]
+    spans = _load(book, sheet, "float" if plain else "duration").to_polars()
     columns = []
-    for text, where, span in zip(grid, is_time, spans, strict=True):
-        clock = (span % 86_400_000 * 10**6).cast(pl.Time).dt.to_string("%T%.f")
-        spelled = pl.when(where).then((span // 86_400_000).cast(pl.String) + " days " + clock)
+    for text, is_time, span in zip(grid, are_times, spans, strict=True):
+        ms = (
+            (span * 86_400_000).round().cast(pl.Int64, strict=False)
+            if plain
+            else span.dt.total_milliseconds()
+        )
+        clock = (ms % 86_400_000 * 10**6).cast(pl.Time).dt.to_string("%T%.f")
+        spelled = pl.when(is_time).then((ms // 86_400_000).cast(pl.String) + " days " + clock)
         columns.append(pl.coalesce(spelled, text).alias(text.name))
     return pl.select(columns)
 
 
-def _with_times_as_numbers(book: ZipFile) -> bytes | None:
-    """A copy of an xlsx or ods without formats of time, or None if it has none. fastexcel hides formats."""
+def _without_time_formats(book: ZipFile) -> bytes | None:
+    """A copy of an xlsx or ods in which times are plain numbers of days, or None if it has no times."""
 
-    def general(found: re.Match[bytes]) -> bytes:
+    def plain(found: re.Match[bytes]) -> bytes:
         code = re.sub(rb"&quot;.*?&quot;|[\\_*].|\[(?![hms]+])[^]]*]", b"", found[1].lower())
-        return (
-            b'formatCode="0"' if re.search(rb"[hs]|\[m", code) and not re.search(rb"[dy]", code) else found[0]
-        )
+        return b'formatCode="0"' if re.fullmatch(rb"[^dy]*([hs]|\[m)[^dy]*", code) else found[0]
 
     def days(found: re.Match[bytes]) -> bytes:
-        value = sum(
-            float(n or 0) / a_day for n, a_day in zip(found.groups()[1:], (1, 24, 1440, 86400), strict=True)
+        sign, *counts = found.groups(b"0")
+        return b'office:value="%b%r"' % (
+            sign,
+            float(np.dot([*map(float, counts)], [86400, 3600, 60, 1]) / 86400),
         )
-        return b'office:value="%b%r"' % (found[1], value)
 
-    changed = {}
-    for name in {"xl/styles.xml", "content.xml"}.intersection(book.namelist()):
-        xml = book.read(name)
-        if (
-            new := _ODS_TIME.sub(days, xml)
-            if name == "content.xml"
-            else _TIME_STYLE.sub(rb'\g<1>0"', _FORMAT.sub(general, xml))
-        ) != xml:
-            changed[name] = new
-    if not changed:
+    old = {name: book.read(name) for name in ("xl/styles.xml", "content.xml") if name in book.namelist()}
+    new = {
+        n: _ODS_TIME.sub(days, _TIME_STYLE.sub(rb'\g<1>0"', _FORMAT.sub(plain, xml)))
+        for n, xml in old.items()
+    }
+    if new == old:
         return None
     with ZipFile(copy := BytesIO(), "w") as archive:
         for name in book.namelist():
-            archive.writestr(name, changed.get(name) or book.read(name))
+            archive.writestr(name, new.get(name) or book.read(name))
     return copy.getvalue()
 
 

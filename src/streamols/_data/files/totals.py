@@ -30,7 +30,8 @@ def refuse_at_ends(rows: Sequence[Row], locate: Callable[[int], str], part: Part
         return
     rows = [rows[index] for index in filled]
     labels = list(map(_label, rows))
-    uses, numbers = Counter(labels), _numbers(rows)
+    grid = pl.DataFrame(list(zip_longest(*rows, fillvalue="")), orient="col")
+    uses, numbers = Counter(labels), _numbers(grid, part)
     for at, label in enumerate(labels):
         if (n_left := len(rows) - at) > 5 and at and not label:
             continue
@@ -63,15 +64,7 @@ def refuse_within(grid: pl.DataFrame, locate: Callable[[int], str], part: Part) 
     is_labelled = grid.select(pl.any_horizontal(pl.all().str.contains(_LABEL)).fill_null(False)).to_series()
     if part.options.skip_footer == 0 or not is_labelled.any():
         return
-    columns = [
-        plain_numbers(cells.str.strip_chars(), ".").fill_null(plain_numbers(cells.str.strip_chars(), ","))
-        if part.marks.get(at) != ","
-        else plain_numbers(cells.str.strip_chars(), ",")
-        for at, cells in enumerate(grid)
-    ]
-    numbers = np.nan_to_num(
-        pl.DataFrame(columns).cast(pl.Float64, strict=False).to_numpy(), posinf=0, neginf=0
-    )
+    numbers = _numbers(grid, part)
     rows = is_labelled.arg_true().to_numpy()
     claimed, numbers[rows] = numbers[rows], 0
     # A total sums the rows up to the one before it, or down to the next, or all above it, or all.
@@ -97,11 +90,16 @@ def _label(row: Row) -> str:
     return next((cell.strip() for cell in row if cell.strip() and not is_value(cell)), "")
 
 
-def _numbers(rows: Sequence[Row]) -> NDArray[np.float64]:
+def _numbers(grid: pl.DataFrame, part: Part) -> NDArray[np.float64]:
     """The cells as a matrix, with 0 for those that are no finite number."""
-    cells = pl.Series([cell for column in zip_longest(*rows) for cell in column], dtype=pl.String)
-    numbers = cells.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
-    return np.where(np.isfinite(numbers), numbers, 0.0).reshape(-1, len(rows)).T
+    cells = pl.concat(grid.get_columns()).str.strip_chars()
+    numbers = cells.cast(pl.Float64, strict=False)
+    marks = ",." if part.continental or "," in part.marks.values() else ".,"
+    if (is_spelled := cells.str.contains(r"\d") & (numbers.is_null() | (marks[0] == ","))).any():
+        odd = cells.filter(is_spelled)
+        readings = [plain_numbers(odd, mark).cast(pl.Float64, strict=False) for mark in marks]
+        numbers = numbers.scatter(is_spelled.arg_true(), readings[0].fill_null(readings[1]))
+    return np.nan_to_num(numbers.to_numpy(), posinf=0, neginf=0).reshape(grid.width, -1).T
 
 
 def _adds_up(terms: NDArray[np.float64], totals: NDArray[np.float64]) -> bool:

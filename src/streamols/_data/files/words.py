@@ -39,9 +39,8 @@ class Vocabulary:
         missing = {""} if part.key(self._name) is not None else MISSING - self._levels
         words = present(cells, part.options, missing).str.normalize("NFC")
         text = partial(TextCells, stored, rows, part, missing)
-        for word in words.filter(words.str.contains(spellings.GARBLED)):
-            if part.is_garbled(word, rows.text):
-                text().refuse(text().cells.str.normalize("NFC") == word, "")
+        if garbled := part.garbled(cells, rows.text):
+            text().refuse(stored == garbled, "")
         if self._guess.kind == "label":
             words = self._as_labels(words)
         if self._are_codes:
