@@ -73,6 +73,14 @@ def test_pandas_categories_of_numbers_stay_factors(tmp_path, writer, dtype):
     assert result.params == pytest.approx([2, 3, 8])
 
 
+@pytest.mark.parametrize("writer", ["to_parquet", "to_feather"])
+@pytest.mark.parametrize("levels", [[True, False], [0.5, 2, None], [NOON, datetime(2024, 1, 1)]])
+def test_any_pandas_category_has_the_levels_of_the_frames(tmp_path, writer, levels):
+    frame = pd.DataFrame({"g": pd.Categorical(levels * 3), "y": range(3 * len(levels))})
+    getattr(frame, writer)(tmp_path / "data")
+    assert so.regress(tmp_path / "data", "y").terms == so.regress(frame, "y").terms
+
+
 def test_partition_folders_give_columns(read, tmp_path):
     frame = pd.DataFrame({"x": [1, 2], "cut": ["Fair", "Very Good"], "year": [2024, 2023]})
     frame.to_parquet(tmp_path / "run=1", partition_cols=["cut", "year"])

@@ -88,8 +88,6 @@ class Columnar(Part):
         if arrow.types.is_decimal256(array.type):  # which polars lacks
             text = array.cast(arrow.string())
             return text.cast(arrow.float64()) if array.type.scale else array.cast(arrow.decimal128(38))
-        if name in self._categories and array.type in (arrow.null(), arrow.bool_()):
-            return array
         is_coded = name in self._categories and arrow.types.is_primitive(array.type)
         return adapter.simplified(array.dictionary_encode()) if is_coded else array
 
@@ -101,30 +99,29 @@ class Columnar(Part):
         return pl.Series(array)
 
     def _find_type(self, place: int) -> pl.DataType:
-        field = self._schema.field(place)
-        if str(field.type) in adapter.NUMBERS and not field.metadata and field.name not in self._categories:
-            return pl.Schema(self._arrow.schema([field])).dtypes()[0]
-        empty = self._arrow.Table.from_batches([], self._arrow.schema([field]))
-        array = self._array(empty, 0)
-        writers = (self._schema.metadata or {}).keys()
+        arrow, field = self._arrow, self._schema.field(place)
+        schema, writers = arrow.schema([field]), (self._schema.metadata or {}).keys()
+        if any(key.startswith(b"_PL_ENUM") for key in field.metadata or ()):
+            return pl.Schema(schema).dtypes()[0]
+        array = self._array(arrow.Table.from_batches([], schema), 0)
         if not (
-            self._arrow.types.is_dictionary(array.type)
-            and (array.type.ordered or writers & {b"pandas", b"r"})
+            arrow.types.is_dictionary(array.type) and (array.type.ordered or writers & {b"pandas", b"r"})
         ):
             return self._series(array).dtype
         # pandas and R declare an order of levels, which only the stored dictionaries show.
         levels: dict[str, None] = {}
         for table, _ in self._tables([place]):
             levels |= dict.fromkeys(map(spell, self._array(table, 0).dictionary.to_pylist()))
-        return pl.Enum(list(levels) if self._arrow.types.is_dictionary(field.type) else in_order(levels))
+        return pl.Enum(list(levels) if arrow.types.is_dictionary(field.type) else in_order(levels))
 
 
 class Parquet(Columnar):
     MAGIC = (b"PAR1",)
 
-    def _reader(self, file: Any) -> Any:
+    def _reader(self, file: Any, coded: Sequence[str] = ()) -> Any:
         return require("pyarrow.parquet", "files").ParquetFile(
             file,
+            read_dictionary=coded,  # with codes of 32 bits: those that the file states may be too narrow
             pre_buffer=False,
             buffer_size=1 << 20,
             coerce_int96_timestamp_unit="us",  # nanoseconds wrap around after the year 2262
@@ -137,7 +134,9 @@ class Parquet(Columnar):
         return reader.schema_arrow
 
     def _read(self, file: Any, places: Sequence[int], step: int) -> Iterator[tuple[Any, float]]:
-        reader, names, done = self._reader(file), [self._schema.field(at).name for at in places], 0
+        fields, done = list(map(self._schema.field, places)), 0
+        names = [field.name for field in fields]
+        reader = self._reader(file, [f.name for f in fields if self._arrow.types.is_dictionary(f.type)])
         for batch in reader.iter_batches(step, columns=names):
             yield batch.select(names), (done := done + len(batch)) / max(reader.metadata.num_rows, 1)
 

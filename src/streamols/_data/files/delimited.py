@@ -133,7 +133,9 @@ class Delimited(Part):
                 tail = _split_lines(rows.text[-(1 << 16) :])[len(rows.text) > 1 << 16 :]
                 last = _lenient_rows(tail, self._separator)
                 ends = self.locator("line", [end for _, end in last], following - len(tail) - 1)
-                totals.refuse_at_ends([row for row, _ in last], ends, self)
+                totals.refuse_at_ends(
+                    [row for row, _ in last], ends, self, rows.is_first and len(rows.text) <= 1 << 16
+                )
             if not self._is_searched and n_rows <= totals.MAX_ROWS and totals.may_hold_totals(rows.text):
                 self._refuse_inner_totals()
             n_rows += len(lines)
@@ -359,7 +361,10 @@ def _likeliest_separator(lines: Sequence[str], expects_commas: bool) -> str:
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
         scores[separator] = count if 3 * count > len(rows) or width > 2 else 0
     # Spaces also stand inside text and dates, so they separate only where they set numbers apart.
-    if (n_spaced := scores.pop(" ")) and any(map(_is_plain_number, rows[-1])):
+    heads = [
+        row for row in rows if len(row) == width and (row is rows[0] or not any(map(_is_plain_number, row)))
+    ]
+    if (n_spaced := scores.pop(" ")) and heads and any(map(_is_plain_number, rows[-1])):
         aligned = [line for line in lines[:60] if "\t" in line or "  " in line]
         best = max(scores.values())
         fits_better = best < len(aligned) or all(re.search(r"\S  +\S", line) for line in aligned)

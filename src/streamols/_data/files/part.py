@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
@@ -68,8 +68,8 @@ class Part(ABC):
         marks = {options.decimal_mark} if options.decimal_mark else {mark for _, mark in earlier.spellings}
         self.expects_commas = "," in marks
         self._keys: dict[int, str] = {}
-        self._stamp = self._status()
-        self.size = self._stamp[0]
+        self.stamp = stamp(path)
+        self.size = self.stamp[0]
         self.is_small = self.size < 4 << 20  # a thread would cost more than reading ahead saves
         self._open()
 
@@ -135,19 +135,6 @@ class Part(ABC):
         """The cells of undeclared columns, for as long as they are wanted."""
         return (rows.frame for rows in self.batches(names))
 
-    def require_unchanged(self) -> None:
-        if self._status() != self._stamp:
-            raise ValueError(
-                f"{self.title} changed while it was read: try again once it is written"
-            ) from None
-
-    def _status(self) -> tuple[int, ...]:
-        try:
-            status = self.path.stat()
-        except OSError:
-            return (0,)
-        return status.st_size, status.st_mtime_ns, status.st_ino
-
     def locator(self, unit: str, numbers: Sequence[int] | pl.Series, offset: int = 0) -> Callable[[int], str]:
         return lambda row: f"{unit} {numbers[int(row)] + offset} of {self.title}"
 
@@ -162,6 +149,13 @@ class Part(ABC):
         except faults as error:
             cause = printable(str(error).partition("\n")[0][:150])
             raise ValueError(f"{self.title} is cut short or damaged ({cause}): save it again") from error
+
+
+def stamp(path: Path) -> tuple[int, ...]:
+    """A file's size, and what else changes when it is written."""
+    with suppress(OSError):
+        return (status := path.stat()).st_size, status.st_mtime_ns, status.st_ino
+    return (0,)
 
 
 def tidy(name: str) -> str:

@@ -17,7 +17,7 @@ _CLUTTER = re.compile(r"[._]|~\$|readme", re.I)
 # Such a table keeps its deleted rows in its folder, and only its log tells them from the live ones.
 _LOGS = {
     "_delta_log": ("a Delta Lake", "polars.scan_delta(path)"),
-    "metadata/*.metadata.json*": ("an Iceberg", "polars.scan_iceberg(table)"),
+    "metadata/[v0-9][0-9]*.metadata.json*": ("an Iceberg", "polars.scan_iceberg(table)"),
     ".hoodie": ("a Hudi", "the record batches that the package hudi reads"),
 }
 

@@ -49,7 +49,8 @@ class Spreadsheet(Part):
         rows = rows.filter(rows >= n_skipped + first)
         rows = rows.head(max(0, len(rows) - (options.skip_footer or 0)))
         self._row_numbers, self._cells, self._numbers = rows + 1, grid[rows], numbers[rows]
-        totals.refuse_at_ends(_rows(self._cells.tail(2000)), self.locator("row", rows.tail(2000), 1), self)
+        last = self.locator("row", rows.tail(2000), 1)
+        totals.refuse_at_ends(_rows(self._cells.tail(2000)), last, self, len(rows) <= 2000)
         totals.refuse_within(self._cells, self.locator("row", rows, 1), self)
 
     def _batches(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
@@ -147,7 +148,7 @@ def _without_time_formats(book: ZipFile) -> bytes | None:
         )
 
     old = {name: book.read(name) for name in ("xl/styles.xml", "content.xml") if name in book.namelist()}
-    new = {
+    new: dict[str, bytes] = {
         n: _ODS_TIME.sub(days, _TIME_STYLE.sub(rb'\g<1>0"', _FORMAT.sub(plain, xml)))
         for n, xml in old.items()
     }

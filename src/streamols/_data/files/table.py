@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamols._data.errors import listing
 from streamols._data.files.options import Reading, ReadOptions
-from streamols._data.files.part import Part
+from streamols._data.files.part import Part, stamp
 from streamols._data.files.paths import PathLike, expand, partition_keys, printable
 from streamols._data.request import Request
 from streamols._extras import require
@@ -59,9 +59,16 @@ class FileTable:
         """One pass, in batches of at least one row."""
         try:
             yield from self._batches(request._replace(columns=list(dict.fromkeys(request.columns))))
-        finally:  # a file that changes also fails in other ways, which would name the wrong cause
-            for part in self._parts:
-                part.require_unchanged()
+        except Exception:  # a file that changes also fails in other ways, which would name the wrong cause
+            self._require_unchanged()
+            raise
+        self._require_unchanged()
+
+    def _require_unchanged(self) -> None:
+        if changed := [part.title for part in self._parts if part.stamp != stamp(part.path)]:
+            raise ValueError(
+                f"{changed[0]} changed while it was read: try again once it is written"
+            ) from None
 
     def _batches(self, request: Request) -> Iterator[FileRows]:
         import polars as pl

@@ -22,7 +22,7 @@ _STATISTIC = r"total .+|(grand )?(average|mean|median|std?\.? ?dev\.?|standard d
 _ONLY_DIGITS = re.compile(r"[-.,0-9]*")
 
 
-def refuse_at_ends(rows: Sequence[Row], locate: Callable[[int], str], part: Part) -> None:
+def refuse_at_ends(rows: Sequence[Row], locate: Callable[[int], str], part: Part, are_all: bool) -> None:
     """Stop at a row of totals among the file's last `rows`, or first among them."""
     n_skipped = part.options.skip_footer
     filled = [index for index, row in enumerate(rows) if extent(row)]
@@ -30,8 +30,9 @@ def refuse_at_ends(rows: Sequence[Row], locate: Callable[[int], str], part: Part
         return
     rows = [rows[index] for index in filled]
     labels = list(map(_label, rows))
-    grid = pl.DataFrame(list(zip_longest(*rows, fillvalue="")), orient="col")
-    uses, numbers = Counter(labels), _numbers(grid, part)
+    uses, numbers = Counter(labels), np.zeros((len(rows), 0))
+    if are_all:  # sums show only among all of a file's rows
+        numbers = _numbers(pl.DataFrame(list(zip_longest(*rows, fillvalue="")), orient="col"), part)
     for at, label in enumerate(labels):
         if (n_left := len(rows) - at) > 5 and at and not label:
             continue
@@ -99,7 +100,7 @@ def _numbers(grid: pl.DataFrame, part: Part) -> NDArray[np.float64]:
         odd = cells.filter(is_spelled)
         readings = [plain_numbers(odd, mark).cast(pl.Float64, strict=False) for mark in marks]
         numbers = numbers.scatter(is_spelled.arg_true(), readings[0].fill_null(readings[1]))
-    return np.nan_to_num(numbers.to_numpy(), posinf=0, neginf=0).reshape(grid.width, -1).T
+    return np.where(np.isfinite(values := numbers.to_numpy()), values, 0.0).reshape(grid.width, -1).T
 
 
 def _adds_up(terms: NDArray[np.float64], totals: NDArray[np.float64]) -> bool:
