@@ -138,7 +138,7 @@ def test_times_in_ods_are_durations(read, tmp_path):
 
 
 def test_a_choice_among_sheets_of_numbers_is_the_users(read, workbook):
-    with pytest.raises(ValueError, match="sheet to 'old', 'new'"):
+    with pytest.raises(ValueError, match="sheet to one of 'old', 'new'"):
         read(workbook(old=ROWS, new=ROWS))
 
 

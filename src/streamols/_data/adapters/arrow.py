@@ -62,6 +62,8 @@ def simplified(array: Any) -> Any:
     arrow = sys.modules["pyarrow"]
     types, array = arrow.types, _joined(array)
     kind = array.type
+    if str(kind) in NUMBERS:
+        return array
     if isinstance(kind, arrow.BaseExtensionType):
         notes = kind.__arrow_ext_serialize__() if isinstance(kind, arrow.ExtensionType) else b""
         return simplified(_from_extension(array.storage, kind.extension_name, notes))
@@ -112,10 +114,13 @@ def period_starts(ordinals: NDArray[np.int64], notes: str | bytes) -> NDArray[np
 def _joined(array: Any) -> Any:
     if not hasattr(array, "chunks"):
         return array
+    arrow = sys.modules["pyarrow"]
     if array.num_chunks < 2:
-        return array.chunk(0) if array.num_chunks else sys.modules["pyarrow"].nulls(0, array.type)
-    # Dictionaries can be joined only without nulls, and with codes wide enough for all of them.
-    return sys.modules["pyarrow"].concat_arrays([simplified(chunk) for chunk in array.chunks])
+        return array.chunk(0) if array.num_chunks else arrow.nulls(0, array.type)
+    try:
+        return arrow.concat_arrays(array.chunks)
+    except arrow.ArrowException:  # dictionaries join only without nulls, and with codes wide enough for all
+        return arrow.concat_arrays([simplified(chunk) for chunk in array.chunks])
 
 
 def _from_extension(storage: Any, name: str, notes: bytes) -> Any:

@@ -101,7 +101,10 @@ class Columnar(Part):
     def _find_type(self, place: int) -> pl.DataType:
         arrow, field = self._arrow, self._schema.field(place)
         schema, writers = arrow.schema([field]), (self._schema.metadata or {}).keys()
-        if any(key.startswith(b"_PL_ENUM") for key in field.metadata or ()):
+        is_plain = str(field.type) in adapter.NUMBERS and field.name not in self._categories
+        if (is_plain and not field.metadata) or any(
+            key.startswith(b"_PL_ENUM") for key in field.metadata or ()
+        ):
             return pl.Schema(schema).dtypes()[0]
         array = self._array(arrow.Table.from_batches([], schema), 0)
         if not (

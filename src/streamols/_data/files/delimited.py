@@ -68,9 +68,8 @@ class Delimited(Part):
         lines = self._head_lines()
         if any("\0\0" in line for line in lines[:3]) or start.startswith(b"\x28\xb5\x2f\xfd"):
             raise ValueError(f"{title} is not in a format that can be read: save it as CSV or Parquet")
-        self._separator = options.separator or _likeliest_separator(
-            lines, self.expects_commas and not options.column_names
-        )
+        has_commas = self.expects_commas and not options.column_names
+        self._separator = options.separator or _likeliest_separator(lines, has_commas)
         numbered = _lenient_rows(lines, self._separator)
         rows = [row for row, _ in numbered]
         self.names, first = layout.find_header(rows, self)
@@ -137,14 +136,15 @@ class Delimited(Part):
                     [row for row, _ in last], ends, self, rows.is_first and len(rows.text) <= 1 << 16
                 )
             if not self._is_searched and n_rows <= totals.MAX_ROWS and totals.may_hold_totals(rows.text):
-                self._refuse_inner_totals()
+                self._refuse_inner_totals(places)
             n_rows += len(lines)
             yield rows
 
-    def _refuse_inner_totals(self) -> None:
+    def _refuse_inner_totals(self, used: Iterable[int]) -> None:
+        places = {*range(min(self._width, 30)), *islice(used, 10)}  # enough to tell, in bounded memory
         frames: list[pl.DataFrame] = []
         numbers: list[int] = []
-        for rows, lines, _ in self._parsed({at: str(at) for at in range(self._width)}, set()):
+        for rows, lines, _ in self._parsed({at: str(at) for at in sorted(places)}, set()):
             frames.append(rows.frame)
             numbers += lines
             if len(numbers) > totals.MAX_ROWS:
@@ -361,9 +361,7 @@ def _likeliest_separator(lines: Sequence[str], expects_commas: bool) -> str:
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
         scores[separator] = count if 3 * count > len(rows) or width > 2 else 0
     # Spaces also stand inside text and dates, so they separate only where they set numbers apart.
-    heads = [
-        row for row in rows if len(row) == width and (row is rows[0] or not any(map(_is_plain_number, row)))
-    ]
+    heads = [r for r in rows if len(r) == width and (r is rows[0] or not any(map(_is_plain_number, r)))]
     if (n_spaced := scores.pop(" ")) and heads and any(map(_is_plain_number, rows[-1])):
         aligned = [line for line in lines[:60] if "\t" in line or "  " in line]
         best = max(scores.values())

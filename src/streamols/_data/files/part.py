@@ -97,7 +97,7 @@ class Part(ABC):
 
     def learn_marks(self, columns: Mapping[int, Iterable[str]]) -> None:
         """Take the decimal marks that these cells show. Where all agree, that goes for every column."""
-        from streamols._data.files.spellings import decimal_marks
+        from streamols._data.files.spellings import decimal_marks  # it needs polars, which may be absent
 
         shown = {at: marks.pop() for at, cells in columns.items() if len(marks := decimal_marks(cells)) == 1}
         if len(marks := set(shown.values())) == 1:

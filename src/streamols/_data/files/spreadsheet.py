@@ -9,7 +9,6 @@ from io import BytesIO
 from typing import TYPE_CHECKING, Literal
 from zipfile import BadZipFile, ZipFile
 
-import numpy as np
 import polars as pl
 
 from streamols._data.errors import listing
@@ -22,6 +21,7 @@ from streamols._extras import require
 if TYPE_CHECKING:
     from fastexcel import ExcelReader, ExcelSheet
 
+_DECIMAL_COMMA = r"^\s*-?[\d.]*\d,(\d\d?|\d{4,})\s*$"
 _TIME_STYLE = re.compile(rb'(<(?:\w+:)?xf [^>]*numFmtId=")(?:18|19|20|21|45|46|47)"')
 _FORMAT = re.compile(rb'formatCode="([^"]*)"')
 _ODS_TIME = re.compile(rb'office:time-value="(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?"')
@@ -79,27 +79,23 @@ class Spreadsheet(Part):
                     tables[name] = grid
         if len(tables) > 1:
             raise ValueError(
-                f"{self.title} has several tables: set the read option sheet to {listing(tables)}"
+                f"{self.title} has several tables: set the read option sheet to one of {listing(tables)}"
             )
         return tables.popitem() if tables else (names[0], _load(book, names[0], "string").to_polars())
 
     def _restore_numbers(self, book: ExcelReader, sheet: str, grid: pl.DataFrame) -> tuple[pl.DataFrame, ...]:
         """The grid with its numbers in full, which fastexcel rounds to nine decimals; and its fractions."""
         # Numbers pasted as text with decimal commas make the text 1.234 doubtful in every column.
-        self.doubts_points = any(
-            text.str.contains(r"^\s*-?[\d.]*\d,(\d\d?|\d{4,})\s*$").any() for text in grid
-        )
+        self.doubts_points = any(text.str.contains(_DECIMAL_COMMA).any() for text in grid)
         # Asked for booleans, fastexcel gives null for text: that tells the number 1.234 from the text.
-        truths = (
-            _load(book, sheet, "boolean").to_polars() if self.doubts_points or self.expects_commas else grid
-        )
+        has_commas = self.doubts_points or self.expects_commas
+        truths = _load(book, sheet, "boolean").to_polars() if has_commas else grid
         columns, fractions = [], []
         for text, number, truth in zip(grid, _load(book, sheet, "float").to_polars(), truths, strict=True):
             rounded = text.cast(pl.Float64, strict=False)
             columns.append(number.cast(pl.String).zip_with((rounded != number).fill_null(False), text))
-            fractions.append(
-                blank(number, rounded.is_null() | truth.is_null() | (number % 1 == 0) | ~number.is_finite())
-            )
+            is_fraction = (number % 1).is_between(0, 1, "none")
+            fractions.append(blank(number, rounded.is_null() | truth.is_null() | ~is_fraction))
         return pl.DataFrame(columns), pl.DataFrame(fractions)
 
 
@@ -122,11 +118,7 @@ def _restore_times(book: ExcelReader, sheet: str, grid: pl.DataFrame, data: byte
     spans = _load(book, sheet, "float" if plain else "duration").to_polars()
     columns = []
     for text, is_time, span in zip(grid, are_times, spans, strict=True):
-        ms = (
-            (span * 86_400_000).round().cast(pl.Int64, strict=False)
-            if plain
-            else span.dt.total_milliseconds()
-        )
+        ms = ((span * 86_400_000).round() if plain else span).cast(pl.Int64, strict=False)
         clock = (ms % 86_400_000 * 10**6).cast(pl.Time).dt.to_string("%T%.f")
         spelled = pl.when(is_time).then((ms // 86_400_000).cast(pl.String) + " days " + clock)
         columns.append(pl.coalesce(spelled, text).alias(text.name))
@@ -141,11 +133,8 @@ def _without_time_formats(book: ZipFile) -> bytes | None:
         return b'formatCode="0"' if re.fullmatch(rb"[^dy]*([hs]|\[m)[^dy]*", code) else found[0]
 
     def days(found: re.Match[bytes]) -> bytes:
-        sign, *counts = found.groups(b"0")
-        return b'office:value="%b%r"' % (
-            sign,
-            float(np.dot([*map(float, counts)], [86400, 3600, 60, 1]) / 86400),
-        )
+        sign, d, h, m, s = found.groups(b"0")
+        return b'office:value="%b%r"' % (sign, int(d) + int(h) / 24 + int(m) / 1440 + float(s) / 86400)
 
     old = {name: book.read(name) for name in ("xl/styles.xml", "content.xml") if name in book.namelist()}
     new: dict[str, bytes] = {
