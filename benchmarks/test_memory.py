@@ -65,6 +65,21 @@ def test_a_file_ten_times_as_long_needs_no_more(note, tmp_path, suffix):
     assert found[1] < min(600, 1.25 * found[0])
 
 
+def test_intervals_for_20_million_rows_go_from_file_to_file_in_under_600_megabytes(note, tmp_path):
+    pl = pytest.importorskip("polars")
+    frame = peers.as_polars(*cases.ordinary(2_000_000, 10))
+    model, path, out = (str(tmp_path / name) for name in ("model.streamols", "new.parquet", "scored.parquet"))
+    so.regress(frame, "y").save(model)
+    pl.concat([frame.lazy().drop("y")] * 10).with_row_index("order_id").sink_parquet(path)
+    (peak,) = peaks(f"so.load({model!r}).intervals({path!r}, keep=['order_id'], out={out!r}); peak()")
+    n_written = pl.scan_parquet(out).select(pl.len()).collect().item()
+    for file in tmp_path.iterdir():
+        file.unlink()
+    note(f"intervals for 20M rows, from Parquet to Parquet: {peak:.0f} MB")
+    assert n_written == 20_000_000
+    assert peak < 600
+
+
 def test_time_grows_in_proportion_to_the_rows(note):
     small, large = (cases.ordinary(n, 10) for n in (1_000_000, 10_000_000))
     growth = best_time(lambda: so.regress(*large))[0] / best_time(lambda: so.regress(*small))[0]

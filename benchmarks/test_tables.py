@@ -41,6 +41,17 @@ def test_frame_against_our_own_array(race, container):
     race(lambda: so.regress(table, "y").params, {"array": lambda: so.regress(X, y).params}, target=0.8)
 
 
+@pytest.mark.parametrize("limit", [0, 1.645], ids=["half", "95%"])
+def test_frame_with_a_condition(race, limit):
+    """x0 is standard normal, so the rows that stay are scattered."""
+    frame = peers.as_polars(*cases.ordinary(4_000_000, 10))
+    race(
+        lambda: so.regress(frame, "y", where=f"x0 < {limit}").params,
+        {"polars-ds": lambda: peers.polars_ds(frame.filter(pl.col("x0") < limit), NAMES)},
+        target=3,
+    )
+
+
 @pytest.mark.parametrize("container", [*CONTAINERS, "polars-alone"])
 def test_frame_with_nulls(race, monkeypatch, container):
     pytest.importorskip("pyarrow")
