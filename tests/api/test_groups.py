@@ -60,7 +60,7 @@ def test_each_group_equals_a_fresh_fit(width, n_groups, weighted, size, seed):
         fresh = so.regress(X[group == key], y[group == key], weights=weights[group == key])
         assert_alike(pick(fits, key), fresh, atol=1e-12)
         assert fits[key].n_dropped == fresh.n_dropped
-        assert fits[key]._state.moments.log_weight == pytest.approx(fresh._state.moments.log_weight)
+        assert fits[key]._solution.moments.log_weight == pytest.approx(fresh._solution.moments.log_weight)
 
 
 def test_agrees_with_statsmodels_on_diamonds(diamonds):

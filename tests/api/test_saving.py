@@ -170,7 +170,7 @@ def test_a_subclass_pickles_whole_and_saves_as_its_base(path):
 
 def test_the_size_does_not_grow_with_the_rows(path, rng):
     so.LinearRegression().fit(rng.normal(size=(50_000, 10)), rng.normal(size=50_000)).save(path)
-    assert path.stat().st_size < 3000
+    assert path.stat().st_size < 3200
 
 
 def test_every_truncation_and_every_altered_byte_is_caught(path):
@@ -189,13 +189,12 @@ def test_every_truncation_and_every_altered_byte_is_caught(path):
 
 
 def test_a_newer_file_or_pickle_asks_for_an_upgrade(path):
-    newer = join(*split(VERSION_1.read_bytes()), version=2)
+    newer = join(*split(VERSION_1.read_bytes()), version=3)
     path.write_bytes(newer)
-    with pytest.raises(ValueError, match=r"version 2, newer.*upgrade"):
+    with pytest.raises(ValueError, match=r"version 3, newer.*upgrade"):
         so.load(path)
     state = so.load(VERSION_1).__getstate__()
-    assert split(state["_fitted"])[0]["variables"] == split(newer)[0]["variables"]
-    with pytest.raises(ValueError, match=r"version 2, newer.*upgrade"):
+    with pytest.raises(ValueError, match=r"version 3, newer.*upgrade"):
         so.Ridge().__setstate__(state | {"_fitted": newer})
 
 

@@ -17,7 +17,7 @@ def contents(folder):
 
 @pytest.fixture
 def no_fit(monkeypatch):
-    monkeypatch.setattr(analysis, "regress", lambda *_, **__: pytest.fail("the long run started"))
+    monkeypatch.setattr(analysis, "fit_design", lambda *_, **__: pytest.fail("the long run started"))
 
 
 @pytest.mark.parametrize(

@@ -173,7 +173,7 @@ def test_refined_slopes_of_a_wide_model_are_those_of_the_full_solve(rng, gap, in
     X[:, 200] = X[:, 7] + gap * X[:, 7].std() * rng.normal(size=700)
     Y = np.c_[rng.normal(size=700), X[:, 0] / X[:, 0].std() + 1e-8 * rng.normal(size=700)]
     model = so.LinearRegression(fit_intercept=intercept).fit(X, Y)
-    assert model._solved()[1].fit.factorised == (gap < 1e-4)
+    assert model._solution().fit.factorised == (gap < 1e-4)
     for target in range(2):
         result = model.result(target)
         np.testing.assert_allclose(model.coef_[target], result.params[intercept:], rtol=1e-11)

@@ -39,8 +39,9 @@ def test_the_place_of_an_outlier_does_not_choose_the_model(frame, call, row):
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize("estimator", [so.LinearRegression, so.Ridge])
-def test_an_estimator_leaves_out_the_namesake_of_y_too(frame, estimator, method):
-    assert getattr(estimator(), method)(frame, np.log(frame.y)).terms_ == ["a", "b", "w"]
+def test_an_estimator_takes_every_column_of_x_as_scikit_learn_does(frame, estimator, method):
+    lagged = frame.shift(1, fill_value=0)
+    assert getattr(estimator(), method)(lagged, frame.y).terms_ == ["a", "b", "w", "y"]
 
 
 def test_so_do_chunks_that_are_tuples(frame):

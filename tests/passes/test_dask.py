@@ -13,12 +13,11 @@ from distributed import Client, LocalCluster, get_worker
 from exact import assert_ten_digits, exact_fit
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from streamols._data.opening import Data
+from streamols._data.request import Request
 
 import streamols as so
 from streamols._core import threads
-from streamols._data.options import Options
-from streamols._data.sources import Source
-from streamols._passes import driver
 
 N = 400
 CUTS = [0, 0, 30, 31, 90, 90, 150, 200, 260, 300, 350, N]  # two empty partitions, and two levels of merges
@@ -62,8 +61,7 @@ def assert_every_pass_agrees(data, table):
 
 
 def run_task(data, task):
-    source = Source(data, "y")
-    return driver.run(source, source.select(source.design(["z"], None, Options())[0]), task, add)
+    return Data(data).source.fold(Request(["z"]), task, add, bar=False)
 
 
 def test_every_pass_agrees_with_one_in_memory(table):

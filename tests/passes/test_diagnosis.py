@@ -18,7 +18,7 @@ NUMBERS = ("durbin_watson", "skewness", "kurtosis", "press", "share_beyond_2", "
 
 def survey(x, y, **options):
     """The summary, which must have a reason for each NaN and for nothing else."""
-    summary = so.regress(x, y, **options)._survey(x, y)
+    summary = so.regress(x, y, **options).diagnose(x, y)._summary
     gaps = {name for name in NUMBERS if np.isnan(getattr(summary, name))}
     gaps |= {name for name in TESTS if np.isnan(getattr(summary, name).statistic)}
     gaps |= {name for name, values in (summary.points or {}).items() if np.isnan(values).any()}
@@ -38,7 +38,7 @@ def test_pizza_has_its_published_figures(examples):
 
 
 def test_the_first_of_the_seven_points_stands_out_only_when_deleted(examples):
-    summary = so.regress(path := examples / "seven-points.csv", "y", "x")._survey(path)
+    summary = so.regress(path := examples / "seven-points.csv", "y", "x").diagnose(path)._summary
     worst = [summary.outliers[name][0] for name in ("row", "standardized", "deleted_studentized")]
     assert_allclose(worst, [0, -1.73, -10.26], atol=5e-3)
     assert summary.durbin_watson == pytest.approx(1.408938, abs=5e-7)
@@ -46,7 +46,7 @@ def test_the_first_of_the_seven_points_stands_out_only_when_deleted(examples):
 
 def test_diamonds_have_their_known_figures(diamonds):
     result = so.regress(diamonds, "price")
-    summary = result._survey(diamonds)
+    summary = result.diagnose(diamonds)._summary
     assert summary.durbin_watson == pytest.approx(1.183, abs=5e-4)
     assert diamonds["y"][summary.influential["row"][0]] == 58.9
     assert result.robust(diamonds).std_errors[result.terms.index("carat")] == pytest.approx(186.17, abs=5e-3)
@@ -54,7 +54,7 @@ def test_diamonds_have_their_known_figures(diamonds):
 
 def test_the_tests_agree_with_statsmodels_on_real_data(diamonds):
     frame, formula = diamonds[::20], "price ~ carat + cut + depth"
-    summary, theirs = so.regress(frame, formula=formula)._survey(frame), smf.ols(formula, frame).fit()
+    summary, theirs = so.regress(frame, formula=formula).diagnose(frame)._summary, smf.ols(formula, frame).fit()
     fitted = theirs.fittedvalues / 1000
     powers = np.column_stack([fitted**0, fitted, fitted**2])
     for test, regressors in [(summary.breusch_pagan, theirs.model.exog), (summary.white, powers)]:
@@ -72,7 +72,7 @@ def test_bins_statistics_and_extremes_describe_the_influence_table_for_any_chunk
     frame.loc[::97, "b"] = np.nan
     result = so.regress(frame, "y", ["a", "b"])
     table = result.influence(frame).to_pandas().dropna()
-    for summary in (result._survey(frame), result._survey(chunks_of(frame, 3001))):
+    for summary in (result.diagnose(frame)._summary, result.diagnose(chunks_of(frame, 3001))._summary):
         assert summary.points is None
         assert_array_equal(
             summary.histogram.counts, np.histogram(table["standardized"], summary.histogram.edges)[0]
@@ -103,7 +103,7 @@ def test_the_response_values_of_used_rows_are_counted_up_to_eight(rng):
     frame = mixed_frame(rng, 900).assign(rating=np.arange(900) // 200)
     frame.loc[800:, "a"] = np.nan
     for y, count in [("rating", 4), ("y", 8)]:
-        assert so.regress(frame, y, "a")._survey(chunks_of(frame, 250)).n_response_values == count
+        assert so.regress(frame, y, "a").diagnose(chunks_of(frame, 250))._summary.n_response_values == count
 
 
 def test_the_summary_does_not_grow_with_the_rows(rng):
@@ -159,7 +159,7 @@ def test_tests_lose_the_regressors_that_add_nothing(rng):
     assert "one size" in survey([1, 1, 2, 2, 3, 3], [0, 2, 1, 3, 2, 4]).reasons["breusch_pagan"]
     empty = so.regress({"y": y}, formula="y ~ 1")
     assert_allclose(empty.influence({"y": y})["leverage"], 1 / 60)
-    assert "no predictor" in empty._survey({"y": y}).reasons["breusch_pagan"]
+    assert "no predictor" in empty.diagnose({"y": y})._summary.reasons["breusch_pagan"]
 
 
 def test_breusch_pagan_without_an_intercept_keeps_a_timestamp(rng):

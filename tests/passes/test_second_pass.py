@@ -27,7 +27,7 @@ def reference_for(formula, frame, weights=None):
 def assert_like(reference, result, data, cluster):
     """`data` makes the rows anew for each pass."""
     expected = reference.statistics()
-    assert statistics_of(result._survey(data()), expected) == pytest.approx(expected, rel=1e-9)
+    assert statistics_of(result.diagnose(data())._summary, expected) == pytest.approx(expected, rel=1e-9)
     for options in [*ROBUST, {"kind": "cluster", "cluster": np.asarray(cluster)}]:
         given = options | {"cluster": "firm"} if "cluster" in options else options
         errors = np.sqrt(reference.covariance(**options).diagonal())
@@ -39,7 +39,7 @@ def everything(result, *data, **options):
     table = result.influence(*data, dfbetas=True, **options)
     return np.concatenate(
         [
-            list(statistics_of(result._survey(*data, **options), TESTS).values()),
+            list(statistics_of(result.diagnose(*data, **options)._summary, TESTS).values()),
             *(table[name] for name in ("leverage", "deleted_studentized", "cooks_distance")),
             table["dfbetas"][:, -1],
             *(
@@ -101,7 +101,7 @@ def test_any_chunking_with_dropped_and_weightless_rows_equals_the_rest_in_one_pi
     for name, expected in reference.influence().items():
         assert_allclose(table[name][used.index], expected, rtol=1e-9)
         assert np.isnan(np.delete(table[name], used.index, axis=0)).all()
-    summary = result._survey(chunks_of(frame, size))
+    summary = result.diagnose(chunks_of(frame, size))._summary
     assert_array_equal(summary.points["row"], used.index)
     assert_array_equal(summary.outliers["row"], np.argsort(-abs(table["deleted_studentized"]))[:50])
 
@@ -116,7 +116,7 @@ def test_frequency_weights_equal_repeated_rows(rng, formula):
     table, firsts = result.influence(frame, dfbetas=True), ~repeated.index.duplicated()
     for name, expected in reference.influence().items():
         assert_allclose(table[name], expected[firsts], rtol=1e-9, atol=1e-12, err_msg=name)
-    ours, plain = result._survey(frame), so.regress(repeated, formula=formula)._survey(repeated)
+    ours, plain = result.diagnose(frame)._summary, so.regress(repeated, formula=formula).diagnose(repeated)._summary
     for name in ("min", "max", "mean", "std", "n"):
         assert_allclose(ours.residual_statistics[name], plain.residual_statistics[name], atol=1e-9)
     assert_array_equal(ours.histogram.counts, plain.histogram.counts)
@@ -130,7 +130,7 @@ def test_many_rows_give_the_definitions_and_the_same_bits_on_any_number_of_threa
     assert_like(reference, three, lambda: frame, frame["firm"])
     assert_allclose(three.influence(frame)["dffits"], reference.influence()["dffits"], 1e-11, 1e-14)
     assert_array_equal(everything(one, frame), everything(three, frame))
-    assert pickle.dumps(one._survey(frame)) == pickle.dumps(three._survey(frame))
+    assert pickle.dumps(one.diagnose(frame)._summary) == pickle.dumps(three.diagnose(frame)._summary)
 
 
 @pytest.mark.parametrize("width", [3, 4, 5, 6, 13, 41, 110])
@@ -139,7 +139,7 @@ def test_every_width_agrees(rng, width):
     y = X.sum(axis=1) + rng.standard_t(4, 1100)
     result, reference = so.regress(X, y), Reference(np.column_stack([np.ones(1100), X]), y)
     expected = reference.statistics()
-    assert statistics_of(result._survey(X, y), expected) == pytest.approx(expected, rel=1e-9)
+    assert statistics_of(result.diagnose(X, y)._summary, expected) == pytest.approx(expected, rel=1e-9)
     for options in ROBUST[3::2]:
         errors = np.sqrt(reference.covariance(**options).diagonal())
         assert_allclose(result.robust(X, y, **options).std_errors, errors, rtol=1e-9)
@@ -280,10 +280,10 @@ def test_tasks_and_parts_can_travel_and_merge_in_any_tree(rng, monkeypatch):
     frame, formula = mixed_frame(rng, 6000), "y ~ a + g"
     result = so.regress(frame, formula=formula)
     pieces = [frame[start:stop] for start, stop in pairwise([0, 0, 1, 20, 20, 35, 3000, 5990, 6000])]
-    worst = result._survey(frame).outliers["row"]
+    worst = result.diagnose(frame)._summary.outliers["row"]
     monkeypatch.setattr("streamols._passes.driver.run", run)
     assert_like(reference_for(formula, frame), result, lambda: pieces, frame["firm"])
-    assert_array_equal(result._survey(pieces).outliers["row"], worst)
+    assert_array_equal(result.diagnose(pieces)._summary.outliers["row"], worst)
 
 
 def test_a_file_needs_no_other_argument(rng, tmp_path):

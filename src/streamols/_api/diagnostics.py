@@ -38,12 +38,18 @@ class Diagnostics:
     _FIGURES_OF = "_summary"
 
     nobs = Figure[float]("The observations that were examined.")
-    durbin_watson = Figure[float]("Near 2 if neighbouring residuals are uncorrelated; nearer 0 if they are alike.")
+    durbin_watson = Figure[float](
+        "Near 2 if neighbouring residuals are uncorrelated; nearer 0 if they are alike."
+    )
     skewness = Figure[float]("G1 of the residuals.")
     kurtosis = Figure[float]("Excess G2 of the residuals: 0 for a normal distribution.")
     press = Figure[float]("The sum of the squared errors when each row is predicted from the others.")
-    share_beyond_2 = Figure[float]("The share of standardized residuals outside ±2: 0.0455 if they are normal.")
-    share_beyond_3 = Figure[float]("The share of standardized residuals outside ±3: 0.0027 if they are normal.")
+    share_beyond_2 = Figure[float](
+        "The share of standardized residuals outside ±2: 0.0455 if they are normal."
+    )
+    share_beyond_3 = Figure[float](
+        "The share of standardized residuals outside ±3: 0.0027 if they are normal."
+    )
     reset = Figure[Test]("Ramsey's F test for adding the square and the cube of the fitted value.")
     breusch_pagan = Figure[Test]("Koenker's test that the variance does not change with the predictors.")
     white = Figure[Test]("The test that the variance does not change with the fitted value and its square.")

@@ -53,8 +53,18 @@ class LinearRegression(StreamingRegressor):
         n_threads: int | None = None,
     ) -> None:
         self.formula, self.where, self.fit_intercept, self.missing = formula, where, fit_intercept, missing
-        self.weight_kind, self.categorical, self.numeric, self.baseline = weight_kind, categorical, numeric, baseline
-        self.tolerance, self.durbin_watson, self.unseen, self.n_threads = tolerance, durbin_watson, unseen, n_threads
+        self.weight_kind, self.categorical, self.numeric, self.baseline = (
+            weight_kind,
+            categorical,
+            numeric,
+            baseline,
+        )
+        self.tolerance, self.durbin_watson, self.unseen, self.n_threads = (
+            tolerance,
+            durbin_watson,
+            unseen,
+            n_threads,
+        )
 
     def result(self, target: int | str = 0) -> Result:
         """A snapshot of the regression for one response, by position or name.

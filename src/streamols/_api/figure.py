@@ -19,7 +19,9 @@ class Figure(Generic[Value]):
     That object has it under the same name, unless it is computed. With `keep`, that is done only once.
     """
 
-    def __init__(self, doc: str, compute: Callable[[Solution], Value] | None = None, keep: bool = False) -> None:
+    def __init__(
+        self, doc: str, compute: Callable[[Solution], Value] | None = None, keep: bool = False
+    ) -> None:
         self.__doc__, self._compute, self._keep = doc, compute, keep
 
     def __set_name__(self, owner: Any, name: str) -> None:

@@ -49,7 +49,9 @@ class Fits(ABC):
     @cached
     def nobs(self) -> NDArray[Any]:
         """The usable rows; with frequency weights, the sum of their weights."""
-        return read_only(self._estimates.nobs.astype(float if self._design.spec.frequency else np.int64, copy=False))
+        return read_only(
+            self._estimates.nobs.astype(float if self._design.spec.frequency else np.int64, copy=False)
+        )
 
     @property
     def n_excluded(self) -> int:

@@ -22,7 +22,9 @@ def single_design(data: Data, x: Any, options: Options, exclude_rows: Any = None
     """Of a call that takes one response."""
     spec = specify(data, x, options, exclude_rows)
     if len(spec.responses) > 1:
-        raise ValueError(f"y has {len(spec.responses)} columns, but must have one: LinearRegression takes several")
+        raise ValueError(
+            f"y has {len(spec.responses)} columns, but must have one: regress takes one, LinearRegression several"
+        )
     if not (spec.terms or (options.formula is not None and spec.intercept)):
         raise ValueError("the model is empty: it needs at least one predictor, named in x or the formula")
     return design_of(spec)
@@ -38,10 +40,17 @@ def sum_more(summary: Summary, data: Data) -> Summary:
     spec = summary.design.spec
     for role, argument in ((Y, "y"), (WEIGHT, "weights")):
         if role.part in spec.beside and role not in data.places:
-            raise ValueError(f"the fit was given {argument} as values, not as a column: pass {argument} again")
-    if not spec.is_weighted and (WEIGHT in data.places or (data.schema.weights and data.weights is None)):
-        raise ValueError("these rows have weights, but those of the fit had none: weights=False leaves them out")
-    return with_reading(run(Summing(replace(summary.design, spec=replace(spec, excluded_rows=()))), data), data)
+            raise ValueError(
+                f"the fit was given {argument} as values, not as a column: pass {argument} again"
+            )
+    is_declared = data.schema.weights and data.weights is None and not spec.declines_weights
+    if not spec.is_weighted and (WEIGHT in data.places or is_declared):
+        raise ValueError(
+            "these rows have weights, but those of the fit had none: weights=False leaves them out"
+        )
+    return with_reading(
+        run(Summing(replace(summary.design, spec=replace(spec, excluded_rows=()))), data), data
+    )
 
 
 def checked(solution: Solution) -> Solution:
@@ -49,7 +58,9 @@ def checked(solution: Solution) -> Solution:
     design, missing = solution.design, solution.summary.missing
     if design.factors or missing:
         kept = {name for column in solution.kept_columns for name in design.variables(column)}
-        require_meant(design, solution.nobs, missing, solution.moments.n_dropped, {*design.spec.predictors} - kept)
+        require_meant(
+            design, solution.nobs, missing, solution.moments.n_dropped, {*design.spec.predictors} - kept
+        )
     if solution.fit.rank < len(solution.predictors):
         warn_aliased(solution.aliased)
     return solution

@@ -72,7 +72,16 @@ def regress_by(
     The other arguments are those of `regress`.
     """
     options = check_options(
-        formula, where, fit_intercept, missing, categorical, numeric, baseline, n_threads, weight_kind, tolerance
+        formula,
+        where,
+        fit_intercept,
+        missing,
+        categorical,
+        numeric,
+        baseline,
+        n_threads,
+        weight_kind,
+        tolerance,
     )
     rows = Data(data, y, weights, read_options=read_options, progress=progress)
     is_several = _lists_columns(by, rows.bare)

@@ -11,7 +11,10 @@ from streamols._api.ridge import Ridge
 from streamols._inference.saving import restore_solution
 from streamols._model.saving import SIGNATURE, unpack, well_formed
 
-_ESTIMATORS: dict[str, type[LinearRegression | Ridge]] = {"LinearRegression": LinearRegression, "Ridge": Ridge}
+_ESTIMATORS: dict[str, type[LinearRegression | Ridge]] = {
+    "LinearRegression": LinearRegression,
+    "Ridge": Ridge,
+}
 
 
 def load(path: str | os.PathLike[str]) -> LinearRegression | Ridge | Result:
@@ -36,7 +39,9 @@ def load(path: str | os.PathLike[str]) -> LinearRegression | Ridge | Result:
     with well_formed(what):
         if saved.header["model"] == "Result":
             return Result(restore_solution(saved))
-        model = _ESTIMATORS[saved.header["model"]](**{name: decode(v) for name, v in saved.header["params"].items()})
+        model = _ESTIMATORS[saved.header["model"]](
+            **{name: decode(v) for name, v in saved.header["params"].items()}
+        )
     if saved.summary is not None:
         model._fitted, model._latest = saved.summary, []
     return model

@@ -62,7 +62,9 @@ def regress(
     options = check_options(
         formula, where, fit_intercept, missing, categorical, numeric, baseline, n_threads, weight_kind, tolerance, durbin_watson
     )  # fmt: skip
-    rows = Data(data, y, weights, None if cluster is None else {CLUSTER: cluster}, read_options, None, progress)
+    rows = Data(
+        data, y, weights, None if cluster is None else {CLUSTER: cluster}, read_options, None, progress
+    )
     if not robust and cluster is None and lags is None:
         return fit_design(single_design(rows, x, options, exclude_rows), rows)
     kind = choose_kind(robust or None, cluster is not None, lags)

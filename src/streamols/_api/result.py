@@ -21,10 +21,10 @@ from streamols._inference.aliasing import warn_aliased
 from streamols._inference.arithmetic import Floats, squared
 from streamols._inference.distributions import Test, t_two_tails
 from streamols._inference.restrictions import read_restrictions
-from streamols._inference.solution import Solution, Sums, solve
 from streamols._inference.saving import pack_solution, restore_solution
-from streamols._model.saving import unpack, write
+from streamols._inference.solution import Solution, Sums, solve
 from streamols._model.options import UNSEEN, check_choice
+from streamols._model.saving import unpack, write
 from streamols._passes.diagnosis import Diagnosis
 from streamols._passes.prediction import Prediction
 from streamols._passes.robust import choose_kind, with_robust_errors
@@ -60,7 +60,9 @@ class Result:
     params = Figure[Floats]("The coefficients.")
     std_errors = Figure[Floats]("The coefficients' standard errors.")
     tvalues = Figure[Floats]("Each coefficient over its standard error.")
-    pvalues = Figure[Floats]("Two-tailed, from the t distribution.", lambda s: t_two_tails(s.tvalues, s.df_errors))
+    pvalues = Figure[Floats](
+        "Two-tailed, from the t distribution.", lambda s: t_two_tails(s.tvalues, s.df_errors)
+    )
     nobs = Figure[float]("The rows of positive weight; with frequency weights, the sum of the weights.")
     n_dropped = Figure("The rows left out for a missing value.", lambda s: s.moments.n_dropped)
     n_excluded = Figure("The rows left out by `where` or `exclude_rows`.", lambda s: s.moments.n_excluded)
@@ -68,8 +70,12 @@ class Result:
     df_resid = Figure[float]("`nobs` less the estimated coefficients.")
     ss_regression = Figure("The explained sum of squares.", lambda s: float(squared(s.norms[0])))
     ss_residual = Figure("The unexplained sum of squares.", lambda s: float(squared(s.norms[1])))
-    ss_total = Figure("About the mean, or about zero without an intercept.", lambda s: float(squared(s.norms[2])))
-    r = Figure("The multiple correlation: the root of `rsquared`, never negative.", lambda s: sqrt(s.rsquared))
+    ss_total = Figure(
+        "About the mean, or about zero without an intercept.", lambda s: float(squared(s.norms[2]))
+    )
+    r = Figure(
+        "The multiple correlation: the root of `rsquared`, never negative.", lambda s: sqrt(s.rsquared)
+    )
     rsquared = Figure[float]("`ss_regression` over `ss_total`.")
     rsquared_adj = Figure[float]("1 less the residual mean square over the total one.")
     residual_std = Figure[float]("The standard error of the estimate.")
@@ -82,7 +88,9 @@ class Result:
     durbin_watson = Figure("None unless fitted with `durbin_watson=True`.", association.durbin_watson)
     sums = Figure[Sums]("The raw sums `n`, `x`, `y`, `xy`, `xx` and `yy`.")
 
-    anova = Figure("`source` (Regression, Residual, Total), `ss`, `df`, `ms`, `f` and `p`.", tables.anova, True)
+    anova = Figure(
+        "`source` (Regression, Residual, Total), `ss`, `df`, `ms`, `f` and `p`.", tables.anova, True
+    )
     coefficients = Figure(
         "`term`, `estimate`, `std_error`, `t`, `p`, `ci_low` and `ci_high` (95%), `beta`, `zero_order`, "
         "`partial`, `part`, `tolerance` and `vif`.",
@@ -90,7 +98,9 @@ class Result:
         True,
     )
     term_tests = Figure("Type II F tests: `term`, `ss`, `df`, `f` and `p`.", tables.term_tests, True)
-    descriptives = Figure("`variable` (the response first), `mean`, `std` and `n`.", tables.descriptives, True)
+    descriptives = Figure(
+        "`variable` (the response first), `mean`, `std` and `n`.", tables.descriptives, True
+    )
     correlations = Figure("Of each pair: `a`, `b`, `r`, `p` and `p_one_tailed`.", tables.correlations, True)
     collinearity = Figure("`eigenvalue`, `condition_index` and `proportions`.", tables.collinearity, True)
     missing_counts = Figure("`variable` and `n_missing`, among the rows not excluded.", tables.missing_counts)
@@ -99,7 +109,9 @@ class Result:
         self._solution = solution
 
     def __repr__(self) -> str:
-        terms = ", ".join(f"{name!r}: {number(b)}" for name, b in zip(self.terms[:6], self.params, strict=False))
+        terms = ", ".join(
+            f"{name!r}: {number(b)}" for name, b in zip(self.terms[:6], self.params, strict=False)
+        )
         more = f", and {len(self.terms) - 6:,} more" if len(self.terms) > 6 else ""
         robust = f", errors {errors.label}" if (errors := self._solution.robust) else ""
         return (
@@ -127,7 +139,9 @@ class Result:
         """Write all that it knows, for `load`. If it fails, an old file stays as it was."""
         write(path, [self.__getstate__()])
 
-    def update(self, data: Any, y: Any = None, *, weights: Any = None, read_options: ReadOptions = None) -> Result:
+    def update(
+        self, data: Any, y: Any = None, *, weights: Any = None, read_options: ReadOptions = None
+    ) -> Result:
         """A new result, with these rows added after its own.
 
         >>> import streamols as so
@@ -147,7 +161,9 @@ class Result:
             raise ValueError("a fit with weights cannot merge with one that has none")
         if (ours.response, {*ours.coding}) != (theirs.response, {*theirs.coding}):
             models = (f"{s.response} ~ {' + '.join(s.coding)}" for s in (ours, theirs))
-            raise ValueError("models that differ in their response or terms cannot merge: {} against {}".format(*models))
+            raise ValueError(
+                "models that differ in their response or terms cannot merge: {} against {}".format(*models)
+            )
         return Result(checked(ours.with_rows(theirs.summary)))
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
@@ -171,9 +187,15 @@ class Result:
 
         NaN and infinity become None. `errors` describes robust standard errors, and is otherwise None.
         """
-        figures = {name: getattr(self, name) for name, member in vars(Result).items() if isinstance(member, Figure)}
+        figures = {
+            name: getattr(self, name) for name, member in vars(Result).items() if isinstance(member, Figure)
+        }
         robust = self._solution.robust
-        more = {"conf_int": self.conf_int(), "cov_params": self.cov_params(), "errors": robust and robust.label}
+        more = {
+            "conf_int": self.conf_int(),
+            "cov_params": self.cov_params(),
+            "errors": robust and robust.label,
+        }
         return {name: plain(value) for name, value in (figures | more).items()}
 
     def f_test(self, R: Any, q: Any = None) -> Test:
@@ -189,7 +211,9 @@ class Result:
         (0.5, (1, 2), 0.553)
         """
         solution = self._solution
-        return hypotheses.wald_test(solution, hypotheses.of_restrictions(solution, *read_restrictions(solution, R, q)))
+        return hypotheses.wald_test(
+            solution, hypotheses.of_restrictions(solution, *read_restrictions(solution, R, q))
+        )
 
     def partial_correlation(self, a: str, b: str, control: Names = ()) -> association.PartialCorrelation:
         """The correlation of `a` and `b` with the `control` variables held fixed: `r`, `df` and `pvalue`."""
@@ -284,9 +308,13 @@ class Result:
         >>> so.regress(x, y).influence(x, y)["leverage"]
         array([0.7, 0.3, 0.3, 0.7])
         """
-        return row_tables.influence(self._solution, self._data(data, y, weights, read_options), dfbetas, keep, out)
+        return row_tables.influence(
+            self._solution, self._data(data, y, weights, read_options), dfbetas, keep, out
+        )
 
-    def diagnose(self, data: Any, y: Any = None, *, weights: Any = None, read_options: ReadOptions = None) -> Diagnostics:
+    def diagnose(
+        self, data: Any, y: Any = None, *, weights: Any = None, read_options: ReadOptions = None
+    ) -> Diagnostics:
         """Check the model's assumptions, in one more pass over the data that it was fitted on."""
         rows = self._data(data, y, weights, read_options)
         return Diagnostics(self._solution, run(Diagnosis(self._solution), rows))

@@ -56,7 +56,16 @@ def rolling(
     """
     window, min_rows = check_count("window", window), check_count("min_rows", min_rows)
     options = check_options(
-        formula, where, fit_intercept, missing, categorical, numeric, baseline, n_threads, weight_kind, tolerance
+        formula,
+        where,
+        fit_intercept,
+        missing,
+        categorical,
+        numeric,
+        baseline,
+        n_threads,
+        weight_kind,
+        tolerance,
     )
     rows = Data(data, y, weights, read_options=read_options, progress=progress)
     design = single_design(rows, x, options)
@@ -68,7 +77,9 @@ def rolling(
         summary.require_rows()
     summary.require_meant()
     if window and window < (n_terms := len(columns_of(summary.design.coding)) + design.spec.intercept):
-        raise ValueError(f"a window of {window:,} is too short for {n_terms:,} terms: it needs a row for each")
+        raise ValueError(
+            f"a window of {window:,} is too short for {n_terms:,} terms: it needs a row for each"
+        )
     return RollingResult(history, window, min_rows)
 
 

@@ -26,7 +26,9 @@ from streamols._passes.running import Pass, run
 from streamols._report.table import Table
 
 
-def intervals(solution: Solution, data: Data, alpha: float, unseen: str, keep: object, out: Any) -> Table | None:
+def intervals(
+    solution: Solution, data: Data, alpha: float, unseen: str, keep: object, out: Any
+) -> Table | None:
     check_choice("unseen", unseen, UNSEEN)
     spec, weights, title = solution.spec, data.places.get(WEIGHT) if data.weights is not None else None, ""
     if weights is None and solution.is_weighted and not spec.frequency:
@@ -36,15 +38,26 @@ def intervals(solution: Solution, data: Data, alpha: float, unseen: str, keep: o
     columns = _run(lambda sink: Intervals(solution, unseen, alpha, weights, names, sink), data, out, {})
     if columns is None and title and data.weights is None:
         warn("the fit had weights, but the new rows have none: low and high are for a weight of 1")
-    return None if columns is None else Table(columns, f"Predictions with {100 * (1 - alpha):.10g}% intervals{title}")
+    return (
+        None
+        if columns is None
+        else Table(columns, f"Predictions with {100 * (1 - alpha):.10g}% intervals{title}")
+    )
 
 
 def influence(solution: Solution, data: Data, dfbetas: bool, keep: object, out: Any) -> Table | None:
-    names, labels = _kept_names(data, keep, (*INFLUENCE, "dfbetas")), {"dfbetas": solution.terms} if dfbetas else {}
+    names, labels = (
+        _kept_names(data, keep, (*INFLUENCE, "dfbetas")),
+        {"dfbetas": solution.terms} if dfbetas else {},
+    )
     if (columns := _run(lambda sink: Influence(solution, dfbetas, names, sink), data, out, labels)) is None:
         return None
-    reasons = dict.fromkeys(explain_gaps(solution.basis, int(np.count_nonzero(columns["leverage"] == 1))).values())
-    return Table(columns, "Influence" + (f" (NaN because {'; '.join(reasons)})" if reasons else ""), labels=labels)
+    reasons = dict.fromkeys(
+        explain_gaps(solution.basis, int(np.count_nonzero(columns["leverage"] == 1))).values()
+    )
+    return Table(
+        columns, "Influence" + (f" (NaN because {'; '.join(reasons)})" if reasons else ""), labels=labels
+    )
 
 
 def _kept_names(data: Data, keep: object, taken: Sequence[str]) -> list[str]:
@@ -61,15 +74,26 @@ def _run(
     if out is not None:
         from streamols._data.files.writing import TableWriter, writing_table
 
-        with nullcontext(out) if isinstance(out, TableWriter) else writing_table(out, data.source.paths) as writer:
-            return run(make_pass(lambda kept, figures: writer.write(kept, Table(figures, labels=labels).flattened())), data)
+        with (
+            nullcontext(out)
+            if isinstance(out, TableWriter)
+            else writing_table(out, data.source.paths) as writer
+        ):
+            return run(
+                make_pass(
+                    lambda kept, figures: writer.write(kept, Table(figures, labels=labels).flattened())
+                ),
+                data,
+            )
     parts: list[dict[str, NDArray[Any]]] = []
 
     def gather(kept: dict[str, Series], figures: dict[str, Floats]) -> None:
         parts.append({name: _as_array(series) for name, series in kept.items()} | figures)
 
     run(make_pass(gather), data)
-    return parts[0] if len(parts) == 1 else {name: _joined([part[name] for part in parts]) for name in parts[0]}
+    return (
+        parts[0] if len(parts) == 1 else {name: _joined([part[name] for part in parts]) for name in parts[0]}
+    )
 
 
 def _as_array(series: Series) -> NDArray[Any]:
@@ -83,7 +107,11 @@ def _as_array(series: Series) -> NDArray[Any]:
     if isinstance(column, Labels):
         return as_objects([*column.values, None]).take(column.codes, mode="wrap")
     if np.ma.is_masked(column):
-        return np.ma.filled(column, np.array("nan" if column.dtype.kind == "f" else "NaT", column.dtype)) if column.dtype.kind in "fMm" else as_objects(column.tolist())
+        return (
+            np.ma.filled(column, np.array("nan" if column.dtype.kind == "f" else "NaT", column.dtype))
+            if column.dtype.kind in "fMm"
+            else as_objects(column.tolist())
+        )
     return np.array(column)
 
 

@@ -46,7 +46,13 @@ class Steps(Generic[Model]):
         as_model: Callable[[Solution], Model],
     ) -> None:
         """The steps count positions in `names`. `rule` says how they were selected, if they were."""
-        self._whole, self._names, self._steps, self._rule, self._as_model = whole, names, steps, rule, as_model
+        self._whole, self._names, self._steps, self._rule, self._as_model = (
+            whole,
+            names,
+            steps,
+            rule,
+            as_model,
+        )
 
     def __len__(self) -> int:
         return len(self._steps)
@@ -118,7 +124,9 @@ class Steps(Generic[Model]):
         choices: list[list[str]] = [[]]
         for step in self._steps:
             removed = [self._names[j] for j in step.removed]
-            choices.append([name for name in choices[-1] if name not in removed] + [self._names[j] for j in step.entered])
+            choices.append(
+                [name for name in choices[-1] if name not in removed] + [self._names[j] for j in step.entered]
+            )
         return choices
 
     @cached
@@ -126,7 +134,9 @@ class Steps(Generic[Model]):
         return list(map(self._whole.with_terms, self._choices[1:]))
 
 
-def in_blocks(whole: Solution, blocks: Sequence[object], as_model: Callable[[Solution], Model]) -> Steps[Model]:
+def in_blocks(
+    whole: Solution, blocks: Sequence[object], as_model: Callable[[Solution], Model]
+) -> Steps[Model]:
     terms = whole.vocabulary
     checked = [terms.check(block) for block in blocks]
     names = [name for block in checked for name in block]
@@ -172,4 +182,6 @@ def _check_rule(method: object, p_enter: float, p_remove: float) -> None:
         if not (isinstance(p, Real) and 0 < float(p) <= 1):
             raise ValueError(f"{name} must be a probability above 0, not {p!r}")
     if method == "both" and p_enter > p_remove:
-        raise ValueError(f"p_enter ({p_enter:g}) must not exceed p_remove ({p_remove:g}), or terms would cycle")
+        raise ValueError(
+            f"p_enter ({p_enter:g}) must not exceed p_remove ({p_remove:g}), or terms would cycle"
+        )

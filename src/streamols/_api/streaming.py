@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamols import _core
 from streamols._api.fitting import checked, sum_rows
+from streamols._api.parameters import encode
 from streamols._api.protocol import Regressor, check_names, check_width, not_fitted
 from streamols._data.memory import array_schema
 from streamols._data.opening import Data
@@ -20,7 +21,6 @@ from streamols._inference.solution import Solution, solve
 from streamols._model.design import design_of
 from streamols._model.options import Columns, Options, check_options
 from streamols._model.saving import pack, unpack, write
-from streamols._api.parameters import encode
 from streamols._model.spec import Spec
 from streamols._model.specifying import specify
 from streamols._model.summary import Summary
@@ -30,7 +30,9 @@ from streamols._passes.scoring import Scoring
 
 # Rows are summed outside the lock. One for all models leaves each free to be copied and pickled.
 _swapping = Lock()
-os.register_at_fork(before=_swapping.acquire, after_in_parent=_swapping.release, after_in_child=_swapping.release)
+os.register_at_fork(
+    before=_swapping.acquire, after_in_parent=_swapping.release, after_in_child=_swapping.release
+)
 _FIXED_BY_ROWS = ("formula", "where", "categorical", "numeric", "durbin_watson")
 
 
@@ -131,7 +133,11 @@ class StreamingRegressor(Regressor):
     def intercept_(self) -> Any:
         """The intercept; one for each column of a 2-D `y`."""
         solution = self._solution()
-        return np.float64(solution.fit.constants[0]) if solution.spec.flat_y else np.array(solution.fit.constants)
+        return (
+            np.float64(solution.fit.constants[0])
+            if solution.spec.flat_y
+            else np.array(solution.fit.constants)
+        )
 
     @property
     def rank_(self) -> int:
@@ -208,7 +214,7 @@ class StreamingRegressor(Regressor):
 
     def _open(self, X: Any, y: Any, weights: Any, earlier: Summary | None, is_fitting: bool) -> Data:
         """The data, with its columns checked as scikit-learn does. A formula finds its own by name."""
-        data = Data(X, y, weights, None, None, earlier and earlier.reading, False)
+        data = Data(X, y, weights, None, None, earlier.reading if earlier else None, False)
         spec = earlier.design.spec if earlier else None
         if type(X) is np.ndarray and X.ndim == 2 and (spec is None or X.shape[1] == len(spec.terms)):
             return data
@@ -221,7 +227,11 @@ class StreamingRegressor(Regressor):
             )
         if spec is not None and not schema.flat:
             # The file that was fitted also has the response and the weights.
-            parts = {*spec.responses, spec.weights}.difference(spec.predictors) if schema.named and not is_fitting else set()
+            parts = (
+                {*spec.responses, spec.weights}.difference(spec.predictors)
+                if schema.named and not is_fitting
+                else set()
+            )
             spared = {schema.find(name) for name in parts if name}
             names = [name for name in data.rest() if name not in spared]
             if schema.named and not spec.positions:
@@ -238,6 +248,10 @@ class StreamingRegressor(Regressor):
         if options.formula is None and not data.rest():
             shape = (data.source.n_rows or 0, 0)
             raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+        if earlier and y is None and (known := _under(options, earlier).design).spec.options == options:
+            # The first chunk has settled what the formula's names, and its dot, stand for.
+            weights = known.spec.weights if known.spec.counts_cases else None
+            return sum_rows(replace(known, spec=replace(known.spec, weights=weights)), data)
         spec = specify(data, None if y is None or isinstance(y, str) else data.rest(), options)
         if earlier and data.source.paths and earlier.design.spec.terms == spec.terms:
             return sum_rows(replace(earlier.design, spec=spec), data)  # so that the file is read as before
@@ -264,7 +278,9 @@ class StreamingRegressor(Regressor):
             check_names(second.predictors, first.predictors)
         check_width(self, len(second.terms), len(first.terms))
         if len(first.responses) != len(second.responses):
-            raise ValueError(f"y has {len(second.responses)} column(s), but it had {len(first.responses)} before")
+            raise ValueError(
+                f"y has {len(second.responses)} column(s), but it had {len(first.responses)} before"
+            )
         if first.responses != second.responses and (
             set(first.responses) & set(second.responses) or (_names_y(first) and _names_y(second))
         ):

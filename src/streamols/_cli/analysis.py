@@ -38,9 +38,11 @@ def run(args: Namespace) -> None:
         raise ValueError("standard output is closed")
     with ExitStack() as cleanup:
         saved = None if args.load is None else _load(args.load)
-        reading = saved and saved._solution.summary.reading
+        reading = saved._solution.summary.reading if saved else None
         data = opener(args.files, read_options(args), cleanup)(reading) if args.files else None
-        open_new = opener(args.predict, read_options(args, predicting=True), cleanup) if args.predict else None
+        open_new = (
+            opener(args.predict, read_options(args, predicting=True), cleanup) if args.predict else None
+        )
         new = open_new and open_new(reading)
         targets = _targets(args, [files for files in (data, new) if files])
         analysis = Analysis(args, saved, data, open_new)
@@ -49,8 +51,12 @@ def run(args: Namespace) -> None:
         printed = next((option for option, path in targets.items() if path == STANDARD), None)
         # Files are in place before anything is printed, so that a reader who leaves early costs nothing.
         with ExitStack() as pending:
-            files = {option: open_output(path, pending) for option, path in targets.items() if option != printed}
-            report = analysis.as_json() if args.json else "" if printed else str(analysis.document(args.diagnose))
+            files = {
+                option: open_output(path, pending) for option, path in targets.items() if option != printed
+            }
+            report = (
+                analysis.as_json() if args.json else "" if printed else str(analysis.document(args.diagnose))
+            )
             for option, file in files.items():
                 analysis.write(option, file, targets[option])
             if printed and "save" in files:  # a run that fails must not add its rows to the model
@@ -99,7 +105,9 @@ class Analysis:
         self.args, self.saved, self.files, self._open_new = args, saved, files, open_new
         self.data = Data(files, args.y, False if args.no_weights else args.weights, {CLUSTER: args.cluster})
         blocks = [split_names(block, self.data.schema) if files else block for block in args.block or ()]
-        self.blocks = [[(files and self.data.schema.find(name)) or name for name in block] for block in blocks]
+        self.blocks = [
+            [(files and self.data.schema.find(name)) or name for name in block] for block in blocks
+        ]
 
     @cached
     def design(self) -> Design:
@@ -107,7 +115,9 @@ class Analysis:
             return self.saved._solution.design
         args, schema = self.args, self.data.schema
         if args.y is None and args.formula is None:
-            raise UsageError(f"name the response with -y, or give --formula; the columns are {listing(schema.names)}")
+            raise UsageError(
+                f"name the response with -y, or give --formula; the columns are {listing(schema.names)}"
+            )
         options = check_options(
             categorical=split_names(args.categorical or (), schema),
             numeric=split_names(args.numeric or (), schema),
@@ -124,7 +134,9 @@ class Analysis:
         is_known = not (self.saved or self.args.stepwise or self.args.block)
         for name in (*spec.predictor_columns * is_known, *split_names(self.args.keep or (), schema)):
             if schema.find(name) is None:
-                raise ValueError(f"the file of --predict has no column {name!r}, only {listing(schema.names)}")
+                raise ValueError(
+                    f"the file of --predict has no column {name!r}, only {listing(schema.names)}"
+                )
 
     @cached
     def full_model(self) -> Result:
@@ -141,7 +153,11 @@ class Analysis:
     @cached
     def result(self) -> Result:
         args, result = self.args, self.full_model if self.steps is None else self.steps.final
-        return result.robust(self.files, kind=args.robust, cluster=args.cluster, lags=args.lags) if args.robust else result
+        return (
+            result.robust(self.files, kind=args.robust, cluster=args.cluster, lags=args.lags)
+            if args.robust
+            else result
+        )
 
     @cached
     def diagnostics(self) -> Diagnostics:

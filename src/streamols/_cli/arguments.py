@@ -10,9 +10,9 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 import streamols
+from streamols._cli.terminal import UsageError
 from streamols._data.errors import unknown_name
 from streamols._data.files.options import LAYOUT, ReadOptions
-from streamols._cli.terminal import UsageError
 
 STANDARD = "-"
 """In place of a path: standard input or output."""
@@ -44,7 +44,9 @@ _EXAMPLES = """examples:
 class _Once(Action):
     """argparse would let the last of several values win."""
 
-    def __call__(self, parser: ArgumentParser, args: Namespace, value: object, flag: str | None = None) -> None:
+    def __call__(
+        self, parser: ArgumentParser, args: Namespace, value: object, flag: str | None = None
+    ) -> None:
         if getattr(args, self.dest) not in (None, value) and self.option_strings:
             raise UsageError(f"{flag} is given twice, but takes one value")
         setattr(args, self.dest, value)
@@ -67,12 +69,18 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     for option in ("column_names", "predict_column_names"):
         if len(names := getattr(args, option) or []) == 1:
             setattr(args, option, [name.strip() for name in names[0].split(",")])
-    for words in [args.x, args.categorical, args.numeric, args.keep, *(args.block or ())] if not args.files else ():
+    for words in (
+        [args.x, args.categorical, args.numeric, args.keep, *(args.block or ())] if not args.files else ()
+    ):
         if words and "." in words[-1] and os.path.isfile(words[-1]):
             raise UsageError(f"{words[-1]} is a file, but stands among the columns: name it first")
     for option in _NOT_WITH_LOAD if args.load else ():
         if getattr(args, option) is not None and getattr(args, option) is not False:
-            cause = "needs all the rows of the model" if option in _NOT_WITH_LOAD[-6:] else "is settled by the saved model"
+            cause = (
+                "needs all the rows of the model"
+                if option in _NOT_WITH_LOAD[-6:]
+                else "is settled by the saved model"
+            )
             raise UsageError(f"{_flag(option)} {cause}, so it cannot go with --load")
     if args.keep and not (args.predict or args.influence):
         raise UsageError("--keep needs --predict or --influence")
@@ -96,7 +104,10 @@ def parse(argv: Sequence[str] | None) -> Namespace:
 
 
 def read_options(args: Namespace, predicting: bool = False) -> dict[str, Any]:
-    flags = {o.name: f"predict_{o.name}" if predicting and o.name in LAYOUT else o.name for o in fields(ReadOptions)}
+    flags = {
+        o.name: f"predict_{o.name}" if predicting and o.name in LAYOUT else o.name
+        for o in fields(ReadOptions)
+    }
     return {name: value for name, flag in flags.items() if (value := getattr(args, flag)) is not None}
 
 
@@ -163,7 +174,12 @@ def _model(add: Callable[..., Any]) -> None:
     add("--categorical", **_NAMES, help="columns whose numbers are only codes")
     add("--numeric", **_NAMES, help="columns whose labels or text stand for numbers or dates")
     add("--where", metavar="CONDITION", help="fit only the rows that meet it, such as 'carat < 3'")
-    add("--exclude-rows", **_NAMES | {"metavar": "ROW"}, type=_whole(0), help="leave these out; they count from 0")
+    add(
+        "--exclude-rows",
+        **_NAMES | {"metavar": "ROW"},
+        type=_whole(0),
+        help="leave these out; they count from 0",
+    )
     add("--load", metavar="MODEL", help="go on from a saved model; any files are added to it")
     add("--baseline", **_NAMES | {"metavar": "COLUMN=LEVEL"}, type=_pair, help="a factor's reference level")
     add("--no-intercept", action="store_true", help="fit through the origin")
@@ -202,7 +218,11 @@ def _prediction(add: Callable[..., Any]) -> None:
     add("--predict", **_NAMES | {"metavar": "FILE"}, help="predict these rows, with intervals")
     add("-o", "--predictions", metavar="OUT", help="where to save them (default: standard output)")
     add("--alpha", type=_probability, help="of the intervals (default: 0.05, for 95%%)")
-    add("--unseen", choices=("raise", "nan", "baseline"), help="for a level that the fit lacks (default: raise)")
+    add(
+        "--unseen",
+        choices=("raise", "nan", "baseline"),
+        help="for a level that the fit lacks (default: raise)",
+    )
     add("--keep", **_NAMES, help="columns to carry along into the predictions and --influence")
 
 

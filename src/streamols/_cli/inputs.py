@@ -11,8 +11,6 @@ from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from streamols._data.files import FileTable, ReadOptions, open_files
-from streamols._data.sources import Source
 from streamols._cli.arguments import STANDARD
 from streamols._data.files.options import Reading
 from streamols._data.files.source import Files
@@ -20,7 +18,9 @@ from streamols._data.opening import ReadOptions
 from streamols._data.source import Schema
 
 
-def opener(paths: Sequence[str], options: ReadOptions, cleanup: ExitStack) -> Callable[[Reading | None], Files]:
+def opener(
+    paths: Sequence[str], options: ReadOptions, cleanup: ExitStack
+) -> Callable[[Reading | None], Files]:
     """What can be read only once is first copied to a private folder, so that every pass can read it."""
     files, titles = list(paths), {}
     for i, path in enumerate(paths):

@@ -41,7 +41,9 @@ def check_targets(targets: Mapping[str, str], inputs: Sequence[Files], model: st
             raise UsageError(f"--{option} {path} would write over {taken[identity]}")
         suffixes = PAGE_SUFFIXES if option == "html" else TABLE_SUFFIXES
         if option == "save" and (path == STANDARD or path.lower().endswith((*suffixes, *PAGE_SUFFIXES))):
-            raise UsageError(f"--save {path}: a model is no table or page; call it model.streamols or the like")
+            raise UsageError(
+                f"--save {path}: a model is no table or page; call it model.streamols or the like"
+            )
         if option != "save" and Path(path).suffix and not path.lower().endswith(suffixes):
             raise UsageError(f"--{option} {path}: the name must end in one of {', '.join(suffixes)}")
         if path != STANDARD and _looks_like_input(path, inputs):
@@ -91,5 +93,3 @@ def naming_faults(path: str) -> Iterator[None]:
     except OSError as error:
         title = "standard output" if path == STANDARD else path
         raise ValueError(f"cannot write {title}: {error.strerror or error}") from None
-
-

@@ -67,7 +67,11 @@ def _describe(error: BaseException) -> str:
 def _say(kind: str, message: str) -> None:
     message = re.sub(r"read option (\w+)", lambda m: f"option --{m[1].replace('_', '-')}", message)
     message = re.sub(r"\b(missing|unseen)='(\w+)'", r"--\1 \2", message)
-    message = re.sub(r"(name (?:it|the predictors) in) (categorical|numeric|x)\b", lambda m: f"{m[1]} {'-' * min(len(m[2]), 2)}{m[2]}", message)
+    message = re.sub(
+        r"(name (?:it|the predictors) in) (categorical|numeric|x)\b",
+        lambda m: f"{m[1]} {'-' * min(len(m[2]), 2)}{m[2]}",
+        message,
+    )
     message = message.replace("declare the column categorical", "name the column in --categorical")
     if sys.stderr is not None:
         with suppress(OSError):

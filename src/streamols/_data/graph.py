@@ -84,7 +84,11 @@ class Graph:
         self._data = _Blocks([[row[j] for j in places] for row in own.keys], own.lengths)
         is_guess = bool(others) and any(blocks.lengths is None for blocks in (own, *others))
         self.reader = Reader(request, schema.names, starts, tuple(beside), is_guess)
-        if len(spread) == len(beside) and all(_may_pair(own, other) for other in others) and not request.numbered:
+        if (
+            len(spread) == len(beside)
+            and all(_may_pair(own, other) for other in others)
+            and not request.numbered
+        ):
             self._pair([[row[0] for row in other.keys] for other in others])
         else:
             self.align()

@@ -78,7 +78,9 @@ def unite(parts: Sequence[Keyed]) -> tuple[list[NDArray[np.int32]], Keys]:
     """For each part, the places of its keys among the distinct keys of all; and those keys."""
     columns = zip(*(part.keys for part in parts), strict=True)
     numbering = _cross([_number(_concatenate(arrays), 0) for arrays in columns], 0)
-    return np.split(numbering.groups(), np.cumsum([len(p.keys[0]) for p in parts[:-1]], dtype=int)), numbering.keys
+    return np.split(
+        numbering.groups(), np.cumsum([len(p.keys[0]) for p in parts[:-1]], dtype=int)
+    ), numbering.keys
 
 
 def sorting(keys: Keys) -> NDArray[np.intp]:

@@ -15,7 +15,9 @@ from streamols._data.errors import UnusableCell
 
 _UNITS = ("m8[D]", "m8[h]", "m8[m]", "m8[s]", "m8[ms]", "m8[us]")
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T]\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?(?P<zone>Z|[-+][\d:]+)?)?)?", re.ASCII)
+_ISO_DATE = re.compile(
+    r"\d{4}-\d\d(-\d\d([ T]\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?(?P<zone>Z|[-+][\d:]+)?)?)?", re.ASCII
+)
 
 
 class Labels(NamedTuple):

@@ -131,7 +131,7 @@ def array_schema(stem: str, width: int, flat: bool) -> Schema:
 @lru_cache(maxsize=64)
 def frame_schema(names: tuple[str, ...]) -> Schema:
     """A frame that was read from pandas's or Dask's files may still have their index."""
-    return Schema(names, index=frozenset(filter(arrow.is_index_name, names)))
+    return Schema(names, index=frozenset(filter(arrow.UNNAMED_INDEX.fullmatch, names)))
 
 
 def in_memory(data: Any, stem: str = "x") -> InMemory:
@@ -143,7 +143,9 @@ def in_memory(data: Any, stem: str = "x") -> InMemory:
         named = isinstance(name, str) and name != ""
         labels = data.index if is_a(data, "pandas", "Series") else None
         series = _unwrap(data) if is_a(data, "pandas", "Series", "Index") else data
-        return InMemory(Schema((str(name) if named else stem,), named, True), lambda _: series, len(data), labels)
+        return InMemory(
+            Schema((str(name) if named else stem,), named, True), lambda _: series, len(data), labels
+        )
     array = as_array(data)
     if array.dtype == object and array.ndim == 0 and not np.isscalar(data) and not hasattr(data, "isoformat"):
         kind = type(data).__name__
@@ -171,7 +173,9 @@ def _from_table(data: Any) -> InMemory:
         if len(vector.schema.names) != 1:
             raise ValueError(f"column {name!r} must be one-dimensional")
         if vector.n_rows != n_rows:
-            raise ValueError(f"column {name!r} has {vector.n_rows:,} rows, but the first column has {n_rows:,}")
+            raise ValueError(
+                f"column {name!r} has {vector.n_rows:,} rows, but the first column has {n_rows:,}"
+            )
     labels = _shared({f"column {name!r}": vector.row_labels for name, vector in vectors.items()})
     series = [vector.series(0) for vector in vectors.values()].__getitem__
     return InMemory(frame_schema(tuple(vectors)), series, n_rows, labels)

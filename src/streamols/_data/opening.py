@@ -58,7 +58,9 @@ class Data:
         source = open_source(self.data, self.read_options, self.reading)
         schema, y = source.schema, self.y
         if Y in schema.beside and not (y is None and self.weights is None):
-            raise ValueError("chunks that are tuples bring their own y and weights: leave those arguments out")
+            raise ValueError(
+                "chunks that are tuples bring their own y and weights: leave those arguments out"
+            )
         if isinstance(y, str) and "~" in y and schema.find(y) is None:
             raise ValueError(f"y must name a column: pass {y!r} as formula=")
         if isinstance(y, list | tuple) and y and all(isinstance(n, str) and schema.find(n) for n in y):

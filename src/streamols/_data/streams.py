@@ -102,7 +102,9 @@ class ArrowStream(Stream):
             self.schema = frame_schema(tuple(data.columns))
         else:
             self._reader = data if is_a(data, "pyarrow", "RecordBatchReader") else self._open(data)
-            self.schema = Schema(tuple(self._reader.schema.names), index=arrow.index_columns(self._reader.schema))
+            self.schema = Schema(
+                tuple(self._reader.schema.names), index=arrow.index_columns(self._reader.schema)
+            )
 
     def _chunks(self, request: Request) -> Iterator[Source]:
         if self.replayable:

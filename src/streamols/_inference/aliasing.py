@@ -56,7 +56,9 @@ class Dependency:
         """For each row, encoded for prediction. Those with a missing value are not."""
         slopes, origins, start = self._slopes, self._origins, len(encoded.dense)
         total, size = np.full(encoded.rows.n_rows, -slopes[start:] @ origins[start:]), 0.0
-        terms = [slopes[j] * (as_floats(encoded.dense[j]) - origins[j]) for j in np.flatnonzero(slopes[:start])]
+        terms = [
+            slopes[j] * (as_floats(encoded.dense[j]) - origins[j]) for j in np.flatnonzero(slopes[:start])
+        ]
         for cells, n_cells, multiplier in encoded.cells:
             term = np.append(slopes[start : start + n_cells], np.nan).take(cells, mode="wrap")
             terms.append(term if multiplier < 0 else term * as_floats(encoded.dense[multiplier]))
@@ -68,12 +70,17 @@ class Dependency:
 
 def warn_aliased(names: Sequence[str]) -> None:
     if names:
-        warn(f"left out as aliased, being constant or a combination of other terms: {listing(names)}", AliasedWarning)
+        warn(
+            f"left out as aliased, being constant or a combination of other terms: {listing(names)}",
+            AliasedWarning,
+        )
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """At the user's own line."""
     level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("streamols.", "functools", "contextlib")):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("streamols.", "functools", "contextlib")
+    ):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)

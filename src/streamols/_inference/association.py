@@ -9,8 +9,8 @@ import numpy as np
 
 from streamols import _core
 from streamols._core.solve import correlation
-from streamols._inference.distributions import t_two_tails
 from streamols._inference.arithmetic import Floats, quotient
+from streamols._inference.distributions import t_two_tails
 from streamols._inference.solution import Solution
 from streamols._model.design import columns_of
 from streamols._model.summary import Summary

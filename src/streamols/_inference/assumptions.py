@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamols._inference.distributions import chi_square_tail, t_two_tails
-from streamols._inference.solution import Solution
 from streamols._inference.residuals import ResidualSummary
+from streamols._inference.solution import Solution
 
 ALPHA = 0.01
 ALPHA_DOUBT = 0.05

@@ -11,7 +11,6 @@ import numpy as np
 from streamols import _core
 from streamols._core.solve import basis as kernel
 from streamols._inference.arithmetic import Floats
-from streamols._inference.solution import Solution
 
 INFLUENCE = (
     "fitted", "residual", "standardized", "studentized", "deleted", "deleted_studentized", "leverage",
@@ -33,19 +32,19 @@ class Basis:
     Fitted values are measured from `centre`, and they and the residuals count in `unit`.
     """
 
-    def __init__(self, regression: Regression, indicators: frozenset[int] = frozenset()) -> None:
+    def __init__(self, regression: Any, indicators: frozenset[int] = frozenset()) -> None:
         self.regression, self.indicators = regression, indicators
         moments, self._fit = regression.moments, regression.fit
         aliased = set(self._fit.aliased)
         kept = [j for j in range(len(regression.predictors)) if j not in aliased]
         self._order = sorted(kept, key=lambda j: regression.predictors[j] not in indicators)
         self.predictors = tuple(regression.predictors[j] for j in self._order)
-        self.columns = (*self.predictors, regression.response)
+        self.columns = (*self.predictors, regression.responses[0])
         self.n_levels = len(indicators.intersection(self.predictors))
         self.n_numbers = len(kept) - self.n_levels
         self.intercept, self.frequency = regression.intercept, regression.frequency
         if self.predictors != regression.predictors:
-            self._fit = _core.solve(moments, self.predictors, (regression.response,), self.intercept)
+            self._fit = _core.solve(moments, self.predictors, (regression.responses[0],), self.intercept)
         self.nobs, self.df_resid, self.weight = regression.nobs, regression.df_resid, moments.weight
         self.n_terms = len(kept) + self.intercept
         self.weight_scale = self.nobs / self.weight
@@ -162,7 +161,8 @@ class Basis:
     @cached_property
     def _with_intercept(self) -> Basis:
         fitted = self.regression
-        regression = Regression(fitted.moments, self.predictors, fitted.response, frequency=self.frequency)
+        fit = _core.solve(fitted.moments, self.predictors, fitted.responses)
+        regression = type(fitted)(fitted.summary, {"": self.predictors}, fitted.responses, fit)
         return Basis(regression, self.indicators)
 
     @cached_property

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamols._core.solve import hypotheses
-from streamols._inference.distributions import Test, f_test
 from streamols._inference.arithmetic import Floats, length, quotient, squared
+from streamols._inference.distributions import Test, f_test
 from streamols._inference.solution import Solution
 from streamols._model.design import columns_of
 
@@ -95,7 +95,9 @@ def of_terms(solution: Solution) -> Iterator[Departure]:
             yield Departure(parts[at], None if solution.robust is None else solution.loadings[at])
             continue
         # Without this term, another may keep the baseline that it lost to it.
-        others = usable(columns_of(vocabulary.code([other for other in names if other != name and other not in outer])))
+        others = usable(
+            columns_of(vocabulary.code([other for other in names if other != name and other not in outer]))
+        )
         if (*others, *own) == solution.predictors and ordered is solution:
             yield of_last(solution, len(own))
             continue

@@ -31,7 +31,9 @@ def estimate_each(design: Design, solver: Solver, min_rows: int | None = None) -
     estimates = solver([*order, *design.responses], lambda roundoff: Problem(roundoff, *settings))
     if tuple(order) != columns:
         back = [0] * first + [first + order.index(column) for column in columns]
-        estimates = estimates._replace(params=estimates.params[:, back], std_errors=estimates.std_errors[:, back])
+        estimates = estimates._replace(
+            params=estimates.params[:, back], std_errors=estimates.std_errors[:, back]
+        )
     gaps = np.isnan(estimates.params) if design.factors else np.zeros((0, 0), bool)
     if (gaps.any(axis=1) & ~gaps.all(axis=1)).any():
         for baseline, dependent in _baseline_cells(design):
@@ -49,7 +51,8 @@ def with_own_baselines(summary: Summary) -> Summary:
     own = {
         name: Factor.of(levels, factor.declared)
         for name, factor in design.factors.items()
-        if (name, design.baselines[name]) not in met and (levels := [v for v in factor.levels if (name, v) in met])
+        if (name, design.baselines[name]) not in met
+        and (levels := [v for v in factor.levels if (name, v) in met])
     }
     if not own:
         return summary
@@ -65,13 +68,19 @@ def _baseline_cells(design: Design) -> Iterator[tuple[int, list[int]]]:
         term: place
         for term in design.crossed
         if len(term) - len(design.multiplier(term)) == 1
-        and (place := design.places[tuple((name, design.baselines.get(name)) for name in term)]) not in columns
+        and (place := design.places[tuple((name, design.baselines.get(name)) for name in term)])
+        not in columns
         and any(design.variables(column) == term for column in columns)
     }
     for term, place in left_out.items():
         numbers = set(design.multiplier(term))
-        yield place, [0] * (first and not numbers) + [
-            first + j
-            for j, other in enumerate(map(design.variables, columns))
-            if {*design.multiplier(other)} == numbers and ({*term} <= {*other} or (len(other) <= len(term) and other not in left_out))
-        ]
+        yield (
+            place,
+            [0] * (first and not numbers)
+            + [
+                first + j
+                for j, other in enumerate(map(design.variables, columns))
+                if {*design.multiplier(other)} == numbers
+                and ({*term} <= {*other} or (len(other) <= len(term) and other not in left_out))
+            ],
+        )

@@ -8,9 +8,9 @@ import numpy as np
 
 from streamols._core.residuals import survey
 from streamols._inference import residual_tests as tests
+from streamols._inference.arithmetic import Floats
 from streamols._inference.basis import INFLUENCE, MEASURES, Basis
 from streamols._inference.findings import COUNT, ROW, VALUES, Findings, worst_first
-from streamols._inference.arithmetic import Floats
 from streamols._inference.residuals import FEW_ROWS, Columns, Density, Histogram, ResidualSummary, Scatter
 
 _STATISTICS = (

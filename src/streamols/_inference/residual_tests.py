@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamols._inference.arithmetic import Floats
 from streamols._inference.basis import Basis
 from streamols._inference.distributions import Test, chi_square_test, f_test
 from streamols._inference.findings import Findings
-from streamols._inference.arithmetic import Floats
 
 _DEPENDENT = 1e-11  # the share of a regressor's sum of squares that the rounding of the sums can leave
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from streamols._inference.distributions import Test
 from streamols._inference.arithmetic import Floats
+from streamols._inference.distributions import Test
 
 Columns = Mapping[str, NDArray[Any]]
 """Arrays of one length, by name."""

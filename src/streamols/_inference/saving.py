@@ -15,9 +15,17 @@ from streamols._model.terms import Terms
 def pack_solution(solution: Solution) -> list[Any]:
     robust, arrays = solution.robust, {}
     if robust:
-        arrays = {"covariance": robust.covariance, "covariance_scales": np.array([robust.ordinary, robust.scale])}
+        arrays = {
+            "covariance": robust.covariance,
+            "covariance_scales": np.array([robust.ordinary, robust.scale]),
+        }
     errors = robust and {"df": robust.df, "label": robust.label, "note": robust.note}
-    about = {"model": "Result", "terms": list(solution.coding), "response": solution.responses[0], "errors": errors}
+    about = {
+        "model": "Result",
+        "terms": list(solution.coding),
+        "response": solution.responses[0],
+        "errors": errors,
+    }
     return pack(solution.summary, about, arrays)
 
 
@@ -31,4 +39,6 @@ def restore_solution(saved: Saved) -> Solution:
         return solution
     ordinary, scale = arrays["covariance_scales"].tolist()
     covariance = np.array(arrays["covariance"], float).reshape(2 * [len(solution.terms)])
-    return solution.with_errors(RobustErrors(covariance, ordinary, scale, +errors["df"], str(errors["label"]), str(errors["note"])))
+    return solution.with_errors(
+        RobustErrors(covariance, ordinary, scale, +errors["df"], str(errors["label"]), str(errors["note"]))
+    )

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamols._data.keys import Keys, unite
 from streamols._core.residuals import sandwich
+from streamols._data.keys import Keys, unite
 from streamols._inference.arithmetic import Floats
 
 MAX_CLUSTER_CELLS = 1 << 30

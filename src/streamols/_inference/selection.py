@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamols._core.solve import sweeping
+from streamols._inference.arithmetic import Floats, length, quotient, squared
 from streamols._inference.distributions import f_tail, log_f_tail
 from streamols._inference.hypotheses import of_last
-from streamols._inference.arithmetic import Floats, length, quotient, squared
 from streamols._inference.solution import Solution
 
 # Past this many columns, a term is tried sooner by the blocked factorization than by sweeping each in turn.
@@ -114,7 +114,9 @@ class Search:
         if len(own) <= WIDE:
             return self._sweep.trial(term)
         others = [j for other in sorted(self.inside - {term}) for j in self._terms[other]]
-        gain = gain_of_last(self._solution.on([*others, *own], self._solution.spec.options.tolerance), len(own))
+        gain = gain_of_last(
+            self._solution.on([*others, *own], self._solution.spec.options.tolerance), len(own)
+        )
         return gain.df1, gain.added, gain.left, np.nan
 
     def _trials(self, terms: Sequence[int]) -> tuple[Gain, Floats]:

@@ -115,7 +115,11 @@ class Solution:
     @cached
     def basis(self) -> Basis:
         design = self.design
-        indicators = [j for j in self.predictors if not design.multiplier(design.variables(j))] if design.factors else ()
+        indicators = (
+            [j for j in self.predictors if not design.multiplier(design.variables(j))]
+            if design.factors
+            else ()
+        )
         return Basis(self, frozenset(indicators))
 
     @property

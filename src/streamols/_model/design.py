@@ -57,7 +57,9 @@ class Design:
         """The stored products that have factors."""
         products: Iterable[Term] = self.spec.terms
         if self.factors and not self.is_literal:
-            codings = (treatment_coding(self.spec.terms, self.factors, intercept) for intercept in (True, False))
+            codings = (
+                treatment_coding(self.spec.terms, self.factors, intercept) for intercept in (True, False)
+            )
             products = (term for coding in codings for pieces in coding.values() for term, _ in pieces)
         return tuple(dict.fromkeys(term for term in products if self.factors.keys() & term))
 
@@ -80,7 +82,9 @@ class Design:
     @cached
     def names(self) -> tuple[str, ...]:
         """Of every stored column."""
-        return tuple(":".join(n if level is None else f"{n}[{level}]" for n, level in key) for key in self.keys)
+        return tuple(
+            ":".join(n if level is None else f"{n}[{level}]" for n, level in key) for key in self.keys
+        )
 
     @cached
     def responses(self) -> tuple[int, ...]:
@@ -100,7 +104,9 @@ class Design:
         spellings = {factor: (factor, *self.spec.columns([factor])) for factor in self.factors}
         for name, level in self.spec.options.baseline:
             matches = [factor for factor, names in spellings.items() if name in names] or [
-                factor for factor, names in spellings.items() if name.strip().casefold() in map(str.casefold, names)
+                factor
+                for factor, names in spellings.items()
+                if name.strip().casefold() in map(str.casefold, names)
             ]
             if not matches:
                 raise unknown_name("factor for the baseline", name, list(self.factors))
@@ -116,9 +122,13 @@ class Design:
     def is_plain(self) -> bool:
         """Whether the columns are simply those of [X y], with every row."""
         spec = self.spec
-        is_simple = all(len(term) == 1 for term in spec.terms) and spec.predictors == (spec.positions or spec.predictors)
+        is_simple = all(len(term) == 1 for term in spec.terms) and spec.predictors == (
+            spec.positions or spec.predictors
+        )
         has_labels = self.factors or spec.categorical.intersection(spec.predictors)
-        return is_simple and not (has_labels or self.kinds or spec.computed or spec.condition or spec.excluded_rows)
+        return is_simple and not (
+            has_labels or self.kinds or spec.computed or spec.condition or spec.excluded_rows
+        )
 
     def term_names(self, columns: Iterable[int], intercept: bool) -> list[str]:
         return ["Intercept"] * intercept + [self.names[column] for column in columns]
@@ -150,7 +160,9 @@ class Design:
         An interaction comes after its parts, and a baseline's cell after the others.
         """
         terms: dict[Term, list[int]] = {}
-        for column in sorted(columns, key=lambda j: sum(pair in self.baselines.items() for pair in self.keys[j])):
+        for column in sorted(
+            columns, key=lambda j: sum(pair in self.baselines.items() for pair in self.keys[j])
+        ):
             terms.setdefault(self.variables(column), []).append(column)
         given, ordered = dict.fromkeys(map(self.variables, columns)), dict[Term, None]()
         for term in sorted(given, key=lambda term: (bool(self.multiplier(term)), -self._count_cells(term))):
@@ -177,7 +189,9 @@ class Design:
             definite, vague = sorted(pair, key=list(KINDS).index)
             if definite != vague != "blank" and not (vague == "time" and definite in ("date", "duration")):
                 ours, theirs = (KINDS[kind] for kind in pair)
-                raise ValueError(f"column {name!r} holds {theirs}, but held {ours} in the model's earlier rows")
+                raise ValueError(
+                    f"column {name!r} holds {theirs}, but {ours} in some chunks that the model has seen"
+                )
             common[name] = definite
         return {name: kind for name, kind in common.items() if kind != "number"}
 
@@ -194,7 +208,9 @@ class Design:
         factors = {name: factor for name, factor in self.factors.items() if name in variables}
         needed = replace(
             spec,
-            options=spec.options._replace(where=None, baseline=tuple((n, self.baselines[n]) for n in factors)),
+            options=spec.options._replace(
+                where=None, baseline=tuple((n, self.baselines[n]) for n in factors)
+            ),
             responses=(),
             terms=terms,
             computed=spec.computed & variables,
@@ -231,4 +247,4 @@ def columns_of(coding: Coding) -> tuple[int, ...]:
 
 
 def too_many_levels(name: str, n_levels: int) -> ValueError:
-    return too_many_terms(f"{name!r} has at least {n_levels:,} levels, as ids would")
+    return too_many_terms(f"column {name!r} has at least {n_levels:,} levels, as ids would")

@@ -29,7 +29,6 @@ _PROBLEMS = {
     "negative": "is negative",
     "missing": "is missing (NaN or null); missing='drop' leaves such rows out",
 }
-_CONDITION = Role("condition of where")
 _NO_BATCH = Batch({}, 0)
 
 
@@ -40,7 +39,7 @@ class Encoded(NamedTuple):
     rows: Rows
     batch: Batch = _NO_BATCH
     numbers: Mapping[Name, NDArray[Any]] = {}
-    codes: Mapping[str, Codes] = {}
+    codes: Mapping[Name, Codes] = {}
     dense: Sequence[NDArray[Any]] = ()
     cells: Sequence[tuple[Codes, int, int]] = ()
     """For each product with factors: a row's cell, the number of cells, and the dense multiplier or -1."""
@@ -48,16 +47,27 @@ class Encoded(NamedTuple):
     def named(self, error: BadCell) -> ValueError:
         """The core's complaint about a cell, with the variable at fault."""
         row, design = error.row, self.design
-        names: Sequence[Name] = design.variables(error.column) if error.column < len(design.keys) else [WEIGHT]
+        names: Sequence[Name] = (
+            design.variables(error.column) if error.column < len(design.keys) else [WEIGHT]
+        )
         for name in names:
-            if self.codes[name][row] < 0 if name in self.codes else not np.isfinite(as_floats(self.numbers[name][row : row + 1])[0]):
+            if (
+                self.codes[name][row] < 0
+                if name in self.codes
+                else not np.isfinite(as_floats(self.numbers[name][row : row + 1])[0])
+            ):
                 return self.batch.fault(name, row, _PROBLEMS[error.problem])
-        return self.batch.fault(names[0] if len(names) == 1 else ":".join(map(str, names)), row, _PROBLEMS[error.problem])
+        return self.batch.fault(
+            names[0] if len(names) == 1 else ":".join(map(str, names)), row, _PROBLEMS[error.problem]
+        )
 
     def count_missing(self, variables: Iterable[str]) -> dict[str, int]:
         selected = self.batch.selected
         gaps = {n: self.codes[n] < 0 if n in self.codes else missing_in(self.numbers[n]) for n in variables}
-        return {n: int(np.count_nonzero(rows if selected is None else rows & selected)) for n, rows in gaps.items()}
+        return {
+            n: int(np.count_nonzero(rows if selected is None else rows & selected))
+            for n, rows in gaps.items()
+        }
 
     def design_in_use(self, n_used: int, counted: Mask | None = None) -> Design:
         """A level that occurs only in dropped rows, or in rows of no weight, is no level.
@@ -76,7 +86,9 @@ class Encoded(NamedTuple):
                 for name, codes in stretch.items():
                     unmet[name][codes[usable]] = False
         factors = {
-            name: Factor.of((v for v, is_unmet in zip(f.levels, unmet[name], strict=False) if not is_unmet), f.declared)
+            name: Factor.of(
+                (v for v, is_unmet in zip(f.levels, unmet[name], strict=False) if not is_unmet), f.declared
+            )
             for name, f in design.factors.items()
         }
         return design if factors == design.factors else replace(design, factors=factors)
@@ -90,18 +102,22 @@ def encode(batch: Batch, design: Design, unseen: str | None) -> Encoded:
     """
     spec, reader = design.spec, _Reader(batch, design, is_fitting=unseen is None)
     reader.select_rows()
-    for name in (*spec.predictors, *spec.responses, *[WEIGHT] * (WEIGHT in batch.columns)):
+    for name in spec.predictors + spec.responses:
         reader.read(name)
+    if WEIGHT in batch.columns:
+        reader.read(WEIGHT)
     batch, kinds, labels, numbers = reader.batch, reader.kinds, reader.labels, reader.numbers
     levels = {name: _levels_of(name, column, unseen is None) for name, column in labels.items()}
     if unseen is None:
         # With no usable row there are no levels; a stand-in keeps the layout whole.
-        factors = {n: Factor.of(found.values() or [""], declared_order(labels[n])) for n, found in levels.items()}
+        factors = {
+            n: Factor.of(found.values() or [""], declared_order(labels[n])) for n, found in levels.items()
+        }
         if (factors, kinds) != (design.factors, design.kinds):
             design = Design(spec, factors, kinds)
     elif kinds != design.kinds:
         design.common_kinds(kinds, reader.columns_read)
-    codes = {}
+    codes: dict[Name, Codes] = {}
     for name, column in labels.items():
         places = {level: place for place, level in enumerate(design.factors[name].levels)}
         if new := [code for code, level in levels[name].items() if level not in places]:
@@ -113,7 +129,9 @@ def encode(batch: Batch, design: Design, unseen: str | None) -> Encoded:
             if unseen == "nan":
                 batch = batch._replace(selected=~is_new & (batch.selected is None or batch.selected))
         fallback = places[design.baselines[name]] if unseen == "baseline" else -1
-        codes[name] = column.recoded({code: places.get(level, fallback) for code, level in levels[name].items()})
+        codes[name] = column.recoded(
+            {code: places.get(level, fallback) for code, level in levels[name].items()}
+        )
     dense = [_product([numbers[name] for name in term], batch.n_rows) for term in design.dense]
     cells = [_cells(term, design, codes) for term in design.crossed]
     rows = Rows(dense, numbers.get(WEIGHT), cells, batch.selected)
@@ -138,8 +156,10 @@ class _Reader:
             selected[rows[(rows >= 0) & (rows < batch.n_rows)]] = False
             batch = self.batch = batch._replace(selected=selected)
         if condition := spec.condition:
-            inputs = {name: self._column(name, name not in condition.valued_columns) for name in condition.columns}
-            holds = batch.checked(_CONDITION, condition.holds, inputs)
+            inputs = {
+                name: self._column(name, name not in condition.valued_columns) for name in condition.columns
+            }
+            holds = batch.checked(Role(f"condition {spec.options.where!r}"), condition.holds, inputs)
             self.batch = batch._replace(selected=holds if batch.selected is None else holds & batch.selected)
 
     def read(self, name: Name) -> None:
@@ -154,16 +174,24 @@ class _Reader:
             column = batch.checked(name, expression.evaluate, inputs, batch.selected)
         else:
             source = name if name in batch.columns else expression.columns[0]
-            column = batch.column(source, as_labels=True) if is_factor else self._column(source, notes_text=False)
-        may_be_factor = self._is_fitting and not spec.positions and name != WEIGHT and name not in spec.responses
+            column = (
+                batch.column(source, as_labels=True) if is_factor else self._column(source, notes_text=False)
+            )
+        may_be_factor = (
+            self._is_fitting and not spec.positions and name != WEIGHT and name not in spec.responses
+        )
         if is_factor or (may_be_factor and isinstance(column, Labels)):
-            self.labels[str(name)] = batch.checked(name, as_labels, column if name in batch.columns else batch.masked(column))
+            self.labels[str(name)] = batch.checked(
+                name, as_labels, column if name in batch.columns else batch.masked(column)
+            )
         elif not isinstance(column, Labels):
             self.numbers[name] = column
         elif (present := column.codes >= 0).any():
             row = int(present.argmax())
             hint = "; or name it in categorical" * (bool(spec.positions) and name in spec.predictors)
-            problem = f"is the text or category {column.values[column.codes[row]]!r}, but must be a number{hint}"
+            problem = (
+                f"is the text or category {column.values[column.codes[row]]!r}, but must be a number{hint}"
+            )
             raise batch.fault(name, row, problem, UnusableType)
         else:
             self.numbers[name] = np.full(batch.n_rows, np.nan)
@@ -202,7 +230,7 @@ def _product(columns: Sequence[NDArray[Any]], n_rows: int) -> NDArray[Any]:
         return np.where(reduce(np.logical_or, map(np.isinf, factors)), np.inf, reduce(np.multiply, factors))
 
 
-def _cells(term: Term, design: Design, codes: Mapping[str, Codes]) -> tuple[Codes, int, int]:
+def _cells(term: Term, design: Design, codes: Mapping[Name, Codes]) -> tuple[Codes, int, int]:
     first, *others = (name for name in term if name in codes)
     cells, size = codes[first], len(design.factors[first].levels)
     for name in others:

@@ -62,7 +62,10 @@ class Expression:
             self.normal_form = ast.unparse(tree)
             self.is_factor = isinstance(tree, ast.Call) and _called(tree) == "C"
             if isinstance(tree, ast.Call) and self.is_factor:
-                self._is_smooth, [tree] = False, _arguments(tree, 1, "; choose the reference level with the baseline option")
+                self._is_smooth, [tree] = (
+                    False,
+                    _arguments(tree, 1, "; choose the reference level with the baseline option"),
+                )
             self.is_column = self._column_named(tree) is not None
             self._evaluate = self._compile(tree)
         except (LookupError, SyntaxError, RecursionError) as error:
@@ -114,7 +117,10 @@ class Expression:
             case ast.BoolOp(op, values):
                 return self._apply(_LOGIC[type(op)], values)
             case ast.Compare(left, ops, rights):
-                tests = [self._compare(op, *sides) for op, sides in zip(ops, pairwise([left, *rights]), strict=True)]
+                tests = [
+                    self._compare(op, *sides)
+                    for op, sides in zip(ops, pairwise([left, *rights]), strict=True)
+                ]
                 return lambda columns: operations.both(*(test(columns) for test in tests))
             case ast.Call() if _called(node) == "I":
                 return self._compile(*_arguments(node, 1))
@@ -124,7 +130,9 @@ class Expression:
         hint = "; write a power as **" * isinstance(getattr(node, "op", None), ast.BitXor)
         raise LookupError(f"{ast.unparse(node)} is not arithmetic on columns{hint}")
 
-    def _apply(self, function: Callable[..., Value], operands: list[ast.expr], is_valued: bool = True) -> Node:
+    def _apply(
+        self, function: Callable[..., Value], operands: list[ast.expr], is_valued: bool = True
+    ) -> Node:
         self._is_smooth = False
         nodes = [self._compile(operand, is_valued) for operand in operands]
         return lambda columns: function(*(node(columns) for node in nodes))
@@ -135,7 +143,9 @@ class Expression:
 
         def number(value: Value, operand: ast.expr) -> Value:
             if isinstance(value, Labels | str):
-                raise UnusableType(f"{ast.unparse(operand)} is text or a category, which allows only ==, != and in")
+                raise UnusableType(
+                    f"{ast.unparse(operand)} is text or a category, which allows only ==, != and in"
+                )
             is_widened = self._is_smooth and not isinstance(operand, ast.BinOp | ast.UnaryOp)
             return operations.number(value, is_widened)
 

@@ -36,7 +36,9 @@ def declared_order(labels: Labels) -> list[str]:
     return [] if order == in_order(order) else order
 
 
-def treatment_coding(terms: Iterable[Term], factors: Container[str], intercept: bool) -> dict[Term, list[Piece]]:
+def treatment_coding(
+    terms: Iterable[Term], factors: Container[str], intercept: bool
+) -> dict[Term, list[Piece]]:
     """Of full rank, as patsy and formulaic choose it.
 
     A term spans one piece for each subset of its factors, taken without their baselines. It brings only
@@ -59,7 +61,11 @@ def _add_piece(pieces: list[Piece], product: Term, reduced: frozenset[str]) -> N
     """One that lacks just one of its factors merges with it, as that factor's baseline."""
     for smaller, its_reduced in pieces:
         extra = set(product).difference(smaller)
-        if len(extra) == len(product) - len(smaller) == 1 and extra <= reduced and reduced - extra == its_reduced:
+        if (
+            len(extra) == len(product) - len(smaller) == 1
+            and extra <= reduced
+            and reduced - extra == its_reduced
+        ):
             pieces.remove((smaller, its_reduced))
             return _add_piece(pieces, product, its_reduced)
     pieces.append((product, reduced))

@@ -51,7 +51,7 @@ class _Reader:
     def tree(self, text: str) -> Any:
         formulaic = require("formulaic", "formulas")
         try:
-            return formulaic.parser.DefaultFormulaParser(include_intercept=False).get_ast(text)
+            return formulaic.parser.DefaultFormulaParser(include_intercept=False).get_ast(text.replace("as.factor(", "factor("))
         except (formulaic.errors.FormulaicError, SyntaxError) as error:
             cause = str(error).splitlines()[0]
             raise ValueError(f"cannot read the formula {self._formula!r}: {cause}") from None
@@ -84,7 +84,11 @@ class _Reader:
                 continue
             for key, term in more.items():
                 # The dot leaves some columns out already, and to say so again does no harm.
-                is_harmless = (self.n_dots > n_dots and key <= self._columns and len(key) == 1) if key else has_intercept
+                is_harmless = (
+                    (self.n_dots > n_dots and key <= self._columns and len(key) == 1)
+                    if key
+                    else has_intercept
+                )
                 if terms.pop(key, None) is None and not is_harmless:
                     raise ValueError(
                         f"the formula takes out {':'.join(term) or '1'!r}, which is not among the terms before "
@@ -111,10 +115,14 @@ class _Reader:
                 if self.n_dots == n_dots and (both := set().union(*left) & set().union(*right)):
                     raise _no_power(str(symbol), min(both))
                 left, right = (right, left) if symbol == "in" else (left, right)
-                outer = left if symbol in ":*" else _limited([sum(left.values(), ())])
-                alone = {":": [], "*": [*left.values(), *right.values()]}.get(str(symbol), list(left.values()))
+                outer = left if symbol in (":", "*") else _limited([sum(left.values(), ())])
+                alone = {":": [], "*": [*left.values(), *right.values()]}.get(
+                    str(symbol), list(left.values())
+                )
                 return _limited([*alone, *_crossed(outer, right).values()])
-        raise ValueError(f"the formula must have the form 'y ~ a + b', and cannot use {symbol} as in {self._formula!r}")
+        raise ValueError(
+            f"the formula must have the form 'y ~ a + b', and cannot use {symbol} as in {self._formula!r}"
+        )
 
 
 def _symbol(node: Any) -> str | None:

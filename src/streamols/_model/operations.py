@@ -24,7 +24,7 @@ def function(name: str) -> tuple[Callable[..., Value], int, bool]:
     is_simple = isinstance(ufunc, np.ufunc) and ufunc.signature is None and ufunc.nout == 1
     if ufunc and is_simple and any(types.startswith("d" * ufunc.nin) for types in ufunc.types):
         return ufunc, ufunc.nin, True
-    if name in ("C", "factor", "as.factor"):
+    if name in ("C", "factor"):
         raise LookupError("a factor is written C(x), and stands as a term or in an interaction")
     raise LookupError(
         f"{name}() is not a known function of one row, and what depends on other rows would differ "
@@ -54,7 +54,11 @@ def truth(value: Value) -> Value:
         value = is_among([True], False, value) if {*map(spell, value.values)} <= {"True", "False"} else None
     if getattr(value, "dtype", None) == np.bool_:
         return value
-    if value is None or isinstance(value, str) or ((zero_one := number(value)) * (1 - zero_one) != 0)[~np.isnan(zero_one)].any():
+    if (
+        value is None
+        or isinstance(value, str)
+        or ((zero_one := number(value)) * (1 - zero_one) != 0)[~np.isnan(zero_one)].any()
+    ):
         raise UnusableType("a condition must be true or false: compare the column with something")
     return _missing_with(zero_one == 1, zero_one)
 
@@ -84,21 +88,32 @@ def compare(relation: np.ufunc, left: Value, right: Value) -> Value:
         if kinds == {"M", "m"}:
             raise UnusableType("a date cannot be compared with a duration")
         left, right = number(left), number(right)
-    return _missing_with(relation(*(np.ma.getdata(s) if np.ndim(s) else s for s in (left, right))), left, right)
+    return _missing_with(
+        relation(*(np.ma.getdata(s) if np.ndim(s) else s for s in (left, right))), left, right
+    )
 
 
 def is_among(constants: Sequence[Value], is_negated: bool, value: Value) -> Value:
     """Labels are known by their spelling."""
     if isinstance(value, Labels):
         wanted, names = set(map(spell, constants)), list(map(spell, value.values))
-        if not any(isinstance(c, str | bool) for c in constants) and names and not any(c.isdigit() for n in names for c in n):
+        if (
+            not any(isinstance(c, str | bool) for c in constants)
+            and names
+            and not any(c.isdigit() for n in names for c in n)
+        ):
             raise UnusableType(f"a column of words such as {names[0]!r} is compared with a number")
         found = np.array([*(name in wanted for name in names), False]).take(value.codes, mode="wrap")
     elif len(constants) == 1 or np.asarray(value).dtype.kind == "m":
         found = np.ma.getdata(either(*(compare(np.equal, value, constant) for constant in constants)))
     else:
         data = np.ma.getdata(value)
-        found = np.isin(data, np.array([_comparable(c, value) for c in constants], data.dtype if data.dtype.kind == "f" else None))
+        found = np.isin(
+            data,
+            np.array(
+                [_comparable(c, value) for c in constants], data.dtype if data.dtype.kind == "f" else None
+            ),
+        )
     return _missing_with(found != is_negated, value)
 
 
@@ -113,11 +128,15 @@ def _comparable(side: Value, other: Value) -> Value:
         raise UnusableType(f"a date compares with text such as '2024-01-31', not with {side!r}")
     if np.all(missing_in(np.asarray(other))) and np.ndim(other):  # a column without values has no type
         return np.nan
-    raise UnusableType(f"the text {side!r} is compared with numbers: leave out its quotes, or declare the column categorical")
+    raise UnusableType(
+        f"the text {side!r} is compared with numbers: leave out its quotes, or declare the column categorical"
+    )
 
 
 def _missing_with(truths: Value, *operands: Value) -> Value:
-    missing = reduce(np.logical_or, (missing_in(x) for x in operands if isinstance(x, np.ndarray | Labels)), False)
+    missing = reduce(
+        np.logical_or, (missing_in(x) for x in operands if isinstance(x, np.ndarray | Labels)), False
+    )
     return np.ma.MaskedArray(truths, missing) if np.any(missing) else truths
 
 

@@ -42,7 +42,9 @@ def as_tuple(names: Any) -> tuple[Any, ...]:
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> str:
     if not (isinstance(value, str) and value in choices):
-        raise ValueError(f"{name} must be {', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}, not {value!r}")
+        raise ValueError(
+            f"{name} must be {', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}, not {value!r}"
+        )
     return value
 
 

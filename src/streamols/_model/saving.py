@@ -40,7 +40,7 @@ class Saved(NamedTuple):
     arrays: Arrays
 
 
-def pack(summary: Summary | None, about: Json = {}, more: Arrays = {}) -> list[Any]:
+def pack(summary: Summary | None, about: Mapping[str, Any] = {}, more: Mapping[str, NDArray[Any]] = {}) -> list[Any]:
     """Buffers to be written in order. `about` joins the header, and `more` the arrays."""
     arrays = {**summary.moments.to_arrays(), **more} if summary else {}
     header = {
@@ -103,7 +103,8 @@ def well_formed(what: str) -> Iterator[None]:
 def _describe(summary: Summary) -> Json:
     design, spec = summary.design, summary.design.spec
     return {
-        "spec": {field.name: getattr(spec, field.name) for field in fields(spec)} | {"options": spec.options._asdict()},
+        "spec": {field.name: getattr(spec, field.name) for field in fields(spec)}
+        | {"options": spec.options._asdict()},
         "factors": {name: factor._asdict() for name, factor in design.factors.items()},
         "kinds": design.kinds,
         "missing": summary.missing,
@@ -120,12 +121,15 @@ def _from_version_1(variables: Json | None, arrays: Arrays) -> Json | None:
 
     def is_saturated(name: str) -> bool:
         """Text that differs in every row was fitted without being declared."""
-        return bool(len(variables["factors"][name]["levels"]) >= arrays["counts"][0] > 2)
+        return bool(len(variables["factors"][name]["levels"]) >= arrays.get("counts", [0])[0] > 2)
 
     spec = {name: variables[name] for name in ("responses", "flat_y", "weights", "positions")} | {
         "options": {"durbin_watson": "edges" in arrays},
         "terms": [[name] for name in _list_of(str, variables["predictors"])],
-        "categorical": [*_list_of(str, variables["categorical"]), *filter(is_saturated, variables["factors"])],
+        "categorical": [
+            *_list_of(str, variables["categorical"]),
+            *filter(is_saturated, variables["factors"]),
+        ],
         "beside": ["y"],
     }
     kinds = dict.fromkeys(_list_of(str, variables["dates"]), "time")
@@ -143,6 +147,7 @@ def _restore(described: Json, arrays: Arrays) -> Summary:
         (len(spec.responses) == 1 if spec.flat_y else spec.responses)
         and factors.keys() <= set(spec.predictors)
         and kinds.keys() <= columns
+        and "time" not in map(kinds.get, factors)
         and set(kinds.values()) <= KINDS.keys()
         and all(type(count) is int for count in missing.values())
         and all(0 < len(factor.levels) == len(set(factor.levels)) for factor in factors.values())
@@ -172,7 +177,9 @@ def _restore_spec(described: Json) -> Spec:
                     raise TypeError(f"{field.name} cannot be {value!r}")
                 values[field.name] = value
             else:
-                values[field.name] = (frozenset if isinstance(field.default, frozenset) else tuple)(_list_of(kind, value))
+                values[field.name] = (frozenset if isinstance(field.default, frozenset) else tuple)(
+                    _list_of(kind, value)
+                )
     (spec := Spec(**values)).check()
     return spec
 

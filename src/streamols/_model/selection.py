@@ -23,7 +23,9 @@ class Selection(NamedTuple):
     def of(self, batch: Batch) -> Batch:
         """Under the model's names. A chunk that is a tuple may bring weights of its own, or none."""
         places, columns = {WEIGHT: WEIGHT, **self.places}, batch.columns
-        return batch._replace(columns={name: columns[place] for name, place in places.items() if place in columns})
+        return batch._replace(
+            columns={name: columns[place] for name, place in places.items() if place in columns}
+        )
 
 
 def select(
@@ -96,7 +98,9 @@ def _match(wanted: Sequence[str], data: Data, whole: Spec) -> dict[str, str]:
     )
 
 
-def _find_responses(spec: Spec, data: Data, target: str | None, found: Mapping[Name, Name]) -> dict[Name, Name]:
+def _find_responses(
+    spec: Spec, data: Data, target: str | None, found: Mapping[Name, Name]
+) -> dict[Name, Name]:
     """The columns that the responses are made from, or the values that are given for them."""
     schema, given = data.schema, data.places.get(Y)
     if given == Y:
@@ -105,7 +109,11 @@ def _find_responses(spec: Spec, data: Data, target: str | None, found: Mapping[N
             raise ValueError(f"y has {width} column(s), but it had {len(spec.responses)} in fitting")
         return {name: Role(Y.part, j % width) for j, name in enumerate(spec.responses)}
     own = target if target in spec.responses else spec.responses[0]
-    find = schema.find if schema.named == (not spec.positions) and (schema.named or spec.options.formula) else lambda _: None
+    find = (
+        schema.find
+        if schema.named == (not spec.positions) and (schema.named or spec.options.formula)
+        else lambda _: None
+    )
     places: dict[Name, Name] = {}
     # To name a column that the target is read from, such as a submodel's, says nothing new.
     if given is not None and given not in map(find, spec.columns([target] if target else spec.responses)):

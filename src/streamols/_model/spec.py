@@ -34,6 +34,8 @@ class Spec:
     """The name under which a later pass looks for the weights."""
     counts_cases: bool = False
     """Whether the weights are a file's own, and so frequencies."""
+    declines_weights: bool = False
+    """Whether a file's own weights were switched off."""
     beside: frozenset[str] = frozenset()
     """Which of "y" and "weight" were values that are not known to be a column of the data."""
     excluded_rows: tuple[int, ...] = ()
@@ -106,7 +108,9 @@ class Spec:
     def renamed(self, other: Spec) -> Spec:
         """With the other's names for its columns, in the same order."""
         new = renaming(self, other)
-        categorical, numeric = (frozenset(new.get(n, n) for n in names) for names in (self.categorical, self.numeric))
+        categorical, numeric = (
+            frozenset(new.get(n, n) for n in names) for names in (self.categorical, self.numeric)
+        )
         names = {"responses": other.responses, "terms": other.terms, "positions": other.positions}
         return replace(self, categorical=categorical, numeric=numeric, **names)  # type: ignore[arg-type]
 
@@ -116,7 +120,7 @@ class Spec:
             return self
         for what, ours, theirs in [
             ("their responses", self.responses, later.responses),
-            ("their terms", *(sorted(map(":".join, spec.terms)) for spec in (self, later))),
+            ("their formula or terms", *(sorted(map(":".join, spec.terms)) for spec in (self, later))),
             ("where", *([spec.condition and spec.condition.normal_form] for spec in (self, later))),
             ("fit_intercept", [self.intercept], [later.intercept]),
             ("weight_kind", *(["frequency" if spec.frequency else "precision"] for spec in (self, later))),

@@ -40,7 +40,10 @@ def specify(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> S
     mentioned = [column for name in computed for column in parse(name).columns]
     if options.where is not None:
         mentioned += parse(options.where, "where").columns
-    spelled, numeric = {name: schema.resolve(name) for name in mentioned}, {*map(schema.resolve, options.numeric)}
+    spelled, numeric = (
+        {name: schema.resolve(name) for name in mentioned},
+        {*map(schema.resolve, options.numeric)},
+    )
     weights = places.get(WEIGHT, None if data.weights is False else schema.weights)
     if isinstance(weights, Role):
         weights = schema.beside[WEIGHT].names[0] if schema.beside[WEIGHT].named else None
@@ -54,6 +57,7 @@ def specify(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> S
         constant,
         weights,
         weights is not None and WEIGHT not in places,
+        data.weights is False,
         frozenset([role.part for role in schema.beside if role in (Y, WEIGHT)]),
         () if exclude_rows is None else _row_numbers(exclude_rows),
         () if schema.named else schema.names,

@@ -77,7 +77,9 @@ class Summary:
         """For a design without factors. It spares a few rows the cost of a summary of their own."""
         design, earlier, missing = self.design, self.moments, self.missing
         options = design.spec.options
-        moments = _core.summarise(rows, options.missing == "drop", options.durbin_watson, options.n_threads, earlier)
+        moments = _core.summarise(
+            rows, options.missing == "drop", options.durbin_watson, options.n_threads, earlier
+        )
         if moments.n_dropped != earlier.n_dropped:
             before, after = (Counter(missing_by_name(design, part)) for part in (earlier, moments))
             missing = Counter(missing) + (after - before)
@@ -121,7 +123,9 @@ class Summary:
         moments, causes = self.moments, []
         if moments.n_excluded:
             where = self.design.spec.options.where
-            causes.append(f"{moments.n_excluded:,} are left out by " + (f"where={where!r}" if where else "exclude_rows"))
+            causes.append(
+                f"{moments.n_excluded:,} are left out by " + (f"where={where!r}" if where else "exclude_rows")
+            )
         if moments.n_dropped:
             causes.append(f"{moments.n_dropped:,} have a missing value, most often in {self.costliest()}")
         if n_weightless := moments.n_read - moments.n_excluded - moments.n_dropped:
@@ -136,7 +140,9 @@ def missing_by_name(design: Design, moments: Moments) -> dict[str, int]:
     return own | {WEIGHTS: in_weights}
 
 
-def require_meant(design: Design, nobs: float, missing: Mapping[str, int], n_dropped: int, idle: Set[str] = frozenset()) -> None:
+def require_meant(
+    design: Design, nobs: float, missing: Mapping[str, int], n_dropped: int, idle: Set[str] = frozenset()
+) -> None:
     """Refuse a model that is hardly the one meant. `idle` variables are known to have no coefficient."""
     spec = design.spec
     for name, factor in design.factors.items():
@@ -146,7 +152,10 @@ def require_meant(design: Design, nobs: float, missing: Mapping[str, int], n_dro
                 "fit each row by itself: leave it out, name it in numeric if it spells numbers or dates, or "
                 "name it in categorical"
             )
-    idle = {*idle, *(name for name, factor in design.factors.items() if len(factor.levels) == 1 and spec.intercept)}
+    idle = {
+        *idle,
+        *(name for name, factor in design.factors.items() if len(factor.levels) == 1 and spec.intercept),
+    }
     inevitable = max((count for name, count in missing.items() if name not in idle), default=0)
     if spec.implied and n_dropped > inevitable and (costly := sorted(filter(missing.get, idle))):
         raise ValueError(

@@ -31,7 +31,9 @@ class Terms:
             return found
         if design.factors.keys() & found:
             level = design.names[design.code([found], False)[":".join(found)][-1]]
-            raise ValueError(f"{name!r} is categorical: name a column of numbers, or a level such as {level!r}")
+            raise ValueError(
+                f"{name!r} is categorical: name a column of numbers, or a level such as {level!r}"
+            )
         return design.places[tuple((variable, None) for variable in found)]
 
     def code(self, names: Collection[str]) -> Coding:
@@ -45,7 +47,9 @@ class Terms:
         variables = [frozenset(self._variables(name)) for name in names]
         products = [(j, term) for j, term in enumerate(variables) if len(term) > 1]
         larger = [(j, term) for j, term in products if len(term) > 2]  # only these can contain a product
-        return [[j for j, outer in (products if len(term) == 1 else larger) if term < outer] for term in variables]
+        return [
+            [j for j, outer in (products if len(term) == 1 else larger) if term < outer] for term in variables
+        ]
 
     def has_factor(self, name: str) -> bool:
         return not self._design.factors.keys().isdisjoint(self._variables(name))

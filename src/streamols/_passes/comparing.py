@@ -43,7 +43,9 @@ def run_first(task: Pass[Part, Total], data: Data) -> tuple[Total, Spec]:
     if not (schema.named and schema.beside):
         return run(task, data), spec
     named = namesakes(schema)
-    suspects = [Suspect(role, c, True) for role, c in named.items() if spec.implied or role.part in spec.beside]
+    suspects = [
+        Suspect(role, c, True) for role, c in named.items() if spec.implied or role.part in spec.beside
+    ]
     if spec.implied and len(spec.predictor_columns) > 1:
         roles = [role for role in (Y, WEIGHT) if role in schema.beside and role not in named]
         suspects += [Suspect(role, column, False) for role in roles for column in spec.predictor_columns]
@@ -90,7 +92,9 @@ class _Comparing(Pass[tuple[Part, Floats], tuple[Total, Spec]], Generic[Part, To
 
 
 def _unclear(role: Role, finding: str) -> ValueError:
-    return ValueError(f"{role} {finding}, so it is unclear whether that is a predictor: name the predictors in x")
+    return ValueError(
+        f"{role} {finding}, so it is unclear whether that is a predictor: name the predictors in x"
+    )
 
 
 def _compare(batch: Batch, number: int, suspect: Suspect) -> list[float]:
@@ -113,7 +117,9 @@ def _compare(batch: Batch, number: int, suspect: Suspect) -> list[float]:
         return [float(is_same), *_UNRELATED[1:]]
     values, column = as_floats(values), as_floats(column)
     with np.errstate(all="ignore"):
-        ends = [np.fmin.reduce(sign * x, initial=np.nan) for x in (values / column, values) for sign in (1, -1)]
+        ends = [
+            np.fmin.reduce(sign * x, initial=np.nan) for x in (values / column, values) for sign in (1, -1)
+        ]
     return [float(np.allclose(values, column, _ROUNDING, 0, equal_nan=True)), *map(float, ends)]
 
 

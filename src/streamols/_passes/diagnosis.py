@@ -25,7 +25,9 @@ class _Surveying(SecondPass[Findings, Total]):
 
     def on_batch(self, encoded: Encoded) -> Findings:
         min_rows = max(_MIN_ROWS, self.solution.basis.n_terms**2 // 4)
-        return in_segments(self.solution, encoded.rows, partial(self._segment, encoded.rows), self.merge, min_rows)
+        return in_segments(
+            self.solution, encoded.rows, partial(self._segment, encoded.rows), self.merge, min_rows
+        )
 
     def _segment(self, rows: Rows, start: int, stop: int) -> Findings:
         found = Findings(stop - start, **self._gather(rows, start, stop))
@@ -41,7 +43,9 @@ class _Surveying(SecondPass[Findings, Total]):
 class Diagnosis(_Surveying[ResidualSummary]):
     def _gather(self, rows: Rows, start: int, stop: int) -> dict[str, Any]:
         n_rows = self.solution.moments.n_rows
-        return survey.survey(rows, self.solution.basis, N_WORST, n_rows if n_rows <= FEW_ROWS else 0, start, stop)
+        return survey.survey(
+            rows, self.solution.basis, N_WORST, n_rows if n_rows <= FEW_ROWS else 0, start, stop
+        )
 
     def finish(self, whole: Findings) -> ResidualSummary:
         self.solution.basis.require_fitted_rows(whole.totals)
@@ -57,7 +61,9 @@ class Scattering(_Surveying[Scatter]):
         self._predictor, self._checks = solution.predictor_names[0] if is_simple else None, checks_response
 
     def _gather(self, rows: Rows, start: int, stop: int) -> dict[str, Any]:
-        return survey.scatter(rows, self.solution.basis, self._predictor is not None, N_WORST, FEW_ROWS, start, stop)
+        return survey.scatter(
+            rows, self.solution.basis, self._predictor is not None, N_WORST, FEW_ROWS, start, stop
+        )
 
     def finish(self, whole: Findings) -> Scatter:
         if self._checks:

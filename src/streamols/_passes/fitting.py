@@ -18,7 +18,9 @@ class Summing(Pass[Summary, Summary]):
 
     def on_batch(self, encoded: Encoded) -> Summary:
         design, spec = encoded.design, encoded.design.spec
-        moments = _core.summarise(encoded.rows, spec.allow_missing, spec.options.durbin_watson, spec.options.n_threads)
+        moments = _core.summarise(
+            encoded.rows, spec.allow_missing, spec.options.durbin_watson, spec.options.n_threads
+        )
         missing = {}
         if moments.n_dropped:
             missing = missing_by_name(design, moments)
@@ -31,7 +33,9 @@ class Summing(Pass[Summary, Summary]):
 
     def finish(self, whole: Summary) -> Summary:
         if (rows := self.design.spec.excluded_rows) and rows[-1] >= whole.n_read:
-            raise ValueError(f"exclude_rows names row {rows[-1]}, but the data has {whole.n_read:,}, counted from 0")
+            raise ValueError(
+                f"exclude_rows names row {rows[-1]}, but the data has {whole.n_read:,}, counted from 0"
+            )
         return whole
 
 

@@ -36,7 +36,7 @@ class Groups(NamedTuple):
     records: Floats
     roundoff: Floats
     n_excluded: int = 0
-    missing: Counter[str] = Counter()
+    missing: Mapping[str, int] = {}
     """Of the factors only."""
     reading: Reading | None = None
 
@@ -54,9 +54,13 @@ class Groups(NamedTuple):
             return self._replace(design=design)
         columns = [self.design.places.get(key, -1) for key in design.keys]
         roundoff = np.append(self.roundoff, 0.0)[columns]
-        return self._replace(design=design, records=records.take_columns(self.records, columns), roundoff=roundoff)
+        return self._replace(
+            design=design, records=records.take_columns(self.records, columns), roundoff=roundoff
+        )
 
-    def solve(self, order: NDArray[np.intp], columns: Sequence[int], pose: Callable[[Floats], Problem]) -> Estimates:
+    def solve(
+        self, order: NDArray[np.intp], columns: Sequence[int], pose: Callable[[Floats], Problem]
+    ) -> Estimates:
         sums, n_threads = records.take_columns(self.records, columns), self.design.spec.options.n_threads
         return records.fit_records(sums, order, pose(self.roundoff[columns]), n_threads)
 
@@ -79,15 +83,20 @@ class Grouping(Pass[_Pile, Groups]):
         numbering = read_keys(encoded.batch, self._roles, spec.allow_missing, spare)
         codes, least, keys = numbering
         _check_size(design, len(keys[0]))
-        sums, roundoff = groups.sum_groups(rows, codes, least, len(keys[0]), spec.allow_missing, spec.options.n_threads)
+        sums, roundoff = groups.sum_groups(
+            rows, codes, least, len(keys[0]), spec.allow_missing, spec.options.n_threads
+        )
         usable, counts = records.counts_of(sums)
         if not counts.all():
             sums, keys = sums[counts > 0], [column[counts > 0] for column in keys]
-        n_used, n_excluded = int(usable.sum()), 0 if selected is None else rows.n_rows - np.count_nonzero(selected)
+        n_used, n_excluded = (
+            int(usable.sum()),
+            0 if selected is None else rows.n_rows - np.count_nonzero(selected),
+        )
         part = Groups(design, keys, sums, roundoff * bool(n_used), int(n_excluded))
         if not design.factors or n_used + n_excluded == rows.n_rows:
             return (part,)
-        part = part._replace(missing=Counter(encoded.count_missing(design.factors)))
+        part = part._replace(missing=encoded.count_missing(design.factors))
         return (part.moved_to(encoded.design_in_use(n_used, numbering.groups() >= 0)),)
 
     def merge(self, earlier: _Pile, later: _Pile) -> _Pile:
@@ -100,12 +109,15 @@ class Grouping(Pass[_Pile, Groups]):
         design = reduce(Design.union, [part.design for part in whole if part.has_rows] or [whole[0].design])
         places, keys = unite(whole)
         _check_size(design, len(keys[0]))
-        sums, roundoff = np.zeros((len(keys[0]), records.size_of(len(design.keys)))), np.zeros(len(design.keys))
+        sums, roundoff = (
+            np.zeros((len(keys[0]), records.size_of(len(design.keys)))),
+            np.zeros(len(design.keys)),
+        )
         for part, own in zip(whole, places, strict=True):
             moved = part.moved_to(design)
             records.merge_records(sums, own, moved.records)
             roundoff = np.maximum(roundoff, moved.roundoff)
-        missing = sum((part.missing for part in whole), Counter[str]())
+        missing = sum((Counter(part.missing) for part in whole), Counter[str]())
         return Groups(design, keys, sums, roundoff, sum(part.n_excluded for part in whole), missing)
 
 

@@ -42,7 +42,9 @@ class Influence(SecondPass[Floats, None]):
         rows, basis = encoded.rows, self.solution.basis
         table = np.empty((len(INFLUENCE), rows.n_rows))
         dfbetas = np.zeros((rows.n_rows, basis.loadings.shape[1])) if self._with_dfbetas else None
-        totals = in_segments(self.solution, rows, partial(per_row.influence, rows, basis, table, dfbetas), self.merge)
+        totals = in_segments(
+            self.solution, rows, partial(per_row.influence, rows, basis, table, dfbetas), self.merge
+        )
         figures = dict(zip(INFLUENCE, table, strict=True)) | ({} if dfbetas is None else {"dfbetas": dfbetas})
         self._sink(_kept(encoded.batch, self.keep), figures)
         return totals
@@ -58,7 +60,13 @@ class Intervals(OverNewRows[int, None]):
     """`weights` is the source's column of the new rows' weights, if they have any."""
 
     def __init__(
-        self, solution: Solution, unseen: str, alpha: float, weights: Name | None, keep: Sequence[str], sink: Sink
+        self,
+        solution: Solution,
+        unseen: str,
+        alpha: float,
+        weights: Name | None,
+        keep: Sequence[str],
+        sink: Sink,
     ) -> None:
         super().__init__(solution, unseen)
         self.keep, self._weights, self._sink = keep, weights, sink
@@ -92,7 +100,12 @@ def limits_of(solution: Solution, alpha: float) -> Callable[[Rows, Sequence[int]
     def limits(rows: Rows, places: Sequence[int], weights: Floats | None) -> Floats:
         table = np.empty((len(INTERVALS), rows.n_rows))
         settings = (places, form, critical, solution.spec.allow_missing, table)
-        in_segments(solution, rows, lambda *span: per_row.intervals(rows, basis, *settings, *span, weights), operator.is_)
+        in_segments(
+            solution,
+            rows,
+            lambda *span: per_row.intervals(rows, basis, *settings, *span, weights),
+            operator.is_,
+        )
         return table
 
     return limits
@@ -102,7 +115,9 @@ def _new_weights(batch: Batch) -> Floats:
     column = batch.column(NEW_WEIGHT)
     if (column.codes >= 0).any() if isinstance(column, Labels) else column.dtype.kind in "Mm":
         raise ValueError("the weights of the new rows must be numbers")
-    weights = np.full(batch.n_rows, np.nan) if isinstance(column, Labels) else np.array(as_floats(column), float)
+    weights = (
+        np.full(batch.n_rows, np.nan) if isinstance(column, Labels) else np.array(as_floats(column), float)
+    )
     if (is_bad := (weights < 0) | np.isinf(weights)).any():
         raise batch.fault(WEIGHT, int(is_bad.argmax()), "is negative or infinite")
     return weights

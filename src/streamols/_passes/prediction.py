@@ -59,7 +59,9 @@ class Prediction(OverNewRows[list[Floats], Floats]):
 
     def on_batch(self, encoded: Encoded) -> list[Floats]:
         spec = self.design.spec
-        fitted = _core.predict(self.solution.fit, encoded.rows, self.places, spec.allow_missing, spec.options.n_threads)
+        fitted = _core.predict(
+            self.solution.fit, encoded.rows, self.places, spec.allow_missing, spec.options.n_threads
+        )
         if not self.takes_arrays and (rows := self.inestimable(encoded)) and not self.stays_finite:
             fitted[rows] = nan
         return [fitted]

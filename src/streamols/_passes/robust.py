@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from math import nan, sqrt
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,9 @@ from streamols._passes.running import run
 from streamols._passes.second import SecondPass, in_segments
 
 KINDS = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
-_UNLABELLED = "is missing, in a row that the fit used: give it a label, or leave such rows out of the fit with where"
+_UNLABELLED = (
+    "is missing, in a row that the fit used: give it a label, or leave such rows out of the fit with where"
+)
 
 
 def choose_kind(kind: object, is_clustered: bool, lags: object) -> str:
@@ -41,9 +44,12 @@ def choose_kind(kind: object, is_clustered: bool, lags: object) -> str:
 
 
 def with_robust_errors(solution: Solution, data: Data, kind: str, lags: int | None) -> Solution:
+    task: SecondPass[Any, RobustErrors]
     if kind == "cluster":
-        return solution.with_errors(run(_Clustered(solution), data))
-    return solution.with_errors(run(_NeweyWest(solution, lags) if kind == "HAC" else _White(solution, kind), data))
+        task = _Clustered(solution)
+    else:
+        task = _NeweyWest(solution, lags) if kind == "HAC" else _White(solution, kind)
+    return solution.with_errors(run(task, data))
 
 
 class _White(SecondPass[Squares, RobustErrors]):
@@ -98,7 +104,9 @@ class _NeweyWest(SecondPass[Windows, RobustErrors]):
     def finish(self, whole: Windows) -> RobustErrors:
         span = "1 lag" if self._lags == 1 else f"{self._lags:,} lags"
         label = f"robust to unequal variances and autocorrelation (Newey-West, {span})"
-        return _errors(self.solution, whole.totals, whole.meat, 1 / (self._lags + 1), self.solution.df_resid, label)
+        return _errors(
+            self.solution, whole.totals, whole.meat, 1 / (self._lags + 1), self.solution.df_resid, label
+        )
 
 
 _Pile = tuple[Floats, tuple[Clusters, ...]]
@@ -119,7 +127,9 @@ class _Clustered(SecondPass[_Pile, RobustErrors]):
                 raise encoded.batch.fault(CLUSTER, unlabelled, _UNLABELLED)
             return Squares(totals, sums)
 
-        totals, sums = in_segments(self.solution, rows, segment, Squares.then, n_clusters * (12 + basis.n_terms // 4))
+        totals, sums = in_segments(
+            self.solution, rows, segment, Squares.then, n_clusters * (12 + basis.n_terms // 4)
+        )
         seen = slice(None) if sums[:, -1].all() else sums[:, -1] > 0
         return totals, (Clusters([keys[seen] for keys in numbering.keys], sums[seen]),)
 
@@ -132,10 +142,14 @@ class _Clustered(SecondPass[_Pile, RobustErrors]):
         if (count := len(sums)) < 2:
             raise ValueError("clustered errors need at least 2 clusters, but all rows are in one")
         factor = count / (count - 1) * (solution.nobs - 1) / (solution.df_resid or nan)
-        return _errors(solution, whole[0], sandwich.square(sums), factor, count - 1, f"clustered ({count:,} clusters)")
+        return _errors(
+            solution, whole[0], sandwich.square(sums), factor, count - 1, f"clustered ({count:,} clusters)"
+        )
 
 
-def _errors(solution: Solution, totals: Floats, meat: Floats, factor: float, df: float, label: str) -> RobustErrors:
+def _errors(
+    solution: Solution, totals: Floats, meat: Floats, factor: float, df: float, label: str
+) -> RobustErrors:
     basis = solution.basis
     basis.require_fitted_rows(totals)
     if basis.is_perfect:

@@ -47,7 +47,11 @@ class Pass(ABC, Generic[Part, Total]):
 
 
 def run(task: Pass[Part, Total], data: Data) -> Total:
-    if task.takes_arrays and not data.read_options and (rows := short_cut(task.design, data.data, data.y, data.weights)):
+    if (
+        task.takes_arrays
+        and not data.read_options
+        and (rows := short_cut(task.design, data.data, data.y, data.weights))
+    ):
         try:
             return task.finish(task.on_batch(Encoded(task.design, rows)))
         except BadCell:  # the long way words the error
@@ -56,7 +60,9 @@ def run(task: Pass[Part, Total], data: Data) -> Total:
     work = partial(_work_on, task, selection)
     whole = None if task.is_local else source.fold(selection.request, work, task.merge, bool(data.progress))
     if whole is None:
-        whole = reduce(task.merge, map(work, _shown(source.batches(selection.request), source, data.progress)))
+        whole = reduce(
+            task.merge, map(work, _shown(source.batches(selection.request), source, data.progress))
+        )
     return task.finish(whole)
 
 

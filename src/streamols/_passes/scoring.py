@@ -35,8 +35,12 @@ class Scoring(Pass[Moments, float]):
 
     def finish(self, whole: Moments) -> float:
         if not whole.n_rows:
-            raise ValueError("no row can be used: each is left out, has a missing value, or has a weight of zero")
+            raise ValueError(
+                "no row can be used: each is left out, has a missing value, or has a weight of zero"
+            )
         totals, spreads = whole.norms().reshape(2, -1)
         errors = np.hypot(spreads, whole.means()[len(totals) :] * np.sqrt(whole.weight))
-        scores = [1 - (e / total) ** 2 if total else float(e == 0) for e, total in zip(errors, totals, strict=True)]
+        scores = [
+            1 - (e / total) ** 2 if total else float(e == 0) for e, total in zip(errors, totals, strict=True)
+        ]
         return float(np.mean(scores)) if whole.n_rows > 1 else nan

@@ -43,4 +43,6 @@ def in_segments(
         return kernel(0, rows.n_rows)
     width = solution.basis.n_numbers + 2
     cycles_per_row = width * (width / 8 + 2 + 2 * len(solution.design.crossed))
-    return fold(kernel, join, cut(rows.n_rows, cycles_per_row, max(min_rows, 1)), solution.spec.options.n_threads)
+    return fold(
+        kernel, join, cut(rows.n_rows, cycles_per_row, max(min_rows, 1)), solution.spec.options.n_threads
+    )

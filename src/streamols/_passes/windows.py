@@ -29,10 +29,14 @@ class History(NamedTuple):
     parts: list[tuple[Design, Rows]]
     selected: list[Mask]
 
-    def solve(self, window: int | None, columns: Sequence[int], pose: Callable[[Floats], Problem]) -> Estimates:
+    def solve(
+        self, window: int | None, columns: Sequence[int], pose: Callable[[Floats], Problem]
+    ) -> Estimates:
         design = self.summary.design
         keys = [design.keys[column] for column in columns]
-        series = rolling.Series([(rows, [own.places.get(k, -1) for k in keys]) for own, rows in self.parts], len(keys))
+        series = rolling.Series(
+            [(rows, [own.places.get(k, -1) for k in keys]) for own, rows in self.parts], len(keys)
+        )
         return rolling.fit_windows(series, window, pose(series.roundoff()), design.spec.options.n_threads)
 
     def spread(self, estimates: Estimates) -> Estimates:
@@ -57,7 +61,11 @@ class Holding(Pass[History, History]):
         check_width(encoded.design, MAX_TERMS, "rolling")
         summary, selected = Summing(self.design).on_batch(encoded), encoded.batch.selected
         if selected is None:
-            return History(summary, [(encoded.design, rolling.copy_rows(encoded.rows) if self._copies else encoded.rows)], [])
+            return History(
+                summary,
+                [(encoded.design, rolling.copy_rows(encoded.rows) if self._copies else encoded.rows)],
+                [],
+            )
         weights = encoded.numbers[WEIGHT][selected] if WEIGHT in encoded.numbers else None
         cells = [(codes[selected], size, multiplier) for codes, size, multiplier in encoded.cells]
         rows = Rows([values[selected] for values in encoded.dense], weights, cells)

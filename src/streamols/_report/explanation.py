@@ -7,12 +7,12 @@ from math import isnan
 
 import numpy as np
 
-from streamols._inference.association import correlations
 from streamols._inference.arithmetic import squared
+from streamols._inference.association import correlations
+from streamols._inference.solution import Solution
 from streamols._report import notes
 from streamols._report.document import Document, Heading, Lines, Part
 from streamols._report.formatting import number
-from streamols._inference.solution import Solution
 
 DIGITS = 12
 MAX_PREDICTORS = 30
@@ -39,8 +39,8 @@ def explain(solution: Solution) -> Document:
         parts += _normal_equations(solution, symbols, unknowns)
     else:
         parts.append("The normal equations are XᵀX·b = Xᵀy, too many to print. See the result's `sums`.")
-    solution = zip(unknowns, solution.params.tolist(), strict=True)
-    parts += ["Their solution:", Lines([f"{b} = {_figure(v)}" for b, v in solution if not isnan(v)])]
+    estimates = zip(unknowns, solution.params.tolist(), strict=True)
+    parts += ["Their solution:", Lines([f"{b} = {_figure(v)}" for b, v in estimates if not isnan(v)])]
     parts += notes.aliasing(solution)
     if count == first == solution.df_model == 1:
         parts += ["The same, from the deviations about the means:", _deviations(solution)]

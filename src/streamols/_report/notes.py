@@ -9,16 +9,15 @@ from math import inf, isinf, isnan, log10, sqrt
 import numpy as np
 
 from streamols._data.errors import listing
-from streamols._inference.hypotheses import overall_test
 from streamols._inference.arithmetic import quotient, squared
+from streamols._inference.hypotheses import overall_test
 from streamols._inference.solution import Solution
 from streamols._report.document import WIDTH, Lines
 from streamols._report.formatting import DIGITS, count, number
-from streamols._inference.solution import Solution
 
 EQUATION_TERMS = 30
 _UNITS = {
-    "date": "Dates count days since 1970-01-01, and so enter as a trend: {}. A period is the date of its start. "
+    "date": "Dates count days since 1970-01-01: {}. They enter as a trend, and a period as its start. "
     "Declare one categorical for a term at each value.",
     "duration": "Durations count days: {}.",
     "time": "Dates count days since 1970-01-01, and durations count days: {}.",
@@ -61,11 +60,15 @@ def rows(solution: Solution) -> str:
     if costliest := solution.summary.costliest():
         text += f" Most often missing: {costliest}."
     if spec.options.where is not None or spec.excluded_rows:
-        rules = [f"where {spec.options.where}"] * bool(spec.options.where) + ["row numbers"] * bool(spec.excluded_rows)
+        rules = [f"where {spec.options.where}"] * bool(spec.options.where) + ["row numbers"] * bool(
+            spec.excluded_rows
+        )
         text += f" Excluded by {' and '.join(rules)}: {moments.n_excluded:,}."
     if not solution.is_weighted:
         return text
-    column = "" if spec.weights is None else f" ({spec.weights!r}{', as the file declares' * spec.counts_cases})"
+    column = (
+        "" if spec.weights is None else f" ({spec.weights!r}{', as the file declares' * spec.counts_cases})"
+    )
     if solution.frequency:
         return f"{text} With their frequency weights{column} they count as {count(solution.nobs)} cases."
     return f"{text} Rows have precision weights{column}; any of weight 0 is not counted."
@@ -81,7 +84,9 @@ def conventions(solution: Solution) -> Iterator[str]:
             yield meaning.format(listing(names))
     shown = {pair for j in solution.predictors if len(key := solution.design.keys[j]) == 1 for pair in key}
     baselines = solution.design.baselines.items()
-    if levels := [f"{name}[{v}]" for name, v in baselines if name in solution.coding and (name, v) not in shown]:
+    if levels := [
+        f"{name}[{v}]" for name, v in baselines if name in solution.coding and (name, v) not in shown
+    ]:
         yield f"Baseline levels, with which the others are compared: {', '.join(levels)}."
     if not solution.intercept:
         yield (

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from streamols._inference import association, hypotheses
-from streamols._inference.distributions import t_critical, t_two_tails
 from streamols._inference.arithmetic import Floats, length, quotient, squared
-from streamols._inference.solution import Solution
+from streamols._inference.distributions import t_critical, t_two_tails
 from streamols._inference.solution import Solution
 from streamols._report.table import Table
 

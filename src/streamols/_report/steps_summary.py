@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamols._inference.solution import Solution
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document, Part
-from streamols._inference.solution import Solution
 from streamols._report.summary import ESTIMATES, fit_table, opening
 from streamols._report.table import Table
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from math import sqrt
 
-from streamols._inference.association import durbin_watson
 from streamols._inference.arithmetic import Floats
+from streamols._inference.association import durbin_watson
 from streamols._inference.solution import Solution
 from streamols._report import notes
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document, Heading, Part
-from streamols._inference.solution import Solution
 from streamols._report.table import Table
 
 ESTIMATES = ("term", "estimate", "std_error", "beta", "t", "p", "ci_low", "ci_high")

@@ -7,8 +7,8 @@ from textwrap import fill
 
 import numpy as np
 
-from streamols._inference.assumptions import COOKS_DISTANCE, Check, Checks, Finding
 from streamols._inference.arithmetic import quotient
+from streamols._inference.assumptions import COOKS_DISTANCE, Check, Checks, Finding
 from streamols._inference.residuals import Columns, ResidualSummary
 from streamols._report.document import WIDTH
 from streamols._report.formatting import count, number, printable, probability

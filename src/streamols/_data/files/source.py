@@ -42,7 +42,9 @@ class Files(Source):
         for read in self._table.batches(request):
             columns: dict[Name, Series] = {series.name: series for series in read.frame}
             for j, name in enumerate(request.verbatim):
-                columns[Role(KEPT.part, j)] = read.verbatim[name].cast(int) if name in whole else read.verbatim[name]
+                columns[Role(KEPT.part, j)] = (
+                    read.verbatim[name].cast(int) if name in whole else read.verbatim[name]
+                )
             yield Batch(columns, read.frame.height, row, read.locate, read.progress)
             row += read.frame.height
 

@@ -76,7 +76,7 @@ class FileTable:
         from streamols._data.files.columns import settle, verbatim_reader
 
         wanted = list(dict.fromkeys([*request.columns, *request.verbatim]))
-        self._check(request.columns and wanted)
+        self._check(wanted)
         # New rows to predict have no response, and may well have a gap in every row.
         unfilled = list(request.columns) if request.numbers else []
         readers = settle(self._parts, request)

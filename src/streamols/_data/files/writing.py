@@ -28,7 +28,11 @@ class TableWriter(ExitStack):
     def __init__(self, file: IO[bytes], name: str, numbered: bool = False) -> None:
         super().__init__()
         self._polars, self._name, self._numbered = require("polars", "files"), name.lower(), numbered
-        self._file: Any = self.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0)) if self._name.endswith(".gz") else file
+        self._file: Any = (
+            self.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
+            if self._name.endswith(".gz")
+            else file
+        )
         self._parquet: Any = None
         self._n_rows: int | None = None
 
@@ -43,7 +47,9 @@ class TableWriter(ExitStack):
 
     def _as_polars(self, series: Series) -> Any:
         polars = self._polars
-        if is_a(series, "pandas.api.extensions", "ExtensionArray") or getattr(series, "dtype", None) is np.dtype(object):
+        if is_a(series, "pandas.api.extensions", "ExtensionArray") or getattr(
+            series, "dtype", None
+        ) is np.dtype(object):
             series = require("pyarrow", "files").array(series, from_pandas=True)
         elif np.ma.isMaskedArray(series):
             series = series.tolist()
@@ -55,12 +61,16 @@ class TableWriter(ExitStack):
     def _write_parquet(self, frame: Any) -> None:
         table = frame.with_columns(self._polars.col(self._polars.Null).cast(str)).to_arrow()
         if self._parquet is None:
-            writer = require("pyarrow.parquet", "files").ParquetWriter(self._file, table.schema, use_dictionary=False)
+            writer = require("pyarrow.parquet", "files").ParquetWriter(
+                self._file, table.schema, use_dictionary=False
+            )
             self._parquet = self.enter_context(writer)
         try:
             table = table.cast(self._parquet.schema)
         except (ValueError, NotImplementedError) as error:
-            raise ValueError(f"a kept column changes its type from chunk to chunk ({error}): give it one") from None
+            raise ValueError(
+                f"a kept column changes its type from chunk to chunk ({error}): give it one"
+            ) from None
         self._parquet.write_table(table)
 
     def _write_text(self, frame: Any) -> None:
@@ -71,7 +81,8 @@ class TableWriter(ExitStack):
         text = polars.col(polars.String)
         is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
         frame = frame.with_columns(
-            polars.when(is_formula).then("'" + text).otherwise(text).name.keep(), polars.col(polars.Duration).dt.to_string()
+            polars.when(is_formula).then("'" + text).otherwise(text).name.keep(),
+            polars.col(polars.Duration).dt.to_string(),
         )
         self._file.write(frame.write_csv(include_header=False, separator=separator).encode())
 
