@@ -58,6 +58,12 @@ def test_parts_are_matched_by_name(read, save):
         read(parts)
 
 
+def test_decimal_commas_in_one_part_make_points_doubtful_in_another(read, save):
+    parts = [save("x\n1.100\n", "a.csv"), save("x;y\n950,5;1\n", "b.csv")]
+    with pytest.raises(ValueError, match=r"line 2 of .*a\.csv.*decimal or thousands"):
+        read(parts, ["x"])
+
+
 def test_a_column_keeps_its_kind_in_every_part(read, save, tmp_path):
     pl.DataFrame({"x": ["a"]}).write_parquet(tmp_path / "b.parquet")
     pl.DataFrame({"x": [1]}).write_parquet(tmp_path / "a.parquet")

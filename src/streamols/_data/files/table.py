@@ -41,6 +41,9 @@ class FileTable:
             part.names = [n if n in spelling else known.get(n.casefold(), n) for n in part.names]
             spelling |= {name: name for name in part.names if name}
         self.names = tuple(spelling)
+        # Decimal commas in one part make 1.234 doubtful in the others.
+        for part in parts if any("," in part.marks.values() for part in parts) else ():
+            part.doubts_points = True
         self.index_columns = frozenset(part.names[at] for part in parts for at in part.index) - {""}
         """Those that enter a model only by name."""
         weights = {part.weights and part.weights.casefold() for part in parts}
