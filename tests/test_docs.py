@@ -16,7 +16,7 @@ import streamols as so
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MODULES = [
+MODULES = ["streamols"] + [
     module.name
     for module in pkgutil.walk_packages(so.__path__, "streamols.")
     if "._core." not in module.name and not module.name.endswith("__main__")

@@ -121,7 +121,10 @@ def test_a_submodel_saves_and_updates_with_new_levels(frame, tmp_path, carry, x,
 
 def test_an_estimators_result_saves_and_updates_apart_from_it(frame, tmp_path):
     model = so.LinearRegression().fit(frame[["a"]][:45], frame[["y", "w"]][:45])
-    updated = saved_and_loaded(model.result("w"), tmp_path).update(frame[45:])
+    loaded = saved_and_loaded(model.result("w"), tmp_path)
+    with pytest.raises(ValueError, match="pass y again"):
+        loaded.update(frame[45:])
+    updated = loaded.update(frame[45:], frame[["y", "w"]][45:])
     assert_like_statsmodels(updated, smf.ols("w ~ a", frame).fit())
     assert model.n_samples_seen_ == 45
 

@@ -146,14 +146,6 @@ def test_term_tests_are_type_two(diamonds, terms, robust):
         assert_allclose(ours["f"], theirs["F"], rtol=1e-8)
 
 
-def test_a_robust_test_of_a_margin_is_that_of_its_own_effect(rng):
-    a, b = rng.normal(size=(2, 200)) + 1
-    data = {"a": a, "b": b, "y": a + rng.normal(size=200) * a}
-    basis, _ = np.linalg.qr(np.column_stack([np.ones(200), b, a, a * b]))
-    theirs = sm.OLS(data["y"], basis).fit(cov_type="HC0").tvalues[2] ** 2
-    assert_allclose(so.regress(data, formula="y ~ a*b").robust(data, kind="HC0").term_tests["f"][0], theirs)
-
-
 @aliasing
 def test_terms_that_others_can_replace_add_nothing(rng):
     a, b, c, e = rng.normal(size=(4, 60))

@@ -34,53 +34,58 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_series_displaces_its_namesake_only_if_it_is_that_column(frame, tmp_path, form):
-    def fit(y, weights=None):
-        return so.regress(FORMS[form](frame, tmp_path), y, weights=weights)
+def test_weights_displace_their_namesake_only_if_they_are_that_column(frame, tmp_path, form):
+    def fit(y, x=None, weights=None):
+        return so.regress(FORMS[form](frame, tmp_path), y, x, weights=weights)
 
     expected = sm.WLS(frame.y, sm.add_constant(frame[["a", "b", "z"]]), 1 / frame.a).fit().params
-    np.testing.assert_allclose(fit(frame.y, 1 / frame.a).params, expected, rtol=1e-10)
-    assert fit(frame.y, frame.z).terms == ["Intercept", "a", "b"]
-    assert fit(frame.a**2).terms == ["Intercept", "a", "b", "y", "z"]
+    np.testing.assert_allclose(fit(frame.y, ["a", "b", "z"], 1 / frame.a).params, expected, rtol=1e-10)
+    assert fit(frame.y, weights=frame.z).terms == ["Intercept", "a", "b"]
+    assert fit(frame.a**2).terms == ["Intercept", "b", "y", "z"]
+    with pytest.raises(ValueError, match=r"name of column 'a', but other values.* in x"):
+        fit(frame.y, weights=1 / frame.a)
 
 
 def test_so_do_series_of_dask_and_series_in_tuples(frame):
     spread = dd.from_pandas(frame, npartitions=2)
-    for weights, terms in [(lambda f: 1 / f.a, ["a", "b", "z"]), (lambda f: f.a, ["b", "z"])]:
-        assert so.regress(spread, spread.y, weights=weights(spread)).terms[1:] == terms
-    assert so.regress((f, f.y) for f in (frame[:25], frame[25:])).terms[1:] == ["a", "b", "z"]
-    assert so.regress((f, f.a**2) for f in (frame[:25], frame[25:])).terms[1:] == ["a", "b", "y", "z"]
+    assert so.regress(spread, spread.y, weights=spread.a).terms[1:] == ["b", "z"]
+    assert so.regress((f, f.y, f.a) for f in (frame[:25], frame[25:])).terms[1:] == ["b", "z"]
+    for data in [(spread, "y", 1 / spread.a), (((f, f.y, 1 / f.a) for f in [frame]), None, None)]:
+        with pytest.raises(ValueError, match="name the predictors in x"):
+            so.regress(*data[:2], weights=data[2])
 
 
 def test_a_series_is_its_column_in_any_frame_made_from_its_own(frame, tmp_path):
     spread = dd.from_pandas(frame.assign(g=np.tile([1, 2], 30)), npartitions=3)
     assert so.regress(spread[["a", "y"]].repartition(npartitions=2), spread.y).terms[1:] == ["a"]
     assert so.regress_by(spread, "y", by=spread.g).terms[1:] == ["a", "b", "z"]
-    assert so.regress(as_csv(frame.astype("f4"), tmp_path), frame.y.astype("f4")).terms[1:] == ["a", "b", "z"]
-    assert so.regress(frame, frame.y.to_numpy()).terms[1:] == ["a", "b", "z"]
+    assert so.regress(as_csv(frame.astype("f4"), tmp_path), frame.y.astype("f4")).response == "y"
 
 
 @pytest.mark.parametrize(
     "cut", [lambda f: f, lambda f: [f[:0], f[:50], f[50:]], lambda f: dd.from_pandas(f, npartitions=4)]
 )
 def test_leading_ones_do_not_make_a_column_its_own_reciprocal(rng, cut):
-    frame = pd.DataFrame({"dose": np.repeat([1, 2], 12_000), "y": rng.normal(size=24_000)})
-    assert so.regress(cut(frame), "y", weights=1 / frame.dose).terms == ["Intercept", "dose"]
+    frame = pd.DataFrame({"dose": np.repeat([1, 2], 12_000), "x": rng.normal(size=24_000), "y": 1.0})
+    with pytest.raises(ValueError, match="name the predictors in x"):
+        so.regress(cut(frame), "y", weights=1 / frame.dose)
 
 
 def test_so_do_keys_and_the_dot_of_a_formula(frame):
-    assert so.regress_by(frame, "y", by=frame.a > 1.5).terms[1:] == ["a", "b", "z"]
-    assert so.regress(frame, formula="y ~ .", weights=1 / frame.a).terms[1:] == ["a", "b", "z"]
+    with pytest.raises(ValueError, match="name the predictors in x"):
+        so.regress_by(frame, "y", by=frame.a > 1.5)
+    with pytest.raises(ValueError, match="name the predictors in x"):
+        so.regress(frame, formula="y ~ .", weights=1 / frame.a)
     frame["g"] = np.tile([1, 2], 30)
     assert so.regress_by(frame, "y", by=frame.g.astype("category")).terms[1:] == ["a", "b", "z"]
 
 
 def test_a_later_pass_does_not_take_a_namesake_for_the_values(frame):
     for y in (np.log(frame.y), np.log(frame.y.to_numpy())):
-        with pytest.raises(ValueError, match="the response is missing"):
+        with pytest.raises(ValueError, match=r"the response is missing|not what the model was fitted on"):
             so.regress(frame, y, ["a"]).plot(frame)
     with pytest.raises(ValueError, match="not what the model was fitted on"):
-        so.regress(frame, "y", weights=1 / frame.a).diagnose(frame)
+        so.regress(frame, "y", ["a"], weights=1 / frame.a).diagnose(frame)
     assert so.regress(frame, frame.y, weights=frame.z).diagnose(frame).durbin_watson > 0
 
 

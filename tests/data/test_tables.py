@@ -177,7 +177,9 @@ MISTAKES = {
     "has 60 rows, but y has 61": lambda f: so.regress(in_parts(f, 25), np.ones(61)),
     "more rows than the 59": lambda f: so.regress(in_parts(f, 25), np.ones(59)),
     "text or categories in some chunks": lambda f: so.regress([f, f.assign(b="k")], "price"),
-    "holds dates, but plain numbers in some chunks": lambda f: so.regress([f, f.assign(b=pd.Timestamp(0))], "price"),
+    "holds dates, but plain numbers in some chunks": lambda f: so.regress(
+        [f, f.assign(b=pd.Timestamp(0))], "price"
+    ),
     "holds neither numbers": lambda f: so.regress(pl.DataFrame({"x": [[1], [2]], "y": [1, 2]}), "y"),
     "no column 'b'": lambda f: so.regress(f, "price").predict(f[["carat", "w"]]),
     "has 2 column.*takes 3": lambda f: so.regress(f, "price").predict(np.ones((5, 2))),

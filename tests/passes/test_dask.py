@@ -13,11 +13,11 @@ from distributed import Client, LocalCluster, get_worker
 from exact import assert_ten_digits, exact_fit
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from streamols._data.opening import Data
-from streamols._data.request import Request
 
 import streamols as so
 from streamols._core import threads
+from streamols._data.opening import Data
+from streamols._data.request import Request
 
 N = 400
 CUTS = [0, 0, 30, 31, 90, 90, 150, 200, 260, 300, 350, N]  # two empty partitions, and two levels of merges

@@ -11,6 +11,9 @@ from residual_references import chunks_of, mixed_frame
 from statsmodels.stats import diagnostic
 
 import streamols as so
+from streamols._data.opening import Data
+from streamols._passes.diagnosis import Scattering
+from streamols._passes.running import run
 
 TESTS = ("breusch_pagan", "white", "reset", "jarque_bera")
 NUMBERS = ("durbin_watson", "skewness", "kurtosis", "press", "share_beyond_2", "share_beyond_3")
@@ -54,7 +57,10 @@ def test_diamonds_have_their_known_figures(diamonds):
 
 def test_the_tests_agree_with_statsmodels_on_real_data(diamonds):
     frame, formula = diamonds[::20], "price ~ carat + cut + depth"
-    summary, theirs = so.regress(frame, formula=formula).diagnose(frame)._summary, smf.ols(formula, frame).fit()
+    summary, theirs = (
+        so.regress(frame, formula=formula).diagnose(frame)._summary,
+        smf.ols(formula, frame).fit(),
+    )
     fitted = theirs.fittedvalues / 1000
     powers = np.column_stack([fitted**0, fitted, fitted**2])
     for test, regressors in [(summary.breusch_pagan, theirs.model.exog), (summary.white, powers)]:
@@ -169,18 +175,21 @@ def test_breusch_pagan_without_an_intercept_keeps_a_timestamp(rng):
     assert summary.breusch_pagan.statistic == pytest.approx(expected, rel=1e-9)
 
 
+def scatter(result, data):
+    return run(Scattering(result._solution, checks_response=False), Data(data))
+
+
 def test_a_scatter_keeps_few_rows_and_counts_many(rng):
     frame = mixed_frame(rng, 6000)
     simple, multiple = so.regress(frame, "y", "a"), so.regress(frame, "y", ["a", "g"])
-    few = simple._scatter(chunks_of(frame[:100], 30))
+    few = scatter(simple, chunks_of(frame[:100], 30))
     assert (few.predictor, few.density) == ("a", None)
     assert_array_equal([few.x, few.y], frame[["a", "y"]][:100].T)
-    many, fitted = multiple._scatter(chunks_of(frame, 2500)), multiple.predict(frame)
+    many, fitted = scatter(multiple, chunks_of(frame, 2500)), multiple.predict(frame)
     furthest = np.argsort(-abs(frame["y"] - fitted))[:50]
     assert many.predictor is None
     assert_allclose([many.x, many.y], [fitted[furthest], frame["y"][furthest]])
     assert_array_equal(many.density.counts, np.histogram2d(fitted, frame["y"], many.density[:2])[0])
-    assert_allclose(simple._intervals_along(few.x)["high"], simple.intervals(few.x)["high"])
 
 
 def test_intervals_mark_missing_rows_and_refuse_bad_input():

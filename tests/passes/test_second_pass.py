@@ -116,7 +116,10 @@ def test_frequency_weights_equal_repeated_rows(rng, formula):
     table, firsts = result.influence(frame, dfbetas=True), ~repeated.index.duplicated()
     for name, expected in reference.influence().items():
         assert_allclose(table[name], expected[firsts], rtol=1e-9, atol=1e-12, err_msg=name)
-    ours, plain = result.diagnose(frame)._summary, so.regress(repeated, formula=formula).diagnose(repeated)._summary
+    ours, plain = (
+        result.diagnose(frame)._summary,
+        so.regress(repeated, formula=formula).diagnose(repeated)._summary,
+    )
     for name in ("min", "max", "mean", "std", "n"):
         assert_allclose(ours.residual_statistics[name], plain.residual_statistics[name], atol=1e-9)
     assert_array_equal(ours.histogram.counts, plain.histogram.counts)
@@ -205,12 +208,12 @@ def test_an_aliased_column_is_left_out(rng):
         result = so.regress(frame, "y", ["a", "twice", "flag", "h", "b"])
     plain = so.regress(frame, "y", ["a", "h", "b"])
     assert_allclose(everything(result, frame), everything(plain, frame), rtol=1e-9, atol=1e-13)
-    assert np.isnan(result.influence(frame, dfbetas=True)["dfbetas"][:, [2, 4]]).all()
+    assert np.isnan(result.influence(frame, dfbetas=True)["dfbetas"][:, [2, 3]]).all()
     assert_array_equal(np.isnan(result.robust(frame).std_errors), np.isnan(result.params))
     assert_allclose(result.intervals(frame)["low"], plain.intervals(frame)["low"])
 
 
-@pytest.mark.parametrize("method", ["_survey", "influence", "robust"])
+@pytest.mark.parametrize("method", ["diagnose", "influence", "robust"])
 def test_data_other_than_the_fitted_is_refused(rng, method):
     frame = mixed_frame(rng, 20_000)
     run = getattr(so.regress(frame, "y", ["a", "b"], weights="w"), method)
@@ -270,8 +273,8 @@ def test_tasks_and_parts_can_travel_and_merge_in_any_tree(rng, monkeypatch):
     def sent(value):
         return pickle.loads(pickle.dumps(value))
 
-    def run(source, selection, task, merge):
-        parts = [sent(sent(task)(chunk)) for chunk in source.chunks(selection)]
+    def fold(source, request, work, merge, bar):
+        parts = [sent(sent(work)(batch)) for batch in source.batches(request)]
         while len(parts) > 1:
             at = rng.integers(len(parts) - 1)
             parts[at : at + 2] = [sent(merge)(*parts[at : at + 2])]
@@ -281,7 +284,7 @@ def test_tasks_and_parts_can_travel_and_merge_in_any_tree(rng, monkeypatch):
     result = so.regress(frame, formula=formula)
     pieces = [frame[start:stop] for start, stop in pairwise([0, 0, 1, 20, 20, 35, 3000, 5990, 6000])]
     worst = result.diagnose(frame)._summary.outliers["row"]
-    monkeypatch.setattr("streamols._passes.driver.run", run)
+    monkeypatch.setattr("streamols._data.source.Source.fold", fold)
     assert_like(reference_for(formula, frame), result, lambda: pieces, frame["firm"])
     assert_array_equal(result.diagnose(pieces)._summary.outliers["row"], worst)
 

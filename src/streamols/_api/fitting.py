@@ -14,25 +14,24 @@ from streamols._model.options import Options
 from streamols._model.specifying import specify
 from streamols._model.summary import Summary, require_meant
 from streamols._passes.comparing import run_first
-from streamols._passes.fitting import Summing, with_reading
-from streamols._passes.running import run
+from streamols._passes.fitting import Summing
 
 
 def single_design(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> Design:
     """Of a call that takes one response."""
     spec = specify(data, x, options, exclude_rows)
     if len(spec.responses) > 1:
-        raise ValueError(
-            f"y has {len(spec.responses)} columns, but must have one: regress takes one, LinearRegression several"
-        )
+        raise ValueError(f"y has {len(spec.responses)} columns: regress takes one, LinearRegression several")
     if not (spec.terms or (options.formula is not None and spec.intercept)):
         raise ValueError("the model is empty: it needs at least one predictor, named in x or the formula")
     return design_of(spec)
 
 
-def sum_rows(design: Design, data: Data) -> Summary:
-    summary, spec = run_first(Summing(design), data)
-    return with_reading(summary, data).respecified(spec)
+def sum_rows(design: Design, data: Data, is_bound: bool = False) -> Summary:
+    summary, spec = run_first(Summing(design, is_bound), data)
+    if (reading := data.source.reading) is not None:  # how its files spell numbers and dates
+        summary = Summary(summary.design, summary.parts, summary.missing, reading)
+    return summary.respecified(spec)
 
 
 def sum_more(summary: Summary, data: Data) -> Summary:
@@ -48,9 +47,7 @@ def sum_more(summary: Summary, data: Data) -> Summary:
         raise ValueError(
             "these rows have weights, but those of the fit had none: weights=False leaves them out"
         )
-    return with_reading(
-        run(Summing(replace(summary.design, spec=replace(spec, excluded_rows=()))), data), data
-    )
+    return sum_rows(replace(summary.design, spec=replace(spec, excluded_rows=())), data, is_bound=True)
 
 
 def checked(solution: Solution) -> Solution:

@@ -60,7 +60,8 @@ def regress(
     The other options are those of `LinearRegression`, except that missing rows are dropped by default.
     """
     options = check_options(
-        formula, where, fit_intercept, missing, categorical, numeric, baseline, n_threads, weight_kind, tolerance, durbin_watson
+        formula, where, fit_intercept, missing, categorical, numeric, baseline, n_threads, weight_kind,
+        tolerance, durbin_watson,
     )  # fmt: skip
     rows = Data(
         data, y, weights, None if cluster is None else {CLUSTER: cluster}, read_options, None, progress

@@ -252,7 +252,7 @@ class Result:
 
     def predict(self, data: Any, *, unseen: str = "raise", read_options: ReadOptions = None) -> Floats:
         """The fitted value for each row of `data`. It is NaN where a predictor is missing, or where the
-        fitted rows cannot estimate it. A level that the fit has not seen is an error, `"nan"` or the `"baseline"`.
+        fitted rows cannot estimate it. With `unseen`, a new level gives `"nan"` or is the `"baseline"`.
 
         >>> import streamols as so
         >>> so.regress([1, 2, 3, 4], [3, 5, 7, 9]).predict([10, 20])
@@ -301,7 +301,7 @@ class Result:
     ) -> Any:
         """A table of the residuals, leverage and influence of each row of the data that was fitted.
 
-        A row that was left out has NaN. The title explains any other NaN. `keep` and `out` are as in `intervals`.
+        A row that was left out has NaN, and the title explains any other. `keep` and `out` are as above.
 
         >>> import streamols as so
         >>> x, y = [1, 2, 3, 4], [3, 5, 8, 8]
@@ -370,7 +370,7 @@ class Result:
     def _ordinary(self, method: str) -> Solution:
         if self._solution.robust is not None:
             raise ValueError(
-                f"robust errors hold only for the model and rows whose residuals gave them: call {method}() on "
+                f"robust errors hold only for the fit whose residuals gave them: call {method}() on "
                 "the ordinary result, and then robust() on the outcome"
             )
         return self._solution

@@ -49,7 +49,8 @@ def rolling(
 
     Args:
         window: How many rows of the data a window spans, dropped ones included, but none that
-            `where` leaves out. The fits are NaN until that many have passed. None lets the window expand from the first row.
+            `where` leaves out. The fits are NaN until that many have passed. None lets the window expand
+            from the first row.
         min_rows: A window with fewer usable rows is NaN. By default, the number of terms.
 
     The other arguments are those of `regress`.

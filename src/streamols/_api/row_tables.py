@@ -106,13 +106,11 @@ def _as_array(series: Series) -> NDArray[Any]:
         return as_objects(getattr(series, "to_pylist", lambda: list(series))())
     if isinstance(column, Labels):
         return as_objects([*column.values, None]).take(column.codes, mode="wrap")
-    if np.ma.is_masked(column):
-        return (
-            np.ma.filled(column, np.array("nan" if column.dtype.kind == "f" else "NaT", column.dtype))
-            if column.dtype.kind in "fMm"
-            else as_objects(column.tolist())
-        )
-    return np.array(column)
+    values, mask = np.array(column), np.ma.getmaskarray(column)
+    if mask.any():
+        values = values if values.dtype.kind in "fMm" else values.astype(object)
+        values[mask] = None
+    return values
 
 
 def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:

@@ -178,8 +178,8 @@ class StreamingRegressor(Regressor):
     def _options(self) -> Options:
         self._penalty()
         return check_options(
-            self.formula, self.where, self.fit_intercept, self.missing, self.categorical, self.numeric, self.baseline,
-            self.n_threads, self.weight_kind, self.tolerance, self.durbin_watson, self.unseen,
+            self.formula, self.where, self.fit_intercept, self.missing, self.categorical, self.numeric,
+            self.baseline, self.n_threads, self.weight_kind, self.tolerance, self.durbin_watson, self.unseen,
         )  # fmt: skip
 
     def _penalty(self) -> float:
@@ -251,10 +251,10 @@ class StreamingRegressor(Regressor):
         if earlier and y is None and (known := _under(options, earlier).design).spec.options == options:
             # The first chunk has settled what the formula's names, and its dot, stand for.
             weights = known.spec.weights if known.spec.counts_cases else None
-            return sum_rows(replace(known, spec=replace(known.spec, weights=weights)), data)
+            return sum_rows(replace(known, spec=replace(known.spec, weights=weights)), data, is_bound=True)
         spec = specify(data, None if y is None or isinstance(y, str) else data.rest(), options)
         if earlier and data.source.paths and earlier.design.spec.terms == spec.terms:
-            return sum_rows(replace(earlier.design, spec=spec), data)  # so that the file is read as before
+            return sum_rows(replace(earlier.design, spec=spec), data, is_bound=True)
         return sum_rows(design_of(spec), data)
 
     def _add(self, later: Summary) -> Self:

@@ -149,7 +149,8 @@ def _number(column: Column, spare: int) -> Numbering:
     if values.dtype.kind == "f":
         values = values + 0  # -0 and 0 are one
     if values.itemsize > 8:
-        _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
+        _, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
+        codes = inverse.astype(np.int32)
     else:
         codes, firsts = number_words(values.view(f"u{values.itemsize}").astype(np.uint64, copy=False))
     if np.any(missing):

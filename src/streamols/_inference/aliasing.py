@@ -29,7 +29,7 @@ class AliasedWarning(UserWarning):
 
 
 class Dependency:
-    """A combination of the predictors that is constant in the fitted rows, and so in all that they can predict.
+    """A combination of the predictors that is constant in the fitted rows, and in all that they can predict.
 
     Each aliased column gives one. Their sum with arbitrary weights holds only where each of them does.
     """
@@ -56,16 +56,15 @@ class Dependency:
         """For each row, encoded for prediction. Those with a missing value are not."""
         slopes, origins, start = self._slopes, self._origins, len(encoded.dense)
         total, size = np.full(encoded.rows.n_rows, -slopes[start:] @ origins[start:]), 0.0
-        terms = [
-            slopes[j] * (as_floats(encoded.dense[j]) - origins[j]) for j in np.flatnonzero(slopes[:start])
-        ]
+        terms = [slopes[j] * (as_floats(encoded.dense[j]) - origins[j]) for j in range(start) if slopes[j]]
         for cells, n_cells, multiplier in encoded.cells:
             term = np.append(slopes[start : start + n_cells], np.nan).take(cells, mode="wrap")
             terms.append(term if multiplier < 0 else term * as_floats(encoded.dense[multiplier]))
             start += n_cells
         for term in terms:
             total, size = total + term, size + abs(term)
-        return (abs(total) > self._allowed + _SLACK * size) & encoded.rows.usable(0, len(total))
+        is_off: Mask = abs(total) > self._allowed + _SLACK * size
+        return is_off & encoded.rows.usable(0, len(total))
 
 
 def warn_aliased(names: Sequence[str]) -> None:

@@ -29,6 +29,7 @@ _PROBLEMS = {
     "negative": "is negative",
     "missing": "is missing (NaN or null); missing='drop' leaves such rows out",
 }
+_UNSEEN = "is {!r}, a level unseen in fitting; those are {}. unseen='nan' or unseen='baseline' goes on"
 _NO_BATCH = Batch({}, 0)
 
 
@@ -77,7 +78,9 @@ class Encoded(NamedTuple):
         design, n_rows, selected = self.design, self.rows.n_rows, self.batch.selected
         if not design.factors or n_used in (0, n_rows if selected is None else np.count_nonzero(selected)):
             return design
-        unmet = {name: np.append(np.ones(len(f.levels), bool), False) for name, f in design.factors.items()}
+        unmet: dict[Name, Mask] = {
+            name: np.append(np.ones(len(f.levels), bool), False) for name, f in design.factors.items()
+        }
         for start in range(0, n_rows, step := 1 << 14):
             stretch = {n: codes[start : start + step] for n, codes in self.codes.items() if unmet[n].any()}
             if any(unmet[name].take(codes, mode="wrap").any() for name, codes in stretch.items()):
@@ -120,18 +123,14 @@ def encode(batch: Batch, design: Design, unseen: str | None) -> Encoded:
     codes: dict[Name, Codes] = {}
     for name, column in labels.items():
         places = {level: place for place, level in enumerate(design.factors[name].levels)}
-        if new := [code for code, level in levels[name].items() if level not in places]:
+        if unseen != "baseline" and (new := [c for c, level in levels[name].items() if level not in places]):
             is_new = np.isin(column.codes, new)
             if unseen == "raise":
-                row = int(is_new.argmax())
-                problem = f"is {levels[name][column.codes[row]]!r}, a level unseen in fitting; those are {listing(places)}"
-                raise batch.fault(name, row, f"{problem}. unseen='nan' or unseen='baseline' predicts anyway")
-            if unseen == "nan":
-                batch = batch._replace(selected=~is_new & (batch.selected is None or batch.selected))
-        fallback = places[design.baselines[name]] if unseen == "baseline" else -1
-        codes[name] = column.recoded(
-            {code: places.get(level, fallback) for code, level in levels[name].items()}
-        )
+                level = levels[name][column.codes[row := int(is_new.argmax())]]
+                raise batch.fault(name, row, _UNSEEN.format(level, listing(places)))
+            batch = batch._replace(selected=~is_new & (batch.selected is None or batch.selected))
+        other = places[design.baselines[name]] if unseen == "baseline" else -1
+        codes[name] = column.recoded({code: places.get(level, other) for code, level in levels[name].items()})
     dense = [_product([numbers[name] for name in term], batch.n_rows) for term in design.dense]
     cells = [_cells(term, design, codes) for term in design.crossed]
     rows = Rows(dense, numbers.get(WEIGHT), cells, batch.selected)

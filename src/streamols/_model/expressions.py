@@ -78,7 +78,7 @@ class Expression:
     def evaluate(self, columns: Columns, selected: Mask | None) -> Column:
         """The value is finite, or else missing because an input is."""
         with np.errstate(all="ignore"):
-            result = self._evaluate(columns)
+            result: Column = self._evaluate(columns)
         if self.is_column or isinstance(result, Labels):
             return result
         undefined = ~np.isfinite(np.ma.getdata(result)) | np.ma.getmask(result)
@@ -123,7 +123,7 @@ class Expression:
                 ]
                 return lambda columns: operations.both(*(test(columns) for test in tests))
             case ast.Call() if _called(node) == "I":
-                return self._compile(*_arguments(node, 1))
+                return self._compile(_arguments(node, 1)[0])
             case ast.Call():
                 function, arity, takes_numbers = operations.function(_called(node))
                 return (self._calculate if takes_numbers else self._apply)(function, _arguments(node, arity))

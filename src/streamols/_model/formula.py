@@ -51,7 +51,9 @@ class _Reader:
     def tree(self, text: str) -> Any:
         formulaic = require("formulaic", "formulas")
         try:
-            return formulaic.parser.DefaultFormulaParser(include_intercept=False).get_ast(text.replace("as.factor(", "factor("))
+            return formulaic.parser.DefaultFormulaParser(include_intercept=False).get_ast(
+                text.replace("as.factor(", "factor(")
+            )
         except (formulaic.errors.FormulaicError, SyntaxError) as error:
             cause = str(error).splitlines()[0]
             raise ValueError(f"cannot read the formula {self._formula!r}: {cause}") from None
@@ -91,8 +93,8 @@ class _Reader:
                 )
                 if terms.pop(key, None) is None and not is_harmless:
                     raise ValueError(
-                        f"the formula takes out {':'.join(term) or '1'!r}, which is not among the terms before "
-                        "it: write a difference as I(a - b)"
+                        f"the formula takes out {':'.join(term) or '1'!r}, which is no term of it: "
+                        "write a difference as I(a - b)"
                     )
         return _limited(terms.values())
 

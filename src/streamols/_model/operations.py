@@ -135,7 +135,7 @@ def _comparable(side: Value, other: Value) -> Value:
 
 def _missing_with(truths: Value, *operands: Value) -> Value:
     missing = reduce(
-        np.logical_or, (missing_in(x) for x in operands if isinstance(x, np.ndarray | Labels)), False
+        np.logical_or, [missing_in(x) for x in operands if isinstance(x, np.ndarray | Labels)] or [np.False_]
     )
     return np.ma.MaskedArray(truths, missing) if np.any(missing) else truths
 

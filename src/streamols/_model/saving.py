@@ -40,7 +40,9 @@ class Saved(NamedTuple):
     arrays: Arrays
 
 
-def pack(summary: Summary | None, about: Mapping[str, Any] = {}, more: Mapping[str, NDArray[Any]] = {}) -> list[Any]:
+def pack(
+    summary: Summary | None, about: Mapping[str, Any] = {}, more: Mapping[str, NDArray[Any]] = {}
+) -> list[Any]:
     """Buffers to be written in order. `about` joins the header, and `more` the arrays."""
     arrays = {**summary.moments.to_arrays(), **more} if summary else {}
     header = {

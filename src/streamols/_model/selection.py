@@ -39,46 +39,55 @@ def select(
 ) -> Selection:
     """
     Args:
-        fitted: The spec that the design was cut from, if any.
+        fitted: The spec of the fit that bound the design's kinds and levels, if one has.
         target: The only variable that the pass explains. One `y` then stands in for all responses.
         keys: The roles whose values are labels, such as the cluster.
         more: Further columns, each under a role.
         keep: Columns to carry along as they are stored.
     """
     spec, schema = design.spec, data.schema
-    places: dict[Name, Name] = {**_match(spec.predictor_columns, data, fitted or spec)}
+    places = _match(spec.predictor_columns, data, fitted or spec)
     if spec.responses:
         places |= _find_responses(spec, data, target, places)
         if WEIGHT in data.places or (spec.weights is not None and data.weights is not False):
             places[WEIGHT] = data.places.get(WEIGHT) or schema.resolve(spec.weights)
     places |= {name: schema.resolve(name) for name in spec.filter_columns if name not in places}
     places |= {role: data.places[role] for role in keys} | {**more}
+    columns = list(dict.fromkeys([place for place in places.values() if isinstance(place, str)]))
+    request = Request(columns or schema.names[:1], verbatim=keep, numbered=bool(spec.excluded_rows))
+    if data.source.paths:
+        request = _with_kinds(request, design, places, keys, is_bound=fitted is not None)
+    places |= {role: role for role in (Role(KEPT.part, j) for j in range(len(keep)))}
+    return Selection(places, request)
+
+
+def _with_kinds(
+    request: Request, design: Design, places: Mapping[Name, Name], keys: Sequence[Role], is_bound: bool
+) -> Request:
+    """What a file's reader must know to make sense of text."""
 
     def columns(names: Iterable[Name]) -> frozenset[str]:
         return frozenset([place for name in names if isinstance(place := places.get(name), str)])
 
-    # A column that serves as more than a label, as a trend that is the cluster does, keeps its type.
-    declared, known = {*spec.label_columns(spec.categorical), *keys}, spec.label_columns(design.factors)
-    request = Request(
-        list(dict.fromkeys(place for place in places.values() if isinstance(place, str))) or schema.names[:1],
-        labels=columns(declared) - columns(places.keys() - declared - known - more.keys()),
-        numbers=columns({WEIGHT, *spec.responses} - spec.numeric),
-        numeric=columns(spec.numeric),
+    spec = design.spec
+    declared, known = spec.label_columns(spec.categorical), spec.label_columns(design.factors)
+    values = [name for name in places if isinstance(name, str) and name not in declared and name not in known]
+    return request._replace(
+        # A column that serves as more than a label, as a trend that is the cluster does, keeps its type.
+        labels=(columns(declared) | columns(keys)) - columns(values) - columns([WEIGHT]),
+        numbers=columns([WEIGHT]) | columns(set(spec.responses) - spec.numeric),
+        numeric=columns([*spec.numeric, *(name for name in values if is_bound and name not in design.kinds)]),
         levels={
             str(places[column]): factor.levels
             for name, factor in design.factors.items()
             for column in known.intersection(spec.columns([name]))
         },
-        verbatim=keep,
         dates=columns(name for name, kind in design.kinds.items() if kind == "date"),
         durations=columns(name for name, kind in design.kinds.items() if kind == "duration"),
-        numbered=bool(spec.excluded_rows),
     )
-    kept = [Role(KEPT.part, j) for j in range(len(keep))]
-    return Selection(places | dict(zip(kept, kept, strict=True)), request)
 
 
-def _match(wanted: Sequence[str], data: Data, whole: Spec) -> dict[str, str]:
+def _match(wanted: Sequence[str], data: Data, whole: Spec) -> dict[Name, Name]:
     """By name where both sides have names; else by position, in the first layout that is as wide."""
     schema = data.schema
     if schema.names == whole.positions:
@@ -116,7 +125,7 @@ def _find_responses(
     )
     places: dict[Name, Name] = {}
     # To name a column that the target is read from, such as a submodel's, says nothing new.
-    if given is not None and given not in map(find, spec.columns([target] if target else spec.responses)):
+    if given is not None and given not in [*map(find, spec.columns([target] if target else spec.responses))]:
         places[own] = given
     for name in spec.columns(name for name in (own, *spec.responses) if name not in places):
         if (place := found.get(name) or find(name) or places.get(own)) is None:

@@ -148,9 +148,8 @@ def require_meant(
     for name, factor in design.factors.items():
         if len(factor.levels) >= max(nobs, 3) and name not in spec.categorical:
             raise ValueError(
-                f"column {name!r} holds other text in every row, such as {listing(factor.levels[:2])}, and would "
-                "fit each row by itself: leave it out, name it in numeric if it spells numbers or dates, or "
-                "name it in categorical"
+                f"column {name!r} holds other text in every row, such as {listing(factor.levels[:2])}: leave "
+                "it out, name it in numeric if it spells numbers or dates, or name it in categorical"
             )
     idle = {
         *idle,
@@ -159,8 +158,8 @@ def require_meant(
     inevitable = max((count for name, count in missing.items() if name not in idle), default=0)
     if spec.implied and n_dropped > inevitable and (costly := sorted(filter(missing.get, idle))):
         raise ValueError(
-            f"column {costly[0]!r} costs {missing[costly[0]]:,} rows that lack it, and then adds nothing to the "
-            "model: name the predictors in x, or fill its gaps"
+            f"column {costly[0]!r} costs {missing[costly[0]]:,} rows that lack it, and then adds nothing: "
+            "name the predictors in x, or fill its gaps"
         )
 
 

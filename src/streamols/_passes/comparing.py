@@ -40,7 +40,7 @@ class Suspect(NamedTuple):
 def run_first(task: Pass[Part, Total], data: Data) -> tuple[Total, Spec]:
     """Run a first pass, and settle what its spec left open."""
     spec, schema = task.design.spec, data.schema
-    if not (schema.named and schema.beside):
+    if task.is_bound or not (schema.named and schema.beside):
         return run(task, data), spec
     named = namesakes(schema)
     suspects = [

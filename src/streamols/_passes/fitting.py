@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from streamols import _core
-from streamols._data.opening import Data
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded
 from streamols._model.summary import Summary, missing_by_name
@@ -13,8 +12,8 @@ from streamols._passes.running import Pass
 class Summing(Pass[Summary, Summary]):
     in_place = True
 
-    def __init__(self, design: Design) -> None:
-        self.design = design
+    def __init__(self, design: Design, is_bound: bool = False) -> None:
+        self.design, self.is_bound = design, is_bound
 
     def on_batch(self, encoded: Encoded) -> Summary:
         design, spec = encoded.design, encoded.design.spec
@@ -37,9 +36,3 @@ class Summing(Pass[Summary, Summary]):
                 f"exclude_rows names row {rows[-1]}, but the data has {whole.n_read:,}, counted from 0"
             )
         return whole
-
-
-def with_reading(summary: Summary, data: Data) -> Summary:
-    """With what the pass found out about how its files spell numbers and dates."""
-    reading = data.source.reading
-    return summary if reading is None else Summary(summary.design, summary.parts, summary.missing, reading)

@@ -69,7 +69,7 @@ _Pile = tuple[Groups, ...]
 
 
 class Grouping(Pass[_Pile, Groups]):
-    takes_arrays = False
+    takes_arrays = is_bound = False
 
     def __init__(self, design: Design, roles: Sequence[Role]) -> None:
         self.design, self._roles = design, roles

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -93,19 +92,15 @@ class Intervals(OverNewRows[int, None]):
 
 
 def limits_of(solution: Solution, alpha: float) -> Callable[[Rows, Sequence[int], Floats | None], Floats]:
-    """Gives `INTERVALS` × rows, from the rows, the places of the basis's predictors in them, and their weights."""
+    """Gives `INTERVALS` × rows, from rows, the places of the basis's predictors in them, and weights."""
     basis, robust, critical = solution.basis, solution.robust, t_critical(alpha, solution.df_errors)
     form = robust and basis.form_of(robust.covariance, robust.scale)
 
     def limits(rows: Rows, places: Sequence[int], weights: Floats | None) -> Floats:
         table = np.empty((len(INTERVALS), rows.n_rows))
         settings = (places, form, critical, solution.spec.allow_missing, table)
-        in_segments(
-            solution,
-            rows,
-            lambda *span: per_row.intervals(rows, basis, *settings, *span, weights),
-            operator.is_,
-        )
+        kernel = partial(per_row.intervals, rows, basis, *settings, weights=weights)
+        in_segments(solution, rows, kernel, lambda *_: None)
         return table
 
     return limits

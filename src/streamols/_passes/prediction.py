@@ -45,14 +45,14 @@ class OverNewRows(Pass[Part, Total]):
     def warn_of_inestimable(self, outcome: str) -> None:
         if self._dependency and self._n_inestimable:
             warn(
-                f"the fitted data cannot estimate {self._n_inestimable:,} of these rows, since they depend on the "
-                f"aliased {listing(self._dependency.names)}: {outcome}",
+                f"the fitted data cannot estimate {self._n_inestimable:,} of these rows, which depend on "
+                f"the aliased {listing(self._dependency.names)}: {outcome}",
                 AliasedWarning,
             )
 
 
 class Prediction(OverNewRows[list[Floats], Floats]):
-    """A row for each row of the data, and a column for each response. A row that cannot be estimated is NaN."""
+    """Rows × responses. A row that cannot be estimated is NaN."""
 
     in_place = True
     stays_finite = False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from math import nan, sqrt
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
@@ -44,12 +43,11 @@ def choose_kind(kind: object, is_clustered: bool, lags: object) -> str:
 
 
 def with_robust_errors(solution: Solution, data: Data, kind: str, lags: int | None) -> Solution:
-    task: SecondPass[Any, RobustErrors]
     if kind == "cluster":
-        task = _Clustered(solution)
-    else:
-        task = _NeweyWest(solution, lags) if kind == "HAC" else _White(solution, kind)
-    return solution.with_errors(run(task, data))
+        return solution.with_errors(run(_Clustered(solution), data))
+    if kind == "HAC":
+        return solution.with_errors(run(_NeweyWest(solution, lags), data))
+    return solution.with_errors(run(_White(solution, kind), data))
 
 
 class _White(SecondPass[Squares, RobustErrors]):

@@ -20,12 +20,14 @@ Total = TypeVar("Total")
 
 
 class Pass(ABC, Generic[Part, Total]):
-    """Each batch gives a part. Neighbouring parts merge, perhaps on other machines, into one that is finished."""
+    """Each batch gives a part. Neighbouring parts merge, perhaps elsewhere, into one that is finished."""
 
     design: Design
     """Lays out the columns that it reads."""
     unseen: str | None = None
     """What becomes of a level that the design lacks. With None, the design grows."""
+    is_bound = True
+    """Whether an earlier fit has settled the kinds of the design's columns."""
     takes_arrays = True
     """Whether `on_batch` needs only `Rows`, so that plain arrays need not be opened."""
     is_local = False
@@ -34,7 +36,7 @@ class Pass(ABC, Generic[Part, Total]):
     """Whether it needs no room for plain numbers, however many."""
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
-        return select(self.design, data, more=more)
+        return select(self.design, data, self.design.spec if self.is_bound else None, more=more)
 
     @abstractmethod
     def on_batch(self, encoded: Encoded) -> Part: ...
@@ -67,7 +69,7 @@ def run(task: Pass[Part, Total], data: Data) -> Total:
 
 
 def short_cut(design: Design, X: object, y: object, weights: object) -> Rows | None:
-    """The rows of plain arrays that are just the design's columns. Opening them would cost more than a small fit."""
+    """Plain arrays that are just the design's columns. Opening them would cost more than a small fit."""
     spec = design.spec
     if design.is_plain and not (weights is None and spec.weights is not None and spec.responses):
         return plain_rows(X, y, None if weights is False else weights, len(spec.terms), len(spec.responses))

@@ -28,7 +28,7 @@ class SecondPass(Pass[Part, Total]):
         self.solution, self.design = solution, solution.design
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
-        return select(self.design, data, target=self.solution.response, keys=self.keys, keep=self.keep)
+        return select(self.design, data, self.design.spec, self.solution.response, self.keys, keep=self.keep)
 
 
 def in_segments(
@@ -38,7 +38,7 @@ def in_segments(
     join: Callable[[Segment, Segment], Segment],
     min_rows: int = 1,
 ) -> Segment:
-    """Run a kernel on several threads. `min_rows` make up for the cost of a segment's outcome and its join."""
+    """Run a kernel on several threads. `min_rows` make up for the cost of a segment's join."""
     if rows.n_rows <= 256:
         return kernel(0, rows.n_rows)
     width = solution.basis.n_numbers + 2

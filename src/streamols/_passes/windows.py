@@ -1,4 +1,4 @@
-"""The pass that holds the rows of a series, since a level in the last one can change the terms of the first."""
+"""The pass that holds a series, since a level in its last row can change the terms of the first."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class History(NamedTuple):
 
 
 class Holding(Pass[History, History]):
-    is_local = True
+    is_local, is_bound = True, False
 
     def __init__(self, design: Design, copies: bool) -> None:
         """A stream may fill the same buffer again, so its rows need `copies`."""

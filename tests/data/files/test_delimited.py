@@ -113,7 +113,7 @@ def test_a_refusal_names_the_option_that_mends_it(read, save, content, message, 
         ("x,y\n1,2\n3,4\nx,y\n5,6\n", "line 4 .* repeats the header"),
         ("город,y\nМосква,2\n".encode("cp1251"), "encoding"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not in a format"),
-        (gzip.compress(long_file().encode())[:-200], "cut short"),
+        (gzip.compress(long_file().encode(), mtime=0)[:-200], "cut short"),
     ],
     ids=lambda value: repr(value)[:30],
 )

@@ -48,7 +48,7 @@ class Files(Source):
             yield Batch(columns, read.frame.height, row, read.locate, read.progress)
             row += read.frame.height
 
-    def _whole_numbers(self, names: Sequence[str]) -> list[str]:
+    def _whole_numbers(self, names: Sequence[str]) -> Sequence[str]:
         """The text columns that lose nothing as integers, as 007 would. Only all their rows can tell."""
         if names := [name for name in names if not self.is_typed(name)]:
             for read in self._table.batches(Request((), verbatim=names)):

@@ -23,7 +23,7 @@ _NUMBER = r"^[-+]?[\d.,]*([eE][-+]?\d+)?$"
 
 
 class TableWriter(ExitStack):
-    """In the format that `name` implies. NaN becomes an empty cell. With `numbered`, a column `row` is added."""
+    """In the format that `name` implies. NaN becomes an empty cell. `numbered` adds a column `row`."""
 
     def __init__(self, file: IO[bytes], name: str, numbered: bool = False) -> None:
         super().__init__()
