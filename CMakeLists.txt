@@ -6,7 +6,7 @@ find_package(Cython MODULE REQUIRED)
 include(UseCython)
 
 # Built once, for any processor.
-set(COMMON_MODULES arena cpu rows/rows solve/fit moments/moments)
+set(COMMON_MODULES arena cpu rows/block rows/rows moments/sums moments/moments solve/fit)
 # Every other module is built once for each instruction set, into a subfolder of that name.
 set(core "${CMAKE_CURRENT_SOURCE_DIR}/src/streamols/_core")
 file(GLOB_RECURSE MODULES CONFIGURE_DEPENDS RELATIVE "${core}" "${core}/*.pyx")
@@ -24,11 +24,13 @@ set(flags_x86-64-v3 -mavx2 -mfma -mbmi -mbmi2)
 set(flags_x86-64-v4 ${flags_x86-64-v3} -mavx512f -mavx512vl -mavx512dq -mavx512bw)
 
 set(directives "language_level=3,cdivision=True,cpow=True,wraparound=False,auto_pickle=False,binding=False")
+# A view that was never opened has no length, so the bounds check covers it.
+string(APPEND directives ",initializedcheck=False")
 if(STREAMOLS_CHECKED)
   add_compile_options(-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 else()
-  string(APPEND directives ",boundscheck=False,initializedcheck=False")
+  string(APPEND directives ",boundscheck=False")
 endif()
 # Double-double arithmetic depends on every operation being rounded as written.
 add_compile_options(-ffp-contract=off -fno-math-errno)

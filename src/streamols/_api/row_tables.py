@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._core.residuals.measures import INFLUENCE
 from streamols._data.batch import WEIGHT, Series
 from streamols._data.columns import is_a, to_column
 from streamols._data.errors import UnusableCell, UnusableType
@@ -17,7 +18,6 @@ from streamols._data.labels import Labels
 from streamols._data.opening import Data
 from streamols._inference.aliasing import warn
 from streamols._inference.arithmetic import Floats
-from streamols._inference.basis import INFLUENCE
 from streamols._inference.residual_summary import explain_gaps
 from streamols._inference.solution import Solution
 from streamols._model.options import UNSEEN, as_tuple, check_choice

@@ -1,9 +1,12 @@
 """Memory for the kernels."""
 
 cimport cython
-from libc.stdint cimport uintptr_t
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
+
+cnp.import_array()
 
 
 cdef extern from *:
@@ -13,44 +16,71 @@ cdef extern from *:
     #define MADV_HUGEPAGE MADV_NORMAL
     #endif
     #ifdef __SANITIZE_ADDRESS__
-    #define N_SIZES 1  /* the sanitizer must see each array's true end */
+    #define SHARES_PAGES 0  /* the sanitizer must see each array's true end */
     #else
-    #define N_SIZES 10
+    #define SHARES_PAGES 1
     #endif
     """
-    enum:
-        N_SIZES
+    bint SHARES_PAGES
     int MADV_HUGEPAGE
     int madvise(void* address, size_t size, int advice)
 
 
-cdef enum:
-    SMALLEST = 32  # doubles; each further size holds twice as many
-    SPARES = 6  # of each size
+cdef enum:  # sizes are in bytes
+    CACHE_LINE = 64
+    SYSTEM_PAGE = 4096
+    SMALLEST_PAGE = 8192  # each further class holds twice as much
+    N_CLASSES = 5
+    SPARES_PER_CLASS = 8
+    # Small system pages cost a wide matrix more than its arithmetic. A vast triangle would double in memory.
+    HUGE_PAGES_FROM = 1 << 22
+    HUGE_PAGES_UP_TO = 1 << 29
 
 
-cdef struct Header:
-    Header* previous
-    Py_ssize_t size  # N_SIZES for an array too large to keep
+# For a chunk of a few rows, malloc and free would cost more than the sums. Spares hold zeros, and the GIL
+# guards them.
+cdef Page* spares[N_CLASSES][SPARES_PER_CLASS]
+cdef int n_spares[N_CLASSES]
 
 
-# For a chunk of a few rows, malloc and free would cost more than the sums. The GIL guards these.
-cdef Header* spares[N_SIZES][SPARES]
-cdef int n_spares[N_SIZES]
+cdef inline uintptr_t aligned(uintptr_t address, uintptr_t multiple) noexcept:
+    return (address + multiple - 1) & ~(multiple - 1)
 
 
-cdef inline double* contents(Header* header) noexcept:
-    return <double*>((<uintptr_t>header + 64) & ~<uintptr_t>63)
+cdef inline char* contents(Page* page) noexcept:
+    return <char*>aligned(<uintptr_t>page + sizeof(Page), CACHE_LINE)
 
 
-cdef Header* allocate(Py_ssize_t count) except NULL:
-    cdef Header* header = <Header*>calloc(count + 8, sizeof(double))
-    if header == NULL:
-        raise MemoryError(f"cannot allocate {count * 8 / 1e6:,.0f} MB")
-    # Small pages cost a wide matrix more than its arithmetic. A vast one would double in memory.
-    if 1 << 19 <= count <= 1 << 25:
-        madvise(<void*>((<uintptr_t>header + 4095) & ~<uintptr_t>4095), count * 8 - 4096, MADV_HUGEPAGE)
-    return header
+cdef inline Py_ssize_t room_in(const Page* page) noexcept:
+    return page.capacity - page.used if page else -1
+
+
+cdef Page* fetch_page(Py_ssize_t n_bytes) except NULL:
+    cdef int size_class = 0 if SHARES_PAGES else N_CLASSES
+    while size_class < N_CLASSES and n_bytes > SMALLEST_PAGE << size_class:
+        size_class += 1
+    if size_class < N_CLASSES:
+        if n_spares[size_class]:
+            n_spares[size_class] -= 1
+            return spares[size_class][n_spares[size_class]]
+        n_bytes = SMALLEST_PAGE << size_class
+    cdef Page* page = <Page*>calloc(n_bytes + sizeof(Page) + CACHE_LINE, 1)
+    if page == NULL:
+        raise MemoryError(f"cannot allocate {n_bytes / 1e6:,.0f} MB")
+    if HUGE_PAGES_FROM <= n_bytes <= HUGE_PAGES_UP_TO:
+        madvise(<void*>aligned(<uintptr_t>page, SYSTEM_PAGE), n_bytes - SYSTEM_PAGE, MADV_HUGEPAGE)
+    page[0] = Page(NULL, size_class, n_bytes, 0)
+    return page
+
+
+cdef void release(Page* page) noexcept:
+    if page.size_class == N_CLASSES or n_spares[page.size_class] == SPARES_PER_CLASS:
+        free(page)
+        return
+    memset(contents(page), 0, page.used)
+    page.used = 0
+    spares[page.size_class][n_spares[page.size_class]] = page
+    n_spares[page.size_class] += 1
 
 
 @cython.final
@@ -58,28 +88,54 @@ cdef Header* allocate(Py_ssize_t count) except NULL:
 cdef class Arena:
     """Hands out zeroed, cache-aligned arrays, and frees them all when it goes."""
 
-    cdef double* zeros(self, Py_ssize_t count) except NULL:
-        cdef Header* header
-        cdef Py_ssize_t size = 0
-        while size < N_SIZES and count > SMALLEST << size:
-            size += 1
-        if size < N_SIZES and n_spares[size]:
-            n_spares[size] -= 1
-            header = spares[size][n_spares[size]]
-            memset(contents(header), 0, count * sizeof(double))
-        else:
-            header = allocate(SMALLEST << size if size < N_SIZES else count)
-        header[0] = Header(<Header*>self.newest, size)
-        self.newest = header
-        return contents(header)
+    cdef void* zeros(self, Py_ssize_t count, Py_ssize_t item_size) except NULL:
+        cdef Py_ssize_t n_bytes = aligned(count * item_size, CACHE_LINE)
+        cdef Page* page = self.roomiest
+        if count < 0:
+            raise ValueError(f"an array cannot have {count} items")
+        if n_bytes > room_in(page):
+            page = fetch_page(n_bytes)
+            page.previous = self.newest
+            self.newest = page
+            if page.capacity - n_bytes > room_in(self.roomiest):
+                self.roomiest = page
+        page.used += n_bytes
+        return contents(page) + page.used - n_bytes
 
     def __dealloc__(self):
-        cdef Header* header
+        cdef Page* page
         while self.newest:
-            header = <Header*>self.newest
-            self.newest = header.previous
-            if header.size < N_SIZES and n_spares[header.size] < SPARES:
-                spares[header.size][n_spares[header.size]] = header
-                n_spares[header.size] += 1
-            else:
-                free(header)
+            page = self.newest
+            self.newest = page.previous
+            release(page)
+
+
+cdef object copy_vector(const double[::1] values):
+    cdef cnp.npy_intp length = values.shape[0]
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(1, &length, cnp.NPY_FLOAT64, False)
+    cdef double[::1] copy = view_vector(cnp.PyArray_DATA(array), sizeof(double), length)
+    cdef Py_ssize_t i
+    for i in range(length):
+        copy[i] = values[i]
+    return array
+
+
+cdef object copy_matrix(const double[:, ::1] values):
+    cdef cnp.npy_intp[2] shape = [values.shape[0], values.shape[1]]
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, False)
+    cdef double[:, ::1] copy = view_matrix(cnp.PyArray_DATA(array), sizeof(double), shape[0], shape[1])
+    cdef Py_ssize_t i, j
+    for i in range(shape[0]):
+        for j in range(shape[1]):
+            copy[i, j] = values[i, j]
+    return array
+
+
+cdef object copy_indices(const Py_ssize_t[::1] values):
+    cdef cnp.npy_intp length = values.shape[0]
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(1, &length, cnp.NPY_INT64, False)
+    cdef int64_t* copy = <int64_t*>cnp.PyArray_DATA(array)
+    cdef Py_ssize_t i
+    for i in range(length):
+        copy[i] = values[i]
+    return array

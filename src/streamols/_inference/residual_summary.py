@@ -6,11 +6,11 @@ from math import isnan, nan
 
 import numpy as np
 
-from streamols._core.residuals import survey
+from streamols._core.residuals.basis import Basis
+from streamols._core.residuals.bins import Ranked, read_histogram
+from streamols._core.residuals.measures import INFLUENCE, MEASURES, units_of
+from streamols._core.residuals.survey import Findings
 from streamols._inference import residual_tests as tests
-from streamols._inference.arithmetic import Floats
-from streamols._inference.basis import INFLUENCE, MEASURES, Basis
-from streamols._inference.findings import COUNT, ROW, VALUES, Findings, worst_first
 from streamols._inference.residuals import FEW_ROWS, Columns, Density, Histogram, ResidualSummary, Scatter
 
 _STATISTICS = (
@@ -23,7 +23,7 @@ _NEED_SPREAD = ("standardized", "studentized", "deleted_studentized", "cooks_dis
 
 
 def summarise(basis: Basis, findings: Findings) -> ResidualSummary:
-    n, sums = basis.nobs, tests.Powers(*findings.powers.tolist())
+    n, sums = basis.nobs, findings.sums.powers
     reasons = explain_gaps(basis, int(sums.n_unit_leverage))
     perfect = reasons.get("standardized")
     outcomes = {
@@ -32,11 +32,11 @@ def summarise(basis: Basis, findings: Findings) -> ResidualSummary:
         "reset": tests.undefined(perfect) if perfect else tests.reset(basis, findings, sums),
     }
     reasons |= {name: outcome.reason for name, outcome in outcomes.items() if outcome.reason}
-    moments = tests.shape(sums, n)
+    moments = tests.shape(basis, sums)
     skewness, kurtosis = tests.sample_shape(*moments, n)
     histogram = None if perfect else _histogram(findings)
     numbers = {
-        "durbin_watson": (sums.steps + findings.seams) / sums.r2 if sums.r2 else nan,
+        "durbin_watson": tests.durbin_watson(basis, sums),
         "skewness": skewness,
         "kurtosis": kurtosis,
         "share_beyond_2": _share_beyond(histogram, 2),
@@ -48,7 +48,7 @@ def summarise(basis: Basis, findings: Findings) -> ResidualSummary:
         reasons["durbin_watson"] = "the frequency weights are not whole"
     if isnan(sums.press):
         reasons["press"] = reasons.get("deleted", lack)
-    by_fitted, by_leverage = map(survey.read_grid, findings.grids) if findings.grids else (None, None)
+    by_fitted, by_leverage = [grid.read() for grid in findings.grids] or (None, None)
     return ResidualSummary(
         nobs=n,
         press=sums.press / basis.weight_scale * basis.unit * basis.unit,
@@ -60,8 +60,8 @@ def summarise(basis: Basis, findings: Findings) -> ResidualSummary:
         n_unit_leverage=int(sums.n_unit_leverage),
         n_response_values=len(findings.response_values),
         residual_statistics=_statistics(basis, findings),
-        outliers=_table(basis, worst_first(findings.outliers)),
-        influential=_table(basis, worst_first(findings.influential)),
+        outliers=_table(basis, findings.outliers),
+        influential=_table(basis, findings.influential),
         reasons=reasons,
         histogram=histogram,
         points=None if findings.grids else _table(basis, findings.points),
@@ -73,8 +73,8 @@ def summarise(basis: Basis, findings: Findings) -> ResidualSummary:
 
 def as_scatter(findings: Findings, predictor: str | None) -> Scatter:
     few = findings.totals[0] <= FEW_ROWS
-    x, y = (findings.points if few else worst_first(findings.outliers))[:, VALUES:].T
-    grid = None if few else survey.read_grid(findings.grids[0])
+    x, y = (findings.points if few else findings.outliers).values.T
+    grid = None if few else findings.grids[0].read()
     return Scatter(predictor, x, y, grid and Density(*grid))
 
 
@@ -92,25 +92,26 @@ def explain_gaps(basis: Basis, n_unit_leverage: int) -> dict[str, str]:
     return reasons
 
 
-def _table(basis: Basis, records: Floats) -> Columns:
-    values = (records[:, VALUES:] * basis.scales + basis.offsets).T.copy()
-    columns = dict(zip(INFLUENCE, values, strict=False))
-    return {"row": records[:, ROW].astype(np.int64), "count": records[:, COUNT].copy(), **columns}
+def _table(basis: Basis, ranked: Ranked) -> Columns:
+    scales, offsets, _ = units_of(basis)
+    columns = dict(zip(INFLUENCE, (ranked.values * scales + offsets).T.copy(), strict=False))
+    return {"row": ranked.rows, "count": ranked.counts, **columns}
 
 
 def _statistics(basis: Basis, findings: Findings) -> Columns:
-    count, total, squares = findings.statistics.T
+    count, total, squares = findings.sums.statistics.T
+    scales, offsets, typical = units_of(basis)
     with np.errstate(all="ignore"):
         mean = total / count
         std = np.sqrt(np.maximum(squares - total * mean, 0.0) / np.where(count > 1, count - 1, nan))
-        table = np.array([findings.least, findings.greatest, mean + basis.typical, std, count])
+        table = np.array([findings.least, findings.greatest, mean + typical, std, count])
         table[:2, findings.least > findings.greatest] = nan
         standardized = (table[:, 0] - mean[0] * np.array([1, 1, 1, 0, 0])) / (
             std[0] if std[0] > 1e-12 else nan
         )
         standardized[-1] = count[0]
-        table[:4] *= basis.scales
-        table[:3] += basis.offsets
+        table[:4] *= scales
+        table[:3] += offsets
     rows = dict(zip(MEASURES, table.T, strict=True)) | {"standardized_fitted": standardized}
     columns = np.array([rows[name] for name in _STATISTICS]).T.copy()
     return {"statistic": np.array(_STATISTICS)} | dict(
@@ -119,7 +120,7 @@ def _statistics(basis: Basis, findings: Findings) -> Columns:
 
 
 def _histogram(findings: Findings) -> Histogram:
-    edges, counts = survey.read_histogram(findings.histogram)
+    edges, counts = read_histogram(findings.sums.histogram)
     first, last = np.flatnonzero(counts)[[0, -1]]
     return Histogram(edges[first : last + 2].copy(), counts[first : last + 1].copy())
 

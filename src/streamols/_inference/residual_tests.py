@@ -7,38 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamols._core.residuals.basis import Basis
+from streamols._core.residuals.survey import Findings, Powers
 from streamols._inference.arithmetic import Floats
-from streamols._inference.basis import Basis
 from streamols._inference.distributions import Test, chi_square_test, f_test
-from streamols._inference.findings import Findings
 
 _DEPENDENT = 1e-11  # the share of a regressor's sum of squares that the rounding of the sums can leave
-
-
-class Powers(NamedTuple):
-    """Sums over the observations of powers of the standardized residual r and the centred fitted value u;
-    then weighted sums of the residual e and the fitted value v, which is centred if there is an intercept.
-    There v·u stands in for v², and v·u² for v³.
-    """
-
-    r1: float
-    r2: float
-    r3: float
-    r4: float
-    u1: float
-    u2: float
-    u3: float
-    u4: float
-    r2_u1: float
-    r2_u2: float
-    e_v2: float
-    e_v3: float
-    v4: float
-    v5: float
-    v6: float
-    press: float
-    steps: float
-    n_unit_leverage: float
+_ROUNDINGS = 8  # residuals that differ by fewer are equal
 
 
 class Outcome(NamedTuple):
@@ -51,15 +26,20 @@ def undefined(reason: str) -> Outcome:
     return Outcome(Test(nan, nan, nan), nan, reason)
 
 
-def shape(sums: Powers, n: float) -> tuple[float, float]:
+def shape(basis: Basis, sums: Powers) -> tuple[float, float]:
     """The plain moment skewness and excess kurtosis. NaN if the residuals are all equal."""
-    mean, r2, r3, r4 = (total / n for total in sums[:4])
-    variance = r2 - mean**2
-    if not variance > _DEPENDENT * r2:
+    mean, d2, d3, d4 = (total / basis.nobs for total in sums[:4])
+    variance = d2 - mean**2
+    if not variance > _DEPENDENT * d2 + _rounding_variance(basis):
         return nan, nan
-    third = r3 - 3 * mean * r2 + 2 * mean**3
-    fourth = r4 - 4 * mean * r3 + 6 * mean**2 * r2 - 3 * mean**4
+    third = d3 - 3 * mean * d2 + 2 * mean**3
+    fourth = d4 - 4 * mean * d3 + 6 * mean**2 * d2 - 3 * mean**4
     return third / variance**1.5, fourth / variance**2 - 3
+
+
+def durbin_watson(basis: Basis, sums: Powers) -> float:
+    squares = _sums_of_q(basis, sums)[0] + basis.nobs * (basis.mean_residual / basis.spread) ** 2
+    return sums.steps / squares if squares else nan
 
 
 def sample_shape(skewness: float, kurtosis: float, n: float) -> tuple[float, float]:
@@ -76,13 +56,13 @@ def jarque_bera(skewness: float, kurtosis: float, n: float) -> Test:
 
 def breusch_pagan(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
     regressors, n = basis.centred, basis.nobs
-    products = regressors.on_axes(findings.square_sums)
-    if findings.gram.size:
-        gram = regressors.on_axes(regressors.on_axes(findings.gram).T)
+    products = regressors.on_axes(findings.sums.square_sums)
+    if findings.sums.gram.size:
+        gram = regressors.on_axes(regressors.on_axes(findings.sums.gram).T)
         explained, rank = _explain_about_mean(gram, products)
     else:
         explained, rank = float(products[1:] @ products[1:]) / n, len(products) - 1
-    return _variance_test(explained, rank, sums, n, "there is no predictor that varies")
+    return _variance_test(basis, explained, rank, sums, "there is no predictor that varies")
 
 
 def white(basis: Basis, sums: Powers) -> Outcome:
@@ -90,8 +70,9 @@ def white(basis: Basis, sums: Powers) -> Outcome:
     if _is_flat(basis, sums):
         return undefined("the fitted value is constant")
     gram = np.array([[n, sums.u1, sums.u2], [sums.u1, sums.u2, sums.u3], [sums.u2, sums.u3, sums.u4]])
-    explained, rank = _explain_about_mean(gram, np.array([sums.r2, sums.r2_u1, sums.r2_u2]))
-    return _variance_test(explained, rank, sums, n, "the fitted value is constant")
+    products = np.array([_sums_of_q(basis, sums)[0], sums.q_u1, sums.q_u2])
+    explained, rank = _explain_about_mean(gram, products)
+    return _variance_test(basis, explained, rank, sums, "the fitted value is constant")
 
 
 def reset(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
@@ -99,7 +80,7 @@ def reset(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
     if _is_flat(basis, sums):
         return undefined("the fitted value is constant")
     gram = np.array([[sums.v4, sums.v5], [sums.v5, sums.v6]])
-    known = basis.on_axes(findings.power_sums.T)
+    known = basis.on_axes(findings.sums.power_sums.T)
     explained, rank = _explain(
         gram - known.T @ known / basis.nobs, np.array([sums.e_v2, sums.e_v3]), gram.diagonal()
     )
@@ -117,12 +98,24 @@ def _is_flat(basis: Basis, sums: Powers) -> bool:
     return not (sums.u2 - sums.u1**2 / basis.nobs) / basis.nobs > (1e-24 if basis.intercept else 1e-56)
 
 
-def _variance_test(explained: float, rank: int, sums: Powers, n: float, lack: str) -> Outcome:
+def _rounding_variance(basis: Basis) -> float:
+    """What rounding alone can leave of the variance of residuals that are their mean."""
+    return (_ROUNDINGS * basis.resolution * basis.mean_residual / basis.spread) ** 2
+
+
+def _sums_of_q(basis: Basis, sums: Powers) -> tuple[float, float]:
+    """Σq and Σq², for q = d·(d + 2t): the squared residual less a constant, which no test sees."""
+    twice = 2 * basis.mean_residual / basis.spread
+    return sums.d2 + twice * sums.d1, sums.d4 + twice * (2 * sums.d3 + twice * sums.d2)
+
+
+def _variance_test(basis: Basis, explained: float, rank: int, sums: Powers, lack: str) -> Outcome:
     """n·R², for a regression of the squared residuals."""
-    total = sums.r4 - sums.r2**2 / n
+    n, (q1, q2) = basis.nobs, _sums_of_q(basis, sums)
+    total = q2 - q1**2 / n
     if not rank:
         return undefined(lack)
-    if not total > _DEPENDENT * sums.r4:
+    if not total > _DEPENDENT * q2 + 4 * n * _rounding_variance(basis):
         return undefined("the residuals are all of one size")
     rsquared = min(explained / total, 1.0)
     return Outcome(chi_square_test(n * rsquared, rank), rsquared)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from streamols import _core
 from streamols._cached import cached
 from streamols._core import Fit
+from streamols._core.residuals.basis import Basis
 from streamols._inference.arithmetic import Floats, quotient
-from streamols._inference.basis import Basis
 from streamols._inference.robust_errors import RobustErrors
 from streamols._model.design import Coding, Design, columns_of
 from streamols._model.summary import Summary
@@ -120,7 +120,7 @@ class Solution:
             if design.factors
             else ()
         )
-        return Basis(self, frozenset(indicators))
+        return Basis(self.fit, frozenset(indicators), self.frequency)
 
     @property
     def response(self) -> str:

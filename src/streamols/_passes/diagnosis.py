@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from functools import partial
-from typing import Any
 
 from streamols._core import Rows
 from streamols._core.residuals import survey
-from streamols._inference import findings, residual_summary
-from streamols._inference.findings import ROW, Findings
+from streamols._core.residuals.survey import Findings
+from streamols._inference import residual_summary
 from streamols._inference.residuals import FEW_ROWS, N_WORST, ResidualSummary, Scatter
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
@@ -21,27 +20,20 @@ _MIN_ROWS = 1 << 16
 
 class _Surveying(SecondPass[Findings, Total]):
     @abstractmethod
-    def _gather(self, rows: Rows, start: int, stop: int) -> dict[str, Any]: ...
+    def _gather(self, rows: Rows, start: int, stop: int) -> Findings: ...
 
     def on_batch(self, encoded: Encoded) -> Findings:
         min_rows = max(_MIN_ROWS, self.solution.basis.n_terms**2 // 4)
         return in_segments(
-            self.solution, encoded.rows, partial(self._segment, encoded.rows), self.merge, min_rows
+            self.solution, encoded.rows, partial(self._gather, encoded.rows), self.merge, min_rows
         )
 
-    def _segment(self, rows: Rows, start: int, stop: int) -> Findings:
-        found = Findings(stop - start, **self._gather(rows, start, stop))
-        for records in (found.outliers, found.influential, found.points) if start else ():
-            if len(records):
-                records[:, ROW] -= start
-        return found
-
     def merge(self, earlier: Findings, later: Findings) -> Findings:
-        return findings.merge(earlier, later)
+        return survey.merge(earlier, later)
 
 
 class Diagnosis(_Surveying[ResidualSummary]):
-    def _gather(self, rows: Rows, start: int, stop: int) -> dict[str, Any]:
+    def _gather(self, rows: Rows, start: int, stop: int) -> Findings:
         n_rows = self.solution.moments.n_rows
         return survey.survey(
             rows, self.solution.basis, N_WORST, n_rows if n_rows <= FEW_ROWS else 0, start, stop
@@ -60,7 +52,7 @@ class Scattering(_Surveying[Scatter]):
         is_simple = len(solution.predictors) == solution.basis.n_numbers == 1
         self._predictor, self._checks = solution.predictor_names[0] if is_simple else None, checks_response
 
-    def _gather(self, rows: Rows, start: int, stop: int) -> dict[str, Any]:
+    def _gather(self, rows: Rows, start: int, stop: int) -> Findings:
         return survey.scatter(
             rows, self.solution.basis, self._predictor is not None, N_WORST, FEW_ROWS, start, stop
         )

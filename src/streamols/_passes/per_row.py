@@ -9,11 +9,11 @@ import numpy as np
 
 from streamols._core import Rows
 from streamols._core.residuals import per_row
+from streamols._core.residuals.measures import INFLUENCE
 from streamols._data.batch import KEPT, WEIGHT, Batch, Name, Role, Series
 from streamols._data.labels import Labels, as_floats
 from streamols._data.opening import Data
 from streamols._inference.arithmetic import Floats
-from streamols._inference.basis import INFLUENCE
 from streamols._inference.distributions import t_critical
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded

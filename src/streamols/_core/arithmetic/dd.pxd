@@ -1,5 +1,8 @@
 # Double-double scalars.
 
+from streamols._core.arithmetic.simd cimport HI, LO
+
+
 cdef extern from "math.h" nogil:
     double fused "fma"(double a, double b, double c)
     double root "sqrt"(double value)

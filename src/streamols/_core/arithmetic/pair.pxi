@@ -1,4 +1,7 @@
 # Double-double arithmetic: a number is the unevaluated sum hi + lo, good to about 104 bits.
+# Contract: a sum errs by at most 2⁻¹⁰² of its larger operand, and a product, quotient or root by that share
+# of itself.
+#
 # Included once for scalars and once for vectors; each supplies `real`, `fused`, `root`, `read`, `write`.
 
 ctypedef struct Pair:
@@ -17,13 +20,31 @@ cdef inline Pair of(real value) noexcept nogil:
     return pair(value, constant(0.0))
 
 
-cdef inline Pair load(const double* hi, const double* lo, Py_ssize_t index) noexcept nogil:
-    return pair(read(hi + index), read(lo + index))
+cdef inline Pair item(const double[:, ::1] vector, Py_ssize_t i) noexcept nogil:
+    return pair(read(&vector[HI, i]), read(&vector[LO, i]))
 
 
-cdef inline void store(double* hi, double* lo, Py_ssize_t index, Pair value) noexcept nogil:
-    write(hi + index, value.hi)
-    write(lo + index, value.lo)
+cdef inline void set_item(double[:, ::1] vector, Py_ssize_t i, Pair value) noexcept nogil:
+    write(&vector[HI, i], value.hi)
+    write(&vector[LO, i], value.lo)
+
+
+cdef inline Pair entry(const double[:, :, ::1] matrix, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    return pair(read(&matrix[HI, i, j]), read(&matrix[LO, i, j]))
+
+
+cdef inline void set_entry(double[:, :, ::1] matrix, Py_ssize_t i, Py_ssize_t j, Pair value) noexcept nogil:
+    write(&matrix[HI, i, j], value.hi)
+    write(&matrix[LO, i, j], value.lo)
+
+
+cdef inline Pair load(const double* hi, const double* lo) noexcept nogil:
+    return pair(read(hi), read(lo))
+
+
+cdef inline void store(double* hi, double* lo, Pair value) noexcept nogil:
+    write(hi, value.hi)
+    write(lo, value.lo)
 
 
 cdef inline Pair exact_sum(real a, real b) noexcept nogil:

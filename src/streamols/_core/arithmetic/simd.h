@@ -76,6 +76,9 @@ PRIMITIVE vec vmax(vec a, vec b) { return vif_less(b, a, a, b); }
 PRIMITIVE vec veven(vec a, vec b, int run) { return BY_RUN(EVEN); }
 PRIMITIVE vec vodd(vec a, vec b, int run) { return BY_RUN(ODD); }
 
+#define EARLIER(i, x) (LANES - 1 + i)
+PRIMITIVE vec vpreceding(vec before, vec v) { return SHUFFLE(before, v, EACH(EARLIER, 0)); }
+
 #if defined(__FMA__) || defined(__FP_FAST_FMA) || defined(__aarch64__)
 #define vmuladd vfma
 #else

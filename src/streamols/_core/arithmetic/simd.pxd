@@ -1,4 +1,5 @@
 # The vector type. Cython takes it for a double, so that + - * / pass through to the C compiler.
+# Loops over vectors use `for ... from ... by`, since Cython compiles `range` only with a literal step.
 
 from libc.stdint cimport intptr_t, uint64_t
 
@@ -29,6 +30,7 @@ cdef extern from "simd.h" nogil:
     # Cut into runs of 1, 2 or 4 lanes: a's and b's even runs in turn, or their odd ones.
     vec veven(vec a, vec b, int run)
     vec vodd(vec a, vec b, int run)
+    vec vpreceding(vec before, vec value)  # the last lane of `before`, then all but the last of `value`
     void prefetch "__builtin_prefetch"(const void* address, int for_writing, int locality)
 
 
@@ -36,6 +38,10 @@ cdef enum:
     # Arrays are padded to the widest vector, so that their layout is the same in every variant.
     PADDING = 8
     HALF = LANES // 2
+
+
+cdef enum:  # the leading axis of an array of double-double numbers
+    HI, LO
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:
@@ -51,6 +57,10 @@ cdef inline vec vzero() noexcept nogil:
     return vsplat(0.0)
 
 
+cdef inline specialised vadd_to(double* total, vec value) noexcept nogil:
+    vstore(total, vload(total) + value)
+
+
 cdef inline vec vabs(vec value) noexcept nogil:
     return vkeep(value, 0x7FFFFFFFFFFFFFFFULL)
 
@@ -58,6 +68,16 @@ cdef inline vec vabs(vec value) noexcept nogil:
 cdef inline vec vpower_of_two(vec value) noexcept nogil:
     """The largest normal power of two that is at most |value|, or 0."""
     return vkeep(value, 0x7FF0000000000000ULL)
+
+
+cdef inline vec vmantissa(vec value) noexcept nogil:
+    """From 1 to 2, for a positive value."""
+    return vset(vkeep(value, 0x000FFFFFFFFFFFFFULL), 0x3FF0000000000000ULL)
+
+
+cdef inline vec vexponent(vec value) noexcept nogil:
+    """Of a positive value. Planted in the mantissa of 2⁵², the biased exponent reads as a number."""
+    return vset(vshift_right(value, 52), 0x4330000000000000ULL) - vsplat(2.0 ** 52 + 1023.0)
 
 
 cdef inline double power_of_two(double value) noexcept nogil:
@@ -116,5 +136,6 @@ cdef inline specialised vtranspose(const char* source, intptr_t step, bint singl
             out[k] = vjoin(<const double*>row, <const double*>(row + HALF * step))
     for k in range(0, HALF - 1, 2):
         out[k], out[k + 1] = veven(out[k], out[k + 1], 1), vodd(out[k], out[k + 1], 1)
-    for k in range(2 if HALF == 4 else 0):
-        out[k], out[k + 2] = veven(out[k], out[k + 2], 2), vodd(out[k], out[k + 2], 2)
+    if HALF == 4:
+        for k in range(2):
+            out[k], out[k + 2] = veven(out[k], out[k + 2], 2), vodd(out[k], out[k + 2], 2)

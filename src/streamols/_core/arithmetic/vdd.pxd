@@ -1,7 +1,7 @@
 # Double-double vectors.
 
 from streamols._core.arithmetic cimport dd
-from streamols._core.arithmetic.simd cimport LANES, vec, vlane
+from streamols._core.arithmetic.simd cimport HI, LANES, LO, specialised, vec, vlane
 
 cdef extern from "simd.h" nogil:
     vec fused "vfma"(vec a, vec b, vec c)
@@ -27,13 +27,24 @@ cdef inline dd.Pair sum_lanes(Pair value) noexcept nogil:
     return total
 
 
-cdef inline dd.Pair dot(
-    const double* a_hi, const double* a_lo, const double* b_hi, const double* b_lo, Py_ssize_t length
-) noexcept nogil:
-    """The inner product of two arrays that are padded with zeros to whole vectors."""
+cdef inline dd.Pair dot(const double[:, ::1] a, const double[:, ::1] b, Py_ssize_t length) noexcept nogil:
+    """The inner product. Here and below, vectors are padded with zeros to a multiple of LANES."""
     cdef Pair total = of(constant(0.0))
-    cdef Py_ssize_t k = 0
-    while k < length:
-        total = add_product(total, load(a_hi, a_lo, k), load(b_hi, b_lo, k))
-        k += LANES
+    cdef Py_ssize_t k
+    for k from 0 <= k < length by LANES:
+        total = add_product(total, item(a, k), item(b, k))
     return sum_lanes(total)
+
+
+cdef inline specialised add_multiple(
+    double[:, ::1] total, dd.Pair multiple, const double[:, ::1] vector, Py_ssize_t length
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k from 0 <= k < length by LANES:
+        set_item(total, k, add_product(item(total, k), splat(multiple), item(vector, k)))
+
+
+cdef inline specialised multiply_by(double[:, ::1] vector, dd.Pair factor, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t k
+    for k from 0 <= k < length by LANES:
+        set_item(vector, k, multiply(item(vector, k), splat(factor)))

@@ -9,6 +9,7 @@ import numpy as np
 
 cdef enum:
     AHEAD = 16
+    CACHED_SLOTS = 1 << 16
 
 
 ctypedef struct Slot:
@@ -45,8 +46,8 @@ def number_words(const uint64_t[:] words):
         raise ValueError("too many keys at once")
     while row < n_rows:
         n_slots *= 4
-        # A small table is kept sparse, since a collision costs more there than a miss of the cache.
-        room = n_slots // (2 if n_slots > 1 << 16 else 4)
+        # A small hash table is kept sparse, since a collision costs more there than a miss of the cache.
+        room = n_slots // (2 if n_slots > CACHED_SLOTS else 4)
         memory = np.zeros(2 * n_slots, dtype=np.uint64)
         slots = <Slot*>&memory[0]
         with nogil:

@@ -18,15 +18,6 @@ class Problem(NamedTuple):
     first_fit: int = 0
     """Earlier fits are NaN too."""
 
-    @property
-    def n_terms(self) -> int:
-        return len(self.roundoff) - 1 + self.intercept
-
-    @property
-    def cycles(self) -> float:
-        """About what one fit costs."""
-        return len(self.roundoff) * (len(self.roundoff) + 10) ** 2 / 3
-
 
 class Estimates(NamedTuple):
     """A row for each fit."""

@@ -1,36 +1,20 @@
-# Many small states at once: each lane of a vector holds the moments of another group or window.
+# Many small states at once: each lane of a vector holds the record of another group or window.
 #
-# The algebra is that of sums.pxd. A state is a `Head`, a `Mean` for each column, and the lower triangle of
-# the scaled cross products, row by row. One lane of it, stored as plain doubles, is a record.
+# Contract: that of sums.pxd, in each lane, whatever the other lanes hold. States are named by their number.
 
-cimport numpy as cnp
+cimport cython
 
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic cimport vdd
 from streamols._core.arithmetic.simd cimport (
-    LANES, specialised, vec, veven, vif_less, vload, vmax, vodd, vpower_of_two, vreciprocal_or_zero, vsqrt,
-    vstore, vzero,
+    LANES, specialised, vec, vif_less, vmax, vpower_of_two, vreciprocal_or_zero, vsqrt, vzero,
 )
+from streamols._core.batched.record cimport LOG_WEIGHT, OFFSET, ORIGIN, SCALE, WEIGHT, mean_at, product_at
+from streamols._core.batched.transposing cimport load_lanes, point_at, store_lanes
 
 
-cdef enum:  # where a record keeps the fields of `Head`, and those of a `Mean`
-    N_ROWS, N_DROPPED, N_SEEN, LOG_WEIGHT, WEIGHT_HI, WEIGHT_LO, HEAD_SIZE
-
-cdef enum:
-    ORIGIN, OFFSET_HI, OFFSET_LO, SCALE, MEAN_SIZE
-
-
-ctypedef struct Head:
-    vec n_rows, n_dropped
-    vec n_seen  # those, and the rows that weigh nothing
-    vec log_weight
-    vdd.Pair weight
-
-
-ctypedef struct Mean:
-    vec origin
-    vdd.Pair offset
-    vec scale
+cdef extern from * nogil:
+    vec[:, ::1] view_lane_matrix "VIEW_2"(void* data, Py_ssize_t size, Py_ssize_t m, Py_ssize_t n)
 
 
 ctypedef struct Gap:  # one column's part in a merge
@@ -38,42 +22,41 @@ ctypedef struct Gap:  # one column's part in a merge
     vec a_shrink, b_shrink
 
 
-cdef inline Py_ssize_t triangle(Py_ssize_t side) noexcept nogil:
-    return side * (side + 1) >> 1
+@cython.final
+cdef class Lanes:
+    cdef Arena arena
+    cdef Py_ssize_t width, size
+    cdef vec[:, ::1] states  # state × field
+    cdef Gap[::1] gaps
+    cdef double[::1] nothing, discard  # records for lanes that have none to load, or to store
 
 
-cdef inline Py_ssize_t record_size(Py_ssize_t width) noexcept nogil:
-    return HEAD_SIZE + MEAN_SIZE * width + 2 * triangle(width)
+cdef inline vec[:, ::1] new_lane_matrix(Arena arena, Py_ssize_t m, Py_ssize_t n):
+    return view_lane_matrix(arena.zeros(m * n, sizeof(vec)), sizeof(vec), m, n)
 
 
-cdef inline double* numbers_of(array) except? NULL:
-    if not cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray?>array) or array.dtype != float:
-        raise ValueError("the array must be contiguous float64")
-    return <double*>cnp.PyArray_DATA(<cnp.ndarray>array)
+cdef inline vdd.Pair pair_of(Lanes lanes, Py_ssize_t state, Py_ssize_t field) noexcept nogil:
+    return vdd.pair(lanes.states[state, field], lanes.states[state, field + 1])
 
 
-cdef inline Head* new_states(Arena arena, Py_ssize_t width, Py_ssize_t count) except NULL:
-    return <Head*>arena.zeros(count * record_size(width) * LANES)
+cdef inline specialised set_pair(
+    Lanes lanes, Py_ssize_t state, Py_ssize_t field, vdd.Pair value
+) noexcept nogil:
+    lanes.states[state, field] = value.hi
+    lanes.states[state, field + 1] = value.lo
 
 
-cdef inline Gap* new_gaps(Arena arena, Py_ssize_t width) except NULL:
-    return <Gap*>arena.zeros(width * sizeof(Gap) // sizeof(double))
+cdef inline vdd.Pair lane_means(Lanes lanes, Py_ssize_t state, Py_ssize_t j) noexcept nogil:
+    return vdd.add(vdd.of(lanes.states[state, mean_at(j, ORIGIN)]), pair_of(lanes, state, mean_at(j, OFFSET)))
 
 
-cdef inline Head* state_at(const Head* states, Py_ssize_t width, Py_ssize_t index) noexcept nogil:
-    return <Head*>(<vec*>states + index * record_size(width))
-
-
-cdef inline Mean* means_of(const Head* state) noexcept nogil:
-    return <Mean*>(state + 1)
-
-
-cdef inline vdd.Pair* products_of(const Head* state, Py_ssize_t width) noexcept nogil:
-    return <vdd.Pair*>(means_of(state) + width)
-
-
-cdef inline vdd.Pair mean_value(const Mean* mean) noexcept nogil:
-    return vdd.add(vdd.of(mean.origin), mean.offset)
+cdef inline specialised set_lane_means(
+    Lanes lanes, Py_ssize_t state, Py_ssize_t j, vec origin, vdd.Pair offset
+) noexcept nogil:
+    """Store origin + offset without loss, with the origin moved to the nearest double."""
+    cdef vdd.Pair moved = vdd.exact_sum(origin, offset.hi)
+    lanes.states[state, mean_at(j, ORIGIN)] = moved.hi
+    set_pair(lanes, state, mean_at(j, OFFSET), vdd.exact_sum(moved.lo, offset.lo))
 
 
 cdef inline vdd.Pair pair_if_less(vec a, vec b, vdd.Pair then, vdd.Pair otherwise) noexcept nogil:
@@ -84,148 +67,112 @@ cdef inline vdd.Pair quotient_or_zero(vdd.Pair a, vdd.Pair b) noexcept nogil:
     return pair_if_less(vzero(), b.hi, vdd.divide(a, b), vdd.of(vzero()))
 
 
-cdef inline specialised swap_runs(vec* square, int run) noexcept nogil:
-    cdef vec* upper
-    cdef int k
-    for k in range(LANES // 2 if run < LANES else 0):
-        upper = square + k + k // run * run
-        upper[0], upper[run] = veven(upper[0], upper[run], run), vodd(upper[0], upper[run], run)
-
-
-cdef inline specialised transpose(vec* square) noexcept nogil:
-    swap_runs(square, 1)
-    swap_runs(square, 2)
-    swap_runs(square, 4)
-
-
-cdef inline void load_records(void* target, double** records, Py_ssize_t size) noexcept nogil:
-    """A record into each lane. The last square overlaps the one before, so `size` is at least LANES."""
-    cdef vec[LANES] square
-    cdef Py_ssize_t k, at
-    cdef int lane
-    for k in range((size + LANES - 1) // LANES):
-        at = min(k * LANES, size - LANES)
-        for lane in range(LANES):
-            square[lane] = vload(records[lane] + at)
-        transpose(square)
-        for lane in range(LANES):
-            vstore(<double*>target + (at + lane) * LANES, square[lane])
-
-
-cdef inline void store_records(double** records, const void* source, Py_ssize_t size) noexcept nogil:
-    cdef vec[LANES] square
-    cdef Py_ssize_t k, at
-    cdef int lane
-    for k in range((size + LANES - 1) // LANES):
-        at = min(k * LANES, size - LANES)
-        for lane in range(LANES):
-            square[lane] = vload(<const double*>source + (at + lane) * LANES)
-        transpose(square)
-        for lane in range(LANES):
-            vstore(records[lane] + at, square[lane])
-
-
-cdef inline void point_at(
-    double** lanes, double* records, Py_ssize_t size, Py_ssize_t count, Py_ssize_t first, Py_ssize_t step,
-    double* spare,
+cdef inline specialised load_records(
+    Lanes lanes, Py_ssize_t state, const double[:, ::1] records, Py_ssize_t first, Py_ssize_t step
 ) noexcept nogil:
-    """Choose records `first`, `first + step` and so on, and `spare` for any that is not among the `count`."""
-    cdef int lane
-    for lane in range(LANES):
-        lanes[lane] = records + first * size if 0 <= first < count else spare
-        first += step
+    """Records `first`, `first + step` and so on. Outside the matrix lie empty ones."""
+    cdef double* rows[LANES]
+    point_at(rows, records, first, step, lanes.nothing)
+    load_lanes(&lanes.states[state, 0], rows, lanes.size)
 
 
-cdef inline void set_mean(Mean* mean, vec origin, vdd.Pair offset) noexcept nogil:
-    """Store origin + offset without loss, with the origin moved to the nearest double."""
-    cdef vdd.Pair moved = vdd.exact_sum(origin, offset.hi)
-    mean.origin = moved.hi
-    mean.offset = vdd.exact_sum(moved.lo, offset.lo)
+cdef inline specialised store_records(
+    Lanes lanes, Py_ssize_t state, double[:, ::1] records, Py_ssize_t first, Py_ssize_t step
+) noexcept nogil:
+    cdef double* rows[LANES]
+    point_at(rows, records, first, step, lanes.discard)
+    store_lanes(rows, &lanes.states[state, 0], lanes.size)
+
+
+cdef inline void clear_state(Lanes lanes, Py_ssize_t state) noexcept nogil:
+    cdef Py_ssize_t field
+    for field in range(lanes.size):
+        lanes.states[state, field] = vzero()
+
+
+cdef inline void copy_state(Lanes lanes, Py_ssize_t out, Py_ssize_t state) noexcept nogil:
+    cdef Py_ssize_t field
+    for field in range(lanes.size):
+        lanes.states[out, field] = lanes.states[state, field]
 
 
 cdef inline specialised add_outer_product(
-    Head* out, const Head* a, const Head* b, bint b_is_row, vdd.Pair factor, Gap* gaps, Py_ssize_t width
+    Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t b, bint b_is_row, vdd.Pair factor
 ) noexcept nogil:
     """Set out's cross products to a's + b's + factor · δδᵀ, with δ in `gaps`. `out` may be `a`."""
-    cdef const vdd.Pair* from_a = products_of(a, width)
-    cdef const vdd.Pair* from_b = products_of(b, width)
-    cdef vdd.Pair* target = products_of(out, width)
     cdef vec root_factor = vsqrt(factor.hi)
-    cdef vec scale, per_scale
+    cdef vec scale, per_scale, shrink
     cdef vdd.Pair pull, value
-    cdef Py_ssize_t i, j
-    for j in range(width):
-        scale = vmax(means_of(a)[j].scale, vpower_of_two(gaps[j].delta.hi * root_factor))
+    cdef Py_ssize_t i, j, at
+    for j in range(lanes.width):
+        at = mean_at(j, SCALE)
+        scale = vmax(lanes.states[a, at], vpower_of_two(lanes.gaps[j].delta.hi * root_factor))
         if not b_is_row:
-            scale = vmax(means_of(b)[j].scale, scale)
+            scale = vmax(lanes.states[b, at], scale)
         per_scale = vreciprocal_or_zero(scale)
-        gaps[j].a_shrink = means_of(a)[j].scale * per_scale
+        lanes.gaps[j].a_shrink = lanes.states[a, at] * per_scale
         if not b_is_row:
-            gaps[j].b_shrink = means_of(b)[j].scale * per_scale
-        gaps[j].delta = vdd.scaled(gaps[j].delta, vif_less(vzero(), factor.hi, per_scale, vzero()))
-        means_of(out)[j].scale = scale
-    for i in range(width):
-        pull = vdd.multiply(gaps[i].delta, factor)
+            lanes.gaps[j].b_shrink = lanes.states[b, at] * per_scale
+        lanes.gaps[j].delta = vdd.scaled(
+            lanes.gaps[j].delta, vif_less(vzero(), factor.hi, per_scale, vzero())
+        )
+        lanes.states[out, at] = scale
+    at = product_at(lanes.width, 0, 0)
+    for i in range(lanes.width):
+        pull = vdd.multiply(lanes.gaps[i].delta, factor)
         for j in range(i + 1):
-            value = vdd.loose_product(pull, gaps[j].delta)
+            value = vdd.loose_product(pull, lanes.gaps[j].delta)
             if not b_is_row:
-                value = vdd.add(value, vdd.scaled(from_b[j], gaps[i].b_shrink * gaps[j].b_shrink))
-            target[j] = vdd.add(value, vdd.scaled(from_a[j], gaps[i].a_shrink * gaps[j].a_shrink))
-        from_a += i + 1
-        from_b += i + 1
-        target += i + 1
+                shrink = lanes.gaps[i].b_shrink * lanes.gaps[j].b_shrink
+                value = vdd.add(value, vdd.scaled(pair_of(lanes, b, at), shrink))
+            shrink = lanes.gaps[i].a_shrink * lanes.gaps[j].a_shrink
+            set_pair(lanes, out, at, vdd.add(value, vdd.scaled(pair_of(lanes, a, at), shrink)))
+            at += 2
 
 
 cdef inline specialised combine(
-    Head* out, const Head* a, const Head* b, bint b_is_row, Gap* gaps, Py_ssize_t width
+    Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t b, bint b_is_row
 ) noexcept nogil:
-    cdef vec a_weight = a.weight.hi
-    cdef vec b_weight = b.weight.hi
-    cdef vdd.Pair weight = vdd.add(a.weight, b.weight)
+    cdef vdd.Pair a_weight = pair_of(lanes, a, WEIGHT)
+    cdef vdd.Pair b_weight = pair_of(lanes, b, WEIGHT)
+    cdef vdd.Pair weight = vdd.add(a_weight, b_weight)
     # Moving the heavier mean a short way loses least.
-    cdef vdd.Pair share = quotient_or_zero(pair_if_less(a_weight, b_weight, a.weight, b.weight), weight)
-    cdef vdd.Pair factor = vdd.multiply(pair_if_less(a_weight, b_weight, b.weight, a.weight), share)
-    cdef const Mean* first = means_of(a)
-    cdef const Mean* second = means_of(b)
-    cdef Py_ssize_t j
-    share = pair_if_less(a_weight, b_weight, vdd.negated(share), share)
-    for j in range(width):
-        gaps[j].delta = vdd.add(
-            vdd.exact_sum(second[j].origin, -first[j].origin), vdd.subtract(second[j].offset, first[j].offset)
+    cdef vdd.Pair share = quotient_or_zero(pair_if_less(a_weight.hi, b_weight.hi, a_weight, b_weight), weight)
+    cdef vdd.Pair factor = vdd.multiply(pair_if_less(a_weight.hi, b_weight.hi, b_weight, a_weight), share)
+    cdef vdd.Pair offset
+    cdef vec origin
+    cdef Py_ssize_t j, at
+    share = pair_if_less(a_weight.hi, b_weight.hi, vdd.negated(share), share)
+    for j in range(lanes.width):
+        lanes.gaps[j].delta = vdd.add(
+            vdd.exact_sum(lanes.states[b, mean_at(j, ORIGIN)], -lanes.states[a, mean_at(j, ORIGIN)]),
+            vdd.subtract(pair_of(lanes, b, mean_at(j, OFFSET)), pair_of(lanes, a, mean_at(j, OFFSET))),
         )
-    for j in range(width):
-        set_mean(
-            &means_of(out)[j],
-            vif_less(a_weight, b_weight, second[j].origin, first[j].origin),
-            vdd.add_product(
-                pair_if_less(a_weight, b_weight, second[j].offset, first[j].offset), gaps[j].delta, share
-            ),
-        )
-    add_outer_product(out, a, b, b_is_row, factor, gaps, width)
-    out.n_rows = a.n_rows + b.n_rows
-    out.n_dropped = a.n_dropped + b.n_dropped
-    out.n_seen = a.n_seen + b.n_seen
-    out.log_weight = a.log_weight + b.log_weight
-    out.weight = weight
+    for j in range(lanes.width):
+        at = mean_at(j, ORIGIN)
+        origin = vif_less(a_weight.hi, b_weight.hi, lanes.states[b, at], lanes.states[a, at])
+        at = mean_at(j, OFFSET)
+        offset = pair_if_less(a_weight.hi, b_weight.hi, pair_of(lanes, b, at), pair_of(lanes, a, at))
+        set_lane_means(lanes, out, j, origin, vdd.add_product(offset, lanes.gaps[j].delta, share))
+    add_outer_product(lanes, out, a, b, b_is_row, factor)
+    for at in range(LOG_WEIGHT + 1):  # that and the counts simply add
+        lanes.states[out, at] = lanes.states[a, at] + lanes.states[b, at]
+    set_pair(lanes, out, WEIGHT, weight)
 
 
-cdef inline void merge_lanes(
-    Head* out, const Head* a, const Head* b, Gap* gaps, Py_ssize_t width
-) noexcept nogil:
+cdef inline void merge_lanes(Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     """The update of Chan, Golub and LeVeque. `out` may be `a`."""
-    combine(out, a, b, False, gaps, width)
+    combine(lanes, out, a, b, False)
 
 
-cdef inline void add_row(
-    Head* out, const Head* a, const Head* row, Gap* gaps, Py_ssize_t width
-) noexcept nogil:
-    """A merge with states of one row each, whose cross products are not read."""
-    combine(out, a, row, True, gaps, width)
+cdef inline void add_row(Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t row) noexcept nogil:
+    """A merge with a state of one row in each lane, whose cross products are not read."""
+    combine(lanes, out, a, row, True)
 
 
-cdef inline void uncentre_lanes(Head* state, Gap* gaps, Py_ssize_t width) noexcept nogil:
+cdef inline void uncentre_lanes(Lanes lanes, Py_ssize_t state) noexcept nogil:
     """Take the cross products about zero."""
     cdef Py_ssize_t j
-    for j in range(width):
-        gaps[j].delta = mean_value(&means_of(state)[j])
-    add_outer_product(state, state, state, True, state.weight, gaps, width)
+    for j in range(lanes.width):
+        lanes.gaps[j].delta = lane_means(lanes, state, j)
+    add_outer_product(lanes, state, state, state, True, pair_of(lanes, state, WEIGHT))

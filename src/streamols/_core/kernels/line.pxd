@@ -1,32 +1,37 @@
 # An affine function of a block's columns: a prediction, a residual, or a column less its fit.
+#
+# Contract: with k terms, the error is about k · 2⁻⁵³ of the sum of their sizes, or the square of that share
+# if it is compensated.
 
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport LANES, specialised, vec, vfma, vload, vmuladd, vsplat, vstore
-from streamols._core.rows.block cimport UNROLL, Block, highs, is_wide, lows
+from streamols._core.rows.block cimport UNROLL, Block, is_wide
 from streamols._core.rows.lookahead cimport Lookahead, fetch
 
 
-ctypedef struct Line:
+cdef enum:
+    LINES_AT_ONCE = 3  # their sums and operands fill 16 registers
+
+
+ctypedef struct Line:  # as the tiles read it, from its owner's views
     dd.Pair constant
     Py_ssize_t n_terms
-    Py_ssize_t* columns
-    double* slopes_hi
-    double* slopes_lo  # NULL if all are zero
+    const Py_ssize_t* columns
+    const double* slopes_hi
+    const double* slopes_lo  # NULL if all are zero
 
 
-cdef inline Py_ssize_t count_steps(const Block* block, Py_ssize_t n_terms) noexcept nogil:
+cdef inline Py_ssize_t count_steps(Block block, Py_ssize_t n_terms) noexcept nogil:
     """How often evaluating so many terms calls `fetch`."""
     return 2 * n_terms * ((block.length + UNROLL * LANES - 1) // (UNROLL * LANES))
 
 
-cdef inline void evaluate(
-    const Block* block, const Line* line, double* out, Lookahead* lookahead
-) noexcept nogil:
+cdef inline void evaluate(Block block, const Line* line, double* out) noexcept nogil:
     """In float64, for a block that was packed about an origin. `out` may be one of its columns."""
     cdef vec[UNROLL] sums
     cdef vec slope
     cdef const double* values
-    cdef Lookahead ahead = lookahead[0]
+    cdef Lookahead ahead = block.ahead
     cdef Py_ssize_t term
     cdef int k
     cdef Py_ssize_t row = 0
@@ -37,13 +42,39 @@ cdef inline void evaluate(
             fetch(&ahead)
             fetch(&ahead)
             slope = vsplat(line.slopes_hi[term])
-            values = highs(block, line.columns[term]) + row
+            values = &block.hi[line.columns[term], row]
             for k in range(UNROLL):
                 sums[k] = vmuladd(slope, vload(values + k * LANES), sums[k])
         for k in range(UNROLL):
             vstore(out + row + k * LANES, sums[k] + vsplat(line.constant.hi))
         row += UNROLL * LANES
-    lookahead.cursor = ahead.cursor
+    block.ahead.cursor = ahead.cursor
+
+
+cdef inline void evaluate_together(Block block, const Line* lines, double** outs) noexcept nogil:
+    """`evaluate` for LINES_AT_ONCE lines, which share their loads. All take the last one's columns."""
+    cdef const Line* longest = &lines[LINES_AT_ONCE - 1]
+    cdef vec[LINES_AT_ONCE][UNROLL] sums
+    cdef vec[UNROLL] values
+    cdef Lookahead ahead = block.ahead
+    cdef Py_ssize_t term, row
+    cdef int j, k
+    for row from 0 <= row < block.length by UNROLL * LANES:
+        for j in range(LINES_AT_ONCE):
+            for k in range(UNROLL):
+                sums[j][k] = vsplat(lines[j].constant.lo)
+        for term in range(longest.n_terms):
+            fetch(&ahead)
+            fetch(&ahead)
+            for k in range(UNROLL):
+                values[k] = vload(&block.hi[longest.columns[term], row + k * LANES])
+            for j in range(LINES_AT_ONCE):
+                for k in range(UNROLL):
+                    sums[j][k] = vmuladd(vsplat(lines[j].slopes_hi[term]), values[k], sums[j][k])
+        for j in range(LINES_AT_ONCE):
+            for k in range(UNROLL):
+                vstore(outs[j] + row + k * LANES, sums[j][k] + vsplat(lines[j].constant.hi))
+    block.ahead.cursor = ahead.cursor
 
 
 cdef inline specialised add_term(vdd.Pair* sums, vec slope, const double* values) noexcept nogil:
@@ -65,12 +96,12 @@ cdef inline specialised add_small_term(vdd.Pair* sums, vec slope, const double* 
 
 
 cdef inline void evaluate_compensated(
-    const Block* block, const Line* line, double* out_hi, double* out_lo, Lookahead* lookahead
+    Block block, const Line* line, double* out_hi, double* out_lo
 ) noexcept nogil:
     """In twice the precision, for a block that was packed without an origin."""
     cdef vdd.Pair[UNROLL] sums
-    cdef Lookahead ahead = lookahead[0]
-    cdef Py_ssize_t term, column
+    cdef Lookahead ahead = block.ahead
+    cdef Py_ssize_t term, column, at
     cdef int k
     cdef Py_ssize_t row = 0
     while row < block.length:
@@ -80,12 +111,13 @@ cdef inline void evaluate_compensated(
             fetch(&ahead)
             fetch(&ahead)
             column = line.columns[term]
-            add_term(sums, vsplat(line.slopes_hi[term]), highs(block, column) + row)
+            add_term(sums, vsplat(line.slopes_hi[term]), &block.hi[column, row])
             if is_wide(block, column):
-                add_small_term(sums, vsplat(line.slopes_hi[term]), lows(block, column) + row)
+                add_small_term(sums, vsplat(line.slopes_hi[term]), &block.lo[column, row])
             if line.slopes_lo:
-                add_small_term(sums, vsplat(line.slopes_lo[term]), highs(block, column) + row)
+                add_small_term(sums, vsplat(line.slopes_lo[term]), &block.hi[column, row])
         for k in range(UNROLL):
-            vdd.store(out_hi, out_lo, row + k * LANES, vdd.exact_sum(sums[k].hi, sums[k].lo))
+            at = row + k * LANES
+            vdd.store(&out_hi[at], &out_lo[at], vdd.exact_sum(sums[k].hi, sums[k].lo))
         row += UNROLL * LANES
-    lookahead.cursor = ahead.cursor
+    block.ahead.cursor = ahead.cursor

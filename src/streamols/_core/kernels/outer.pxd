@@ -2,6 +2,8 @@
 #
 # Inner products of columns load too much for each FMA once a block outgrows the first-level cache. Here a
 # tile multiplies a few strips, as vectors, by each column of another, broadcast.
+#
+# Contract: that of the fast tile in tiles.pxd.
 
 from streamols._core.arithmetic.simd cimport (
     LANES, prefetch, specialised, vec, vload, vmuladd, vsplat, vstore, vzero,

@@ -2,6 +2,9 @@
 #
 # Columns lie `stride` doubles apart and hold `length` values, a multiple of LANES. A strip takes four
 # held columns against any number of streamed ones, and adds streamed j · held i to out[j][i].
+#
+# Contract: a sum of n products errs by about √n · 2⁻⁵³ of the two columns' lengths' product in the fast tile,
+# and by about 2⁻¹⁰⁰ of it in the exact one.
 
 from streamols._core.arithmetic.simd cimport (
     LANES, specialised, vadd_sums, vec, vfma, vload, vmuladd, vsplat, vzero,
@@ -17,7 +20,7 @@ cdef enum:
     PANEL = 96  # streamed columns that stay in the second-level cache together
 
 
-ctypedef struct Columns:
+ctypedef struct Operands:
     const double* hi
     const double* lo  # NULL if all low parts are zero
     const double* norms  # upper bounds on the columns' lengths; only the exact tile reads them
@@ -31,9 +34,9 @@ ctypedef struct Products:
     Py_ssize_t stride
 
 
-cdef inline Columns as_columns(const Block* block) noexcept nogil:
-    cdef const double* lo = block.lo if block.has_low else NULL
-    return Columns(block.hi, lo, block.norms, block.stride, block.length)
+cdef inline Operands operands_of(Block block) noexcept nogil:
+    cdef const double* lo = &block.lo[0, 0] if block.has_low else NULL
+    return Operands(&block.hi[0, 0], lo, &block.norms[0], block.stride, block.length)
 
 
 cdef inline specialised fast_tile(
@@ -64,32 +67,31 @@ cdef inline specialised fast_tile(
 
 
 cdef inline void fast_strip(
-    const Columns* columns, Py_ssize_t held, Py_ssize_t first, Py_ssize_t stop,
+    const double* held, const Operands* columns, Py_ssize_t first, Py_ssize_t stop,
     double* out, Py_ssize_t out_stride, Lookahead* ahead,
 ) noexcept nogil:
     """Float64 sums for streamed columns `first` to `stop`; `out` is the first one's row."""
     cdef Py_ssize_t stride = columns.stride
     cdef Py_ssize_t length = columns.length
-    cdef const double* a = columns.hi + held * stride
-    cdef const double* b
+    cdef const double* streamed
     cdef int taken
     while first < stop:
-        b = columns.hi + first * stride
+        streamed = columns.hi + first * stride
         if stop - first == 1:
             taken = 1
-            fast_tile(a, b, stride, length, 1, False, out, out_stride, ahead)
+            fast_tile(held, streamed, stride, length, 1, False, out, out_stride, ahead)
         elif stop - first == 2 or stop - first == 4:  # a tile of one would wait on its own latency
             taken = 2
-            fast_tile(a, b, stride, length, 2, False, out, out_stride, ahead)
+            fast_tile(held, streamed, stride, length, 2, False, out, out_stride, ahead)
         else:
             taken = STREAMED
-            fast_tile(a, b, stride, length, STREAMED, False, out, out_stride, ahead)
+            fast_tile(held, streamed, stride, length, STREAMED, False, out, out_stride, ahead)
         first += taken
         out += taken * out_stride
 
 
 cdef inline void fast_corner(
-    const Columns* columns, Py_ssize_t held, Py_ssize_t size, double* out, Py_ssize_t out_stride,
+    const Operands* columns, Py_ssize_t held, Py_ssize_t size, double* out, Py_ssize_t out_stride,
     Lookahead* ahead,
 ) noexcept nogil:
     """The triangle of up to four held columns against themselves."""
@@ -104,12 +106,12 @@ cdef inline void fast_corner(
         fast_tile(a, a, columns.stride, columns.length, 4, True, out, out_stride, ahead)
 
 
-cdef inline vec offset_for(const Columns* columns, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+cdef inline vec offset_for(const Operands* columns, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     return vsplat(4.0 * columns.norms[a]) * vsplat(columns.norms[b])
 
 
 cdef inline specialised exact_tile(
-    const Columns* columns, Py_ssize_t held, Py_ssize_t streamed, int n_streamed, bint has_low,
+    const Operands* columns, Py_ssize_t held, Py_ssize_t streamed, int n_streamed, bint has_low,
     Products out, Lookahead* lookahead,
 ) noexcept nogil:
     """Each sum starts at an offset of four times its Cauchy-Schwarz bound. It then never halves or
@@ -151,7 +153,7 @@ cdef inline specialised exact_tile(
 
 
 cdef inline void exact_strip(
-    const Columns* columns, Py_ssize_t held, Py_ssize_t first, Py_ssize_t stop,
+    const Operands* columns, Py_ssize_t held, Py_ssize_t first, Py_ssize_t stop,
     double* out_hi, double* out_lo, Py_ssize_t out_stride, Lookahead* ahead,
 ) noexcept nogil:
     """Sums good to about 100 bits, as high and low parts. The outputs must hold zeros."""
@@ -183,7 +185,7 @@ cdef inline Py_ssize_t count_tiles(Py_ssize_t n_columns, bint exact) noexcept no
 
 
 cdef inline void add_gram(
-    const Columns* columns, Py_ssize_t n_columns, bint exact, Products out, Lookahead* ahead
+    const Operands* columns, Py_ssize_t n_columns, bint exact, Products out, Lookahead* ahead
 ) noexcept nogil:
     """Add the lower triangle of the columns' Gram matrix to `out`."""
     cdef Py_ssize_t held, first, stop, at
@@ -201,6 +203,8 @@ cdef inline void add_gram(
                     fast_corner(columns, held, stop - held, out.hi + at, out.stride, ahead)
                     first += HELD
                     at += HELD * out.stride
-                fast_strip(columns, held, first, stop, out.hi + at, out.stride, ahead)
+                fast_strip(
+                    columns.hi + held * columns.stride, columns, first, stop, out.hi + at, out.stride, ahead
+                )
             held += HELD
         panel = stop

@@ -1,22 +1,18 @@
-"""From rows to moments, and merging them."""
+"""From rows to moments, by the fast route or the exact one, and merging them."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isfinite
-from libc.stdint cimport int64_t
 
-from streamols._core.arena cimport Arena
-from streamols._core.rows.block cimport Block, block_rows, open_block_of, pack, remove_holes, screen
-from streamols._core.rows.rows cimport Rows
-from streamols._core.rows.table cimport roundoff_of
-from streamols._core.moments.exact cimport Frame, sum_block
-from streamols._core.moments.fast cimport Tally, add_block, fast_block_rows, finish, open_tally
+from streamols._core.moments.exact cimport add_block_exactly
+from streamols._core.moments.fast cimport RunningGram, add_block, finish, new_running_gram
 from streamols._core.moments.levels cimport sum_levels
+from streamols._core.moments.merging cimport add_row, inherit, merge_runs
 from streamols._core.moments.moments cimport Moments, new_moments
-from streamols._core.moments.plan cimport (
-    BUDGET, Plan, find_offenders, is_worthwhile, open_plan, restore, revise,
-)
-from streamols._core.moments.state cimport State, add_row, clear_state, merge_states, open_state
+from streamols._core.moments.plan cimport BUDGET, Plan, is_worthwhile, meets_budget, new_plan, restore, revise
+from streamols._core.rows.block cimport Block, block_rows, new_block, pack, screen
+from streamols._core.rows.layout cimport roundoff_of
+from streamols._core.rows.rows cimport Rows
 
 from streamols._core.threads import cut, fold
 
@@ -25,44 +21,52 @@ cdef enum:
     MIN_FAST_ROWS = 400
     ORIGIN_ROWS = 16
     MIN_PILOT_ROWS = 256
+    PILOT_BUDGET = BUDGET * 2 // 3  # it asks for more, since the whole may be worse
+    PILOT_FROM = 12  # times its own rows
+    SECOND_PILOT_FROM = 48  # below that, a failure would cost less than more pilots
+    MAX_PILOTS = 6
+    MAX_ATTEMPTS = 3
+    SEGMENT_ROWS_PER_COLUMN = 8  # so that a segment's rows outweigh its matrices
+    MERGES_WITHOUT_GIL_FROM = 200  # columns
     CYCLES_PER_TURN = 50_000_000  # between looks for Ctrl-C
     CYCLES_WITH_GIL = 20_000  # less work is not worth releasing it
-    CYCLES_ALONE = 500_000
+    CYCLES_ALONE = 500_000  # nor this much a second thread
+    # A row takes this many products a cycle, its packing costs as many as this for each column,
+    # and the exact tile is this many times slower.
+    PRODUCTS_PER_CYCLE = 16
+    PACKING_PRODUCTS = 20
+    EXACT_SLOWDOWN = 3
 
 
 class Unusable(Exception):
     """A segment met a bad cell, or numbers beyond the fast tile's range."""
 
 
-cdef inline double cycles_for(Py_ssize_t width, bint serial, bint is_fast) noexcept:
-    """About what a row costs."""
-    return (width + 1) * (width + 20) / 16.0 * (1 + serial) * (1 if is_fast else 3)
-
-
 @cython.final
 @cython.no_gc
 @cython.freelist(8)
-cdef class Sweep:
-    """One pass over some rows, by a plan or else exactly."""
+cdef class Summation:
+    """One pass over some rows: by a plan, or else exactly."""
 
     cdef Rows rows
     cdef Rows packed  # without the factors, if those are summed by level
-    cdef const Plan* plan
-    cdef Plan own_plan  # other threads may still be at work when the caller has given up
-    cdef Arena plan_memory
-    cdef bint allow_missing, serial, abandoned
+    cdef Plan plan
+    cdef bint allow_missing, serial
+    cdef bint abandoned  # other threads may still be at work when the caller has given up
     cdef double cycles_per_row
 
     cdef Moments run(self, n_threads):
-        cdef Py_ssize_t n_rows = self.rows.table.n_rows
-        cdef Py_ssize_t width = self.rows.table.width
-        # A segment's rows must outweigh its matrices, but a second segment pays sooner than further ones.
-        cdef Py_ssize_t min_rows = min(8 * width, max(n_rows // 2, width))
+        cdef Py_ssize_t n_rows = self.rows.layout.n_rows
+        cdef Py_ssize_t width = self.rows.layout.width
+        # A second segment pays sooner than further ones.
+        cdef Py_ssize_t min_rows = min(SEGMENT_ROWS_PER_COLUMN * width, max(n_rows // 2, width))
         self.packed = self.rows
-        if self.rows.table.n_factors and not self.serial:
+        if self.rows.layout.n_factors and not self.serial:
             self.packed = self.rows.dense()
             min_rows = width * width
-        self.cycles_per_row = cycles_for(self.packed.table.width, self.serial, self.plan != NULL)
+        width = self.packed.layout.width
+        self.cycles_per_row = (width + 1.0) * (width + PACKING_PRODUCTS) / PRODUCTS_PER_CYCLE
+        self.cycles_per_row *= (1 + self.serial) * (EXACT_SLOWDOWN if self.plan is None else 1)
         if n_rows * self.cycles_per_row < CYCLES_ALONE:
             return self.segment(0, n_rows)
         try:
@@ -71,165 +75,152 @@ cdef class Sweep:
             self.abandoned = True
 
     cpdef Moments segment(self, Py_ssize_t start, Py_ssize_t stop):
-        cdef Py_ssize_t width = self.packed.table.width
-        cdef Moments moments = new_moments(width, self.serial)
-        cdef Moments with_levels
-        cdef Arena arena = Arena.__new__(Arena)
+        cdef Py_ssize_t width = self.packed.layout.width
+        cdef RunningGram gram
+        cdef Moments moments
         cdef Block block
         cdef Py_ssize_t j
-        cdef Py_ssize_t capacity = fast_block_rows(width) if self.plan else block_rows(width)
-        open_block_of(&block, arena, &self.packed.table, width, start, stop, capacity)
-        if self.plan:
-            self.add_fast(&moments.state, &block, arena, start, stop)
+        if self.plan is None:
+            block = new_block(&self.packed.layout, width, start, stop, block_rows(width))
+            moments = self.sum_exactly(block, start, stop)
         else:
-            self.add_exactly(&moments.state, &block, arena, start, stop)
+            gram = new_running_gram(
+                &self.packed.layout, self.plan, self.allow_missing, self.serial, start, stop
+            )
+            block = gram.block
+            moments = self.sum_fast(gram, start, stop)
         if self.packed is not self.rows:
-            with_levels = new_moments(self.rows.table.width, False)
-            sum_levels(&with_levels.state, &moments.state, &self.rows.table, start, stop)
-            moments = with_levels
-        for j in range(self.rows.table.n_dense):
-            moments.missing[j] = <int64_t>block.missing_cells[j]
-        moments.missing[self.rows.table.width] = <int64_t>block.missing_cells[width]
+            moments = sum_levels(moments, &self.rows.layout, start, stop)
+        for j in range(self.rows.layout.n_dense):
+            moments.missing[j] = block.missing_cells[j]
+        moments.missing[moments.width] = block.missing_cells[width]
         return moments
 
-    cdef Py_ssize_t next_pause(self, const Block* block, Py_ssize_t start, Py_ssize_t stop) except -1:
+    cdef Py_ssize_t next_pause(self, Block block, Py_ssize_t start, Py_ssize_t stop) except -1:
         PyErr_CheckSignals()
         if self.abandoned:
             raise Unusable
         return min(stop, start + block.capacity + <Py_ssize_t>(CYCLES_PER_TURN / self.cycles_per_row))
 
-    cdef int add_fast(
-        self, State* state, Block* block, Arena arena, Py_ssize_t start, Py_ssize_t stop
-    ) except -1:
-        cdef Tally tally
+    cdef Moments sum_fast(self, RunningGram gram, Py_ssize_t start, Py_ssize_t stop):
         cdef bint usable = True
         cdef Py_ssize_t pause
-        open_tally(&tally, arena, state, block)
         while usable and start < stop:
-            pause = self.next_pause(block, start, stop)
+            pause = self.next_pause(gram.block, start, stop)
             with nogil:
                 while usable and start < pause:
-                    usable = add_block(&tally, block, self.plan, start, stop, self.allow_missing)
-                    start += block.capacity
+                    usable = add_block(gram, start, stop)
+                    start += gram.block.capacity
                 if usable and start >= stop:
-                    usable = finish(&tally, block, self.plan)
+                    usable = finish(gram)
         if not usable:
             raise Unusable
-        return 0
+        return gram.moments
 
-    cdef int add_exactly(
-        self, State* state, Block* block, Arena arena, Py_ssize_t start, Py_ssize_t stop
-    ) except -1:
-        cdef Frame frame
-        cdef State latest
+    cdef Moments sum_exactly(self, Block block, Py_ssize_t start, Py_ssize_t stop):
+        cdef Moments total = new_moments(block.width, self.serial)
+        cdef Moments latest = None
         cdef bint usable = True
         cdef Py_ssize_t pause
-        frame.origin = arena.zeros(2 * state.values.stride)
-        frame.units = frame.origin + state.values.stride
         if stop - start > block.capacity:
-            open_state(&latest, arena, block.width, self.serial)
+            latest = new_moments(block.width, self.serial)
         elif (stop - start) * self.cycles_per_row < CYCLES_WITH_GIL:
-            usable = self.sum_next(state, block, frame, start, stop)
+            usable = self.add_next(total, latest, block, start, stop)
             start = stop
         while usable and start < stop:
             pause = self.next_pause(block, start, stop)
             with nogil:
                 while usable and start < pause:
-                    if state.n_rows or state.n_dropped:
-                        clear_state(&latest)
-                        usable = self.sum_next(&latest, block, frame, start, stop)
-                        merge_states(state, state, &latest)
-                    else:
-                        usable = self.sum_next(state, block, frame, start, stop)
+                    usable = self.add_next(total, latest, block, start, stop)
                     start += block.capacity
         if not usable:
             raise Unusable
-        return 0
+        return total
 
-    cdef bint sum_next(
-        self, State* state, Block* block, Frame frame, Py_ssize_t start, Py_ssize_t stop
+    cdef bint add_next(
+        self, Moments total, Moments latest, Block block, Py_ssize_t start, Py_ssize_t stop
     ) noexcept nogil:
         pack(block, start, stop, NULL)
         if screen(block, self.allow_missing) >= 0:
             return False
-        remove_holes(block)
-        sum_block(state, block, frame)
+        add_block_exactly(total, latest, block)
         return True
 
 
-cdef Moments sweep(
-    Rows rows, const Plan* plan, Arena plan_memory, bint allow_missing, bint serial, n_threads
-):
-    cdef Sweep job = Sweep.__new__(Sweep)
+cdef Moments sum_rows(Rows rows, Plan plan, bint allow_missing, bint serial, n_threads):
+    cdef Summation job = Summation.__new__(Summation)
     job.rows = rows
-    job.plan_memory = plan_memory
+    job.plan = plan
     job.allow_missing = allow_missing
     job.serial = serial
-    if plan:
-        job.own_plan = plan[0]
-        job.plan = &job.own_plan
     return job.run(n_threads)
 
 
 def absorb(Moments total, Moments later):
-    if total.state.values.width < 200:
-        merge_states(&total.state, &total.state, &later.state)
+    if total.width < MERGES_WITHOUT_GIL_FROM:
+        merge_runs(total, total, later)
     else:
         with nogil:
-            merge_states(&total.state, &total.state, &later.state)
+            merge_runs(total, total, later)
     inherit(total, later)
     return total
 
 
+cdef inline bint can_judge(Py_ssize_t n_rows, Py_ssize_t width) noexcept:
+    """With hardly more rows than columns, any data misses the budget."""
+    return n_rows >= width * 3 // 2
+
+
+cdef int run_pilots(Plan plan, Rows rows, bint allow_missing, n_threads) except -1:
+    """Foresee most failures, on a few rows."""
+    cdef Py_ssize_t pilot_rows = max(<Py_ssize_t>MIN_PILOT_ROWS, 2 * plan.width)
+    cdef Moments moments
+    if rows.n_selected < PILOT_FROM * pilot_rows:
+        return 0
+    cdef Rows sample = rows.sample(pilot_rows)
+    for _ in range(MAX_PILOTS):
+        moments = sum_rows(sample, plan, allow_missing, False, n_threads)
+        if meets_budget(plan, moments.values, PILOT_BUDGET) or not can_judge(moments.n_rows, plan.width):
+            break
+        revise(plan, moments.values)
+        if not is_worthwhile(plan, rows.n_selected):
+            break
+        if not plan.compensated and rows.n_selected < SECOND_PILOT_FROM * pilot_rows:
+            break
+    return 0
+
+
 cdef Moments sum_within_budget(Rows rows, bint allow_missing, bint serial, n_threads):
     """The moments by the fast tile, or None if no plan keeps it within its error budget."""
-    cdef Py_ssize_t n_rows = rows.n_selected
-    cdef Py_ssize_t pilot_rows = max(<Py_ssize_t>MIN_PILOT_ROWS, 2 * rows.table.width)
-    cdef Arena arena = Arena.__new__(Arena)
-    cdef Arena scratch
     cdef Rows sample = rows.sample(ORIGIN_ROWS)
+    cdef Plan plan = new_plan(&sample.layout, allow_missing)
     cdef Moments moments
-    cdef const char* offenders
-    cdef Plan plan
-    if not open_plan(&plan, arena, &sample.table, allow_missing):
+    if plan is None:
         return None
-    # A pilot on a few rows foresees most failures. It asks for more, since the whole may be worse.
-    for _ in range(6 if n_rows >= 12 * pilot_rows else 0):
-        scratch = Arena.__new__(Arena)
-        moments = sweep(rows.sample(pilot_rows), &plan, arena, allow_missing, False, n_threads)
-        offenders = find_offenders(&plan, &moments.state.values, scratch, BUDGET / 1.5)
-        if not offenders or moments.state.n_rows < rows.table.width * 3 // 2:
+    run_pilots(plan, rows, allow_missing, n_threads)
+    for _ in range(MAX_ATTEMPTS):
+        if not is_worthwhile(plan, rows.n_selected):
             break
-        revise(&plan, &moments.state, offenders, arena)
-        if not is_worthwhile(&plan, n_rows):
-            return None
-        if not plan.compensated and n_rows < 48 * pilot_rows:  # a failure would cost less than more pilots
-            break
-    for _ in range(3):
-        if not is_worthwhile(&plan, n_rows):
-            break
-        scratch = Arena.__new__(Arena)
-        moments = sweep(rows, &plan, arena, allow_missing, serial, n_threads)
-        offenders = find_offenders(&plan, &moments.state.values, scratch, BUDGET)
-        if not offenders:
-            restore(&plan, &moments.state)
+        moments = sum_rows(rows, plan, allow_missing, serial, n_threads)
+        if meets_budget(plan, moments.values, BUDGET):
+            restore(plan, moments)
             moments.rounded = True
             return moments
-        revise(&plan, &moments.state, offenders, arena)
+        revise(plan, moments.values)
     return None
 
 
 cdef Moments sum_columns(Rows rows, bint allow_missing, bint serial, n_threads):
     cdef Moments moments = None
     # A factor may explain nearly all of a column, which the budget of the dense ones cannot see.
-    cdef bint may_round = not rows.table.n_factors
+    cdef bint may_round = not rows.layout.n_factors
     try:
-        if may_round and rows.n_selected >= max(<Py_ssize_t>MIN_FAST_ROWS, 3 * rows.table.width // 2):
+        if may_round and rows.n_selected >= MIN_FAST_ROWS and can_judge(rows.n_selected, rows.layout.width):
             moments = sum_within_budget(rows, allow_missing, serial, n_threads)
     except Unusable:
         pass
     try:
-        return moments if moments is not None else sweep(rows, NULL, None, allow_missing, serial, n_threads)
+        return moments if moments is not None else sum_rows(rows, None, allow_missing, serial, n_threads)
     except Unusable:
         pass
     rows.raise_fault(allow_missing)
@@ -237,23 +228,32 @@ cdef Moments sum_columns(Rows rows, bint allow_missing, bint serial, n_threads):
 
 
 cdef Moments within_range(Moments moments):
-    cdef double probe = 0.0 * moments.state.values.weight.hi
+    cdef double probe = 0.0 * moments.values.weight.hi
     cdef Py_ssize_t j
-    for j in range(moments.state.values.width):
-        probe += 0.0 * moments.state.values.origin[j] + 0.0 * moments.state.values.scale[j]
+    for j in range(moments.width):
+        probe += 0.0 * moments.values.origin[j] + 0.0 * moments.values.scale[j]
     if not isfinite(probe):
         raise ValueError("the values are too large: the root of a column's sum of squares exceeds float64")
     return moments
 
 
 cdef inline bint is_one_plain_row(Rows rows) noexcept:
-    return rows.table.n_rows == 1 and not (rows.table.weighted or rows.table.n_factors or rows.table.selected)
+    return rows.layout.n_rows == rows.n_selected == 1 and not (rows.layout.weighted or rows.layout.n_factors)
 
 
 cdef inline int require_alike(Moments earlier, Py_ssize_t width, bint serial) except -1:
-    if earlier.state.values.width != width or earlier.state.serial != serial:
+    if earlier.width != width or earlier.serial != serial:
         raise ValueError("only moments of the same columns can merge")
     return 0
+
+
+cdef inline void note_reading(Moments moments, Rows rows) noexcept:
+    cdef Py_ssize_t j
+    moments.n_read = rows.layout.n_rows
+    moments.n_excluded = rows.layout.n_rows - rows.n_selected
+    if moments.n_rows:
+        for j in range(moments.width):
+            moments.roundoff[j] = roundoff_of(&rows.layout, j)
 
 
 def summarise(
@@ -262,47 +262,27 @@ def summarise(
     cdef Moments moments = None
     cdef bint is_merged = False
     if earlier is not None:
-        require_alike(earlier, rows.table.width, serial)
+        require_alike(earlier, rows.layout.width, serial)
         if is_one_plain_row(rows) and not serial:
-            moments = new_moments(rows.table.width, False)
-            is_merged = add_row(&moments.state, &earlier.state, &rows.table)
+            moments = new_moments(earlier.width, False)
+            is_merged = add_row(moments, earlier, &rows.layout)
     if not is_merged:
         moments = sum_columns(rows, allow_missing, serial, n_threads)
-    moments.n_read = rows.table.n_rows
-    moments.n_excluded = rows.table.n_rows - rows.n_selected
-    note_dtypes(moments, rows)
+    note_reading(moments, rows)
     if earlier is None:
         return within_range(moments)
     if serial:
         return merge(earlier, moments)
     if not is_merged:
-        merge_states(&moments.state, &earlier.state, &moments.state)
+        merge_runs(moments, earlier, moments)
     inherit(moments, earlier)
     return within_range(moments)
 
 
-cdef inline void note_dtypes(Moments moments, Rows rows) noexcept:
-    cdef Py_ssize_t j
-    for j in range(rows.table.width if moments.state.n_rows else 0):
-        moments.roundoff[j] = roundoff_of(&rows.table, j)
-
-
-cdef inline void inherit(Moments moments, Moments part) noexcept:
-    cdef Py_ssize_t j
-    moments.rounded |= part.rounded
-    moments.n_read += part.n_read
-    moments.n_excluded += part.n_excluded
-    for j in range(moments.state.values.width + 1):
-        moments.missing[j] += part.missing[j]
-    for j in range(moments.state.values.width):
-        moments.roundoff[j] = max(moments.roundoff[j], part.roundoff[j])
-
-
-cpdef Moments merge(Moments earlier, Moments later):
-    cdef Py_ssize_t width = earlier.state.values.width
-    require_alike(earlier, later.state.values.width, later.state.serial)
-    cdef Moments merged = new_moments(width, earlier.state.serial)
-    merge_states(&merged.state, &earlier.state, &later.state)
+def merge(Moments earlier not None, Moments later not None):
+    require_alike(earlier, later.width, later.serial)
+    cdef Moments merged = new_moments(earlier.width, earlier.serial)
+    merge_runs(merged, earlier, later)
     inherit(merged, earlier)
     inherit(merged, later)
     return within_range(merged)

@@ -30,4 +30,5 @@ class Moments:
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """The whole state, bit for bit."""
 
-def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Moments: ...
+def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Moments:
+    """The inverse of `Moments.to_arrays`. `row_counts` and `missing` may be absent."""

@@ -1,18 +1,18 @@
-"""The one state: the mergeable moments of some columns."""
+"""The one state: the mergeable moments of some columns, and their form as plain arrays."""
 
 cimport cython
 from libc.math cimport isfinite
-from libc.stdint cimport int64_t
 
-from streamols._core.arena cimport Arena
+from streamols._core.arena cimport (
+    Arena, copy_indices, copy_matrix, copy_vector, new_arena, new_indices, new_pair_vector, new_vector,
+)
 from streamols._core.arithmetic cimport dd
-from streamols._core.moments.state cimport Edge, open_state
-from streamols._core.moments.sums cimport Sums, cell, entry, mean_of, norm_of
+from streamols._core.moments.sums cimport mean_of, new_point, new_sums, norm_of, product_of
 
 import numpy as np
 
 
-cdef void take_sums(Sums* out, const Sums* sums, const Py_ssize_t[::1] columns) noexcept nogil:
+cdef void take_sums(Sums out, Sums sums, const Py_ssize_t[::1] columns) noexcept nogil:
     cdef Py_ssize_t i, j, source
     out.weight = sums.weight
     for i in range(out.width):
@@ -20,108 +20,95 @@ cdef void take_sums(Sums* out, const Sums* sums, const Py_ssize_t[::1] columns) 
         if source < 0:
             continue
         out.origin[i] = sums.origin[source]
-        out.offset_hi[i] = sums.offset_hi[source]
-        out.offset_lo[i] = sums.offset_lo[source]
+        dd.set_item(out.offset, i, dd.item(sums.offset, source))
         out.scale[i] = sums.scale[source]
         for j in range(i + 1):
             if columns[j] >= 0:
-                dd.store(out.hi, out.lo, cell(out, i, j), entry(sums, source, columns[j]))
+                dd.set_entry(out.products, i, j, product_of(sums, source, columns[j]))
 
 
-cdef void take_edge(Edge out, Edge edge, const Py_ssize_t[::1] columns, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(columns.shape[0]):
-        if columns[j] >= 0:
-            dd.store(out.hi, out.lo, j, dd.load(edge.hi, edge.lo, columns[j]))
-    dd.store(out.hi, out.lo, columns.shape[0], dd.load(edge.hi, edge.lo, width))
-
-
-cdef dict export_sums(const Sums* sums, str prefix):
+cdef dict export_sums(Sums sums, str prefix):
     cdef Py_ssize_t width = sums.width
-    cdef double[:, ::1] columns = np.empty((4, width))
-    cdef double[:, ::1] products = np.empty((2, width * (width + 1) // 2))
+    cdef double[:, ::1] triangle = np.empty((2, width * (width + 1) // 2))
     cdef Py_ssize_t i, j
     for i in range(width):
-        for j in range(4):
-            columns[j, i] = sums.origin[j * sums.stride + i]
         for j in range(i + 1):
-            products[0, i * (i + 1) // 2 + j] = entry(sums, i, j).hi
-            products[1, i * (i + 1) // 2 + j] = entry(sums, i, j).lo
+            dd.set_item(triangle, i * (i + 1) // 2 + j, dd.entry(sums.products, i, j))
     return {
         prefix + "weight": np.array([sums.weight.hi, sums.weight.lo]),
-        prefix + "means": np.asarray(columns[:3]),
-        prefix + "scales": np.asarray(columns[3]),
-        prefix + "products": np.asarray(products),
+        prefix + "means": np.vstack([copy_vector(sums.origin[:width]), copy_matrix(sums.offset[:, :width])]),
+        prefix + "scales": copy_vector(sums.scale[:width]),
+        prefix + "products": np.asarray(triangle),
     }
 
 
-def checked(arrays, name, shape):
+cdef checked(arrays, name, shape):
     array = np.ascontiguousarray(arrays[name], dtype=np.float64)
     if array.shape != shape or not np.isfinite(array).all():
         raise ValueError(f"{name} must be a finite array of shape {shape}")
     return array
 
 
-cdef int import_sums(Sums* sums, arrays, str prefix) except -1:
+cdef list checked_counts(arrays, name, Py_ssize_t length):
+    counts = arrays[name]
+    if counts.shape != (length,) or counts.dtype.kind != "i" or counts.min() < 0:
+        raise ValueError(f"{name} must be {length} whole numbers, none negative")
+    return counts.tolist()
+
+
+cdef int import_sums(Sums sums, arrays, str prefix) except -1:
     cdef Py_ssize_t width = sums.width
-    cdef const double[:, ::1] means = checked(arrays, prefix + "means", (3, width))
-    cdef const double[::1] scales = checked(arrays, prefix + "scales", (width,))
-    cdef const double[:, ::1] products = checked(arrays, prefix + "products", (2, width * (width + 1) // 2))
-    cdef Py_ssize_t i, j, at
+    means = checked(arrays, prefix + "means", (3, width))
+    cdef const double[::1] origin = means[0]
+    cdef const double[:, ::1] offset = means[1:]
+    cdef const double[::1] scale = checked(arrays, prefix + "scales", (width,))
+    cdef const double[:, ::1] triangle = checked(arrays, prefix + "products", (2, width * (width + 1) // 2))
+    cdef Py_ssize_t i, j
     sums.weight.hi, sums.weight.lo = checked(arrays, prefix + "weight", (2,))
     for i in range(width):
-        sums.scale[i] = scales[i]
-        for j in range(3):
-            sums.origin[j * sums.stride + i] = means[j, i]
+        sums.origin[i] = origin[i]
+        dd.set_item(sums.offset, i, dd.item(offset, i))
+        sums.scale[i] = scale[i]
         for j in range(i + 1):
-            at = i * (i + 1) // 2 + j
-            dd.store(sums.hi, sums.lo, cell(sums, i, j), dd.pair(products[0, at], products[1, at]))
+            dd.set_entry(sums.products, i, j, dd.item(triangle, i * (i + 1) // 2 + j))
     return 0
 
 
-def check_state(arrays, Py_ssize_t width):
+cdef int check_sums(arrays, Py_ssize_t width) except -1:
     """Refuse what no rows could give, before any memory is set aside for it."""
     for prefix in ["", "step_"] if "edges" in arrays else [""]:
         checked(arrays, prefix + "products", (2, width * (width + 1) // 2))
         if not np.isin(np.frexp(checked(arrays, prefix + "scales", (width,)))[0], (0.0, 0.5)).all():
             raise ValueError(f"{prefix}scales must be powers of two, or zero")
-    counts = arrays["counts"]
-    if counts.shape != (3,) or counts.dtype.kind != "i" or counts.min() < 0:
-        raise ValueError("counts must be three whole numbers, none negative")
-    for name, length in ("row_counts", 2), ("missing", width + 1):
-        if name in arrays:
-            counts = arrays[name]
-            if counts.shape != (length,) or counts.dtype.kind != "i" or counts.min() < 0:
-                raise ValueError(f"{name} must be {length} whole numbers, none negative")
     if checked(arrays, "weight", (2,))[0] < 0:
         raise ValueError("the weight must not be negative")
+    return 0
 
 
 def from_arrays(arrays):
-    """The inverse of `Moments.to_arrays`."""
     cdef Py_ssize_t width = len(arrays["scales"])
-    check_state(arrays, width)
+    check_sums(arrays, width)
     cdef Moments moments = Moments(width, "edges" in arrays)
     cdef const double[::1] roundoff = checked(arrays, "roundoff", (width,))
-    cdef const double[:, ::1] edges
-    cdef Py_ssize_t i, j
-    moments.state.n_rows, moments.state.n_dropped, moments.rounded = arrays["counts"].tolist()
-    moments.n_read = moments.state.n_rows + moments.state.n_dropped
+    cdef const double[:, ::1] first, last
+    cdef Py_ssize_t j
+    moments.n_rows, moments.n_dropped, moments.rounded = checked_counts(arrays, "counts", 3)
+    moments.n_read = moments.n_rows + moments.n_dropped
     if "row_counts" in arrays:
-        moments.n_read, moments.n_excluded = arrays["row_counts"].tolist()
+        moments.n_read, moments.n_excluded = checked_counts(arrays, "row_counts", 2)
     if "missing" in arrays:
-        for j, count in enumerate(arrays["missing"].tolist()):
+        for j, count in enumerate(checked_counts(arrays, "missing", width + 1)):
             moments.missing[j] = count
-    moments.state.log_weight = checked(arrays, "log_weight", (1,))[0]
+    moments.log_weight = checked(arrays, "log_weight", (1,))[0]
     for j in range(width):
         moments.roundoff[j] = roundoff[j]
-    import_sums(&moments.state.values, arrays, "")
-    if moments.state.serial:
-        import_sums(&moments.state.steps, arrays, "step_")
-        edges = checked(arrays, "edges", (4, width + 1))
-        for i in range(4):
-            for j in range(width + 1):
-                moments.state.first.hi[i * moments.state.values.stride + j] = edges[i, j]
+    import_sums(moments.values, arrays, "")
+    if moments.serial:
+        import_sums(moments.steps, arrays, "step_")
+        first, last = np.split(checked(arrays, "edges", (4, width + 1)), 2)
+        for j in range(width + 1):
+            dd.set_item(moments.first, j, dd.item(first, j))
+            dd.set_item(moments.last, j, dd.item(last, j))
     return moments
 
 
@@ -130,55 +117,42 @@ def from_arrays(arrays):
 @cython.freelist(8)
 cdef class Moments:
     def __cinit__(self, Py_ssize_t width, bint serial=False):
-        self.arena = Arena.__new__(Arena)
-        open_state(&self.state, self.arena, width, serial)
-        self.roundoff = self.arena.zeros(2 * width + 1)
-        self.missing = <int64_t*>(self.roundoff + width)
-
-    @property
-    def width(self):
-        return self.state.values.width
-
-    @property
-    def serial(self):
-        return self.state.serial
-
-    @property
-    def n_rows(self):
-        return self.state.n_rows
-
-    @property
-    def n_dropped(self):
-        return self.state.n_dropped
+        cdef Arena arena = new_arena()
+        self.width = width
+        self.serial = serial
+        self.values = new_sums(arena, width)
+        self.roundoff = new_vector(arena, width)
+        self.missing = new_indices(arena, width + 1)
+        if serial:
+            self.steps = new_sums(arena, width)
+            self.seam = new_point(arena, width)
+            self.first = new_pair_vector(arena, width + 1)
+            self.last = new_pair_vector(arena, width + 1)
 
     @property
     def weight(self):
-        return self.state.values.weight.hi
-
-    @property
-    def log_weight(self):
-        return self.state.log_weight
+        return self.values.weight.hi
 
     def missing_counts(self):
-        return np.array([self.missing[j] for j in range(self.state.values.width + 1)], dtype=np.int64)
+        return copy_indices(self.missing)
 
     def means(self):
-        return np.array([mean_of(&self.state.values, j).hi for j in range(self.state.values.width)])
+        return np.array([mean_of(self.values, j).hi for j in range(self.width)])
 
     def norms(self):
-        return np.array([norm_of(&self.state.values, j) for j in range(self.state.values.width)])
+        return np.array([norm_of(self.values, j) for j in range(self.width)])
 
     def raw_sums(self):
-        cdef const Sums* sums = &self.state.values
-        cdef double[::1] totals = np.empty(sums.width)
-        cdef double[:, ::1] products = np.empty((sums.width, sums.width))
+        cdef Sums sums = self.values
+        cdef double[::1] totals = np.empty(self.width)
+        cdef double[:, ::1] products = np.empty((self.width, self.width))
         cdef dd.Pair total, centred, product
         cdef Py_ssize_t i, j
-        for i in range(sums.width):
+        for i in range(self.width):
             total = dd.multiply(sums.weight, mean_of(sums, i))
             totals[i] = total.hi
             for j in range(i + 1):
-                centred = dd.scaled(dd.scaled(entry(sums, i, j), sums.scale[i]), sums.scale[j])
+                centred = dd.scaled(dd.scaled(product_of(sums, i, j), sums.scale[i]), sums.scale[j])
                 product = dd.add_product(centred, total, mean_of(sums, j))
                 if not isfinite(product.hi):  # double-double turns an overflow into NaN
                     product.hi = centred.hi + total.hi * sums.origin[j]
@@ -186,44 +160,39 @@ cdef class Moments:
         return np.asarray(totals), np.asarray(products)
 
     def take(self, columns):
-        cdef const Py_ssize_t[::1] sources = np.ascontiguousarray(columns, dtype=np.intp)
-        cdef Py_ssize_t width = self.state.values.width
-        cdef Moments out = Moments(sources.shape[0], self.state.serial)
+        # The weights' count of missing cells, and an edge's root weight, come after the columns.
+        cdef const Py_ssize_t[::1] sources = np.array([*columns, self.width], dtype=np.intp)
+        cdef Moments out = Moments(sources.shape[0] - 1, self.serial)
         cdef Py_ssize_t j
-        for j in range(sources.shape[0]):
-            if sources[j] >= width:
-                raise IndexError(f"no column {sources[j]} among {width}")
+        for j in range(out.width):
+            if sources[j] >= self.width:
+                raise IndexError(f"no column {sources[j]} among {self.width}")
             if sources[j] >= 0:
                 out.roundoff[j] = self.roundoff[sources[j]]
+        for j in range(out.width + 1):
+            if sources[j] >= 0:
                 out.missing[j] = self.missing[sources[j]]
-        out.missing[sources.shape[0]] = self.missing[width]
-        out.n_read = self.n_read
-        out.n_excluded = self.n_excluded
-        out.rounded = self.rounded
-        out.state.n_rows = self.state.n_rows
-        out.state.n_dropped = self.state.n_dropped
-        out.state.log_weight = self.state.log_weight
-        take_sums(&out.state.values, &self.state.values, sources)
-        if self.state.serial:
-            take_sums(&out.state.steps, &self.state.steps, sources)
-            take_edge(out.state.first, self.state.first, sources, width)
-            take_edge(out.state.last, self.state.last, sources, width)
+                if self.serial:
+                    dd.set_item(out.first, j, dd.item(self.first, sources[j]))
+                    dd.set_item(out.last, j, dd.item(self.last, sources[j]))
+        out.n_rows, out.n_dropped = self.n_rows, self.n_dropped
+        out.n_read, out.n_excluded = self.n_read, self.n_excluded
+        out.log_weight, out.rounded = self.log_weight, self.rounded
+        take_sums(out.values, self.values, sources)
+        if self.serial:
+            take_sums(out.steps, self.steps, sources)
         return out
 
     def to_arrays(self):
-        cdef Py_ssize_t width = self.state.values.width
-        arrays = export_sums(&self.state.values, "")
-        arrays["counts"] = np.array([self.state.n_rows, self.state.n_dropped, self.rounded], dtype=np.int64)
+        arrays = export_sums(self.values, "")
+        arrays["counts"] = np.array([self.n_rows, self.n_dropped, self.rounded], dtype=np.int64)
         arrays["row_counts"] = np.array([self.n_read, self.n_excluded], dtype=np.int64)
-        arrays["missing"] = self.missing_counts()
-        arrays["log_weight"] = np.array([self.state.log_weight])
-        arrays["roundoff"] = np.array([self.roundoff[j] for j in range(width)])
-        if self.state.serial:
-            arrays |= export_sums(&self.state.steps, "step_")
-            arrays["edges"] = np.array([
-                [self.state.first.hi[i * self.state.values.stride + j] for j in range(width + 1)]
-                for i in range(4)
-            ])
+        arrays["missing"] = copy_indices(self.missing)
+        arrays["log_weight"] = np.array([self.log_weight])
+        arrays["roundoff"] = copy_vector(self.roundoff)
+        if self.serial:
+            arrays |= export_sums(self.steps, "step_")
+            arrays["edges"] = np.vstack([copy_matrix(self.first), copy_matrix(self.last)])
         return arrays
 
     def __reduce__(self):

@@ -1,14 +1,14 @@
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._core.residuals.basis import Basis
 from streamols._core.rows.rows import Rows
 
 def influence(
     data: Rows,
-    basis: Any,
+    basis: Basis,
     out: NDArray[np.float64],
     dfbetas: NDArray[np.float64] | None,
     start: int,
@@ -18,7 +18,7 @@ def influence(
 
 def intervals(
     data: Rows,
-    basis: Any,
+    basis: Basis,
     places: Sequence[int],
     form: NDArray[np.float64] | None,
     critical: float,
@@ -28,7 +28,7 @@ def intervals(
     stop: int,
     weights: NDArray[np.float64] | None = None,
 ) -> None:
-    """Fill `out`, 5 × rows. `form` gives the fitted value's variance, where that is not the ordinary one.
+    """Fill `out`, 5 × rows. `form` is from `Basis.form_of`, or None for ordinary errors.
 
     A new row of weight w has the noise variance s²/w.
     """

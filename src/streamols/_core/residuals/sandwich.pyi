@@ -1,23 +1,22 @@
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._core.residuals.basis import Basis
 from streamols._core.rows.rows import Rows
 
 _Floats = NDArray[np.float64]
 _Codes = NDArray[np.int32]
 
-def heteroskedastic(data: Rows, basis: Any, power: int, start: int, stop: int) -> tuple[_Floats, _Floats]:
+def heteroskedastic(data: Rows, basis: Basis, power: int, start: int, stop: int) -> tuple[_Floats, _Floats]:
     """The totals, and the sum of the scores' products over (1 − leverage) ** power."""
 
 def clustered(
-    data: Rows, basis: Any, codes: _Codes, n_clusters: int, start: int, stop: int
+    data: Rows, basis: Basis, codes: _Codes, n_clusters: int, start: int, stop: int
 ) -> tuple[_Floats, _Floats, int]:
     """The totals; each cluster's summed scores and then its rows; the first row without a cluster, or -1."""
 
 def autocorrelated(
-    data: Rows, basis: Any, lags: int, start: int, stop: int
+    data: Rows, basis: Basis, lags: int, start: int, stop: int
 ) -> tuple[_Floats, _Floats, _Floats, _Floats, int]:
     """The totals; lags + 1 times the Newey-West sum; the first and the last `lags` scores;
     the first row whose frequency is not whole, or -1."""

@@ -1,104 +1,92 @@
 """The middle of a sandwich: sums over the rows' scores, which are share · residual · v."""
 
+cimport cython
 from libc.math cimport floor, sqrt
 from libc.stdint cimport int64_t
-from libc.string cimport memset
 
-from streamols._core.arena cimport Arena
+from streamols._core.arena cimport Arena, copy_matrix, copy_vector, new_arena, new_matrix, new_vector
 from streamols._core.arithmetic.simd cimport (
-    LANES, prefetch, round_up, staggered, vec, vload, vsplat, vsqrt, vstore,
+    LANES, prefetch, round_up, staggered, vadd_to, vec, vload, vsplat, vsqrt, vstore, vzero,
 )
-from streamols._core.rows.block cimport fill
-from streamols._core.rows.rows cimport Rows
+from streamols._core.kernels.tiles cimport HELD
+from streamols._core.residuals.basis cimport Basis
 from streamols._core.residuals.coordinates cimport add_outer, add_row, add_squares, mirrored
 from streamols._core.residuals.measures cimport gain_at, gain_of, room_left
-from streamols._core.residuals.whitened cimport Whitened, address, open_whitened, totals_of, whiten
-from streamols._core.kernels.tiles cimport HELD, Columns, Products
+from streamols._core.residuals.whitened cimport Whitened, new_whitened, whiten
+from streamols._core.rows.block cimport fill
+from streamols._core.rows.rows cimport Rows
 
 import numpy as np
 
 
 cdef enum:
-    WINDOW_ROWS = 128  # moving sums whose products are taken together
-    AHEAD = 12  # rows, for prefetching from large tables
+    PENDING_ROWS = 128  # vectors whose products are taken together
+    AHEAD = 12  # rows, for prefetching the sums of many clusters
 
 
-ctypedef struct Window:
-    Py_ssize_t width, span  # of a score; lags + 1
-    double* ring  # the last `span` scores
-    double* head  # the first ones
-    double* total
-    int64_t n_scores
-    Py_ssize_t position
-    double* sums  # recent values of `total`, column by column
-    Py_ssize_t n_sums
-    Products meat
-
-
-def heteroskedastic(Rows data not None, basis, int power, Py_ssize_t start, Py_ssize_t stop):
-    cdef Arena arena = Arena.__new__(Arena)
-    cdef Whitened rows
-    open_whitened(&rows, arena, &data.table, basis, basis.columns, start, stop)
-    meat = np.zeros((rows.size, rows.size))
-    cdef double* out = address(meat)
-    cdef double* roots = arena.zeros(rows.block.stride)
+def heteroskedastic(Rows data not None, Basis basis not None, int power, Py_ssize_t start, Py_ssize_t stop):
+    cdef Whitened rows = new_whitened(data, basis, basis.columns, start, stop)
+    cdef double[:, ::1] meat = new_matrix(rows.block.arena, rows.size, rows.size)
+    cdef double[::1] roots = new_vector(rows.block.arena, rows.block.stride)
     cdef vec intercept = vsplat(basis.intercept)
-    cdef vec per_observation = vsplat(1.0 / basis.nobs)
+    cdef vec per_observation = vsplat(1.0 / basis.n_observations)
     cdef vec share, root, room
-    cdef Py_ssize_t k, row
+    cdef Py_ssize_t row
     with nogil:
-        while start < stop and whiten(&rows, start, stop, True):
-            for k in range(rows.block.length // LANES):
-                row = k * LANES
-                share = vload(rows.share + row)
-                root = vload(rows.residual + row) * (vsqrt(share) if rows.frequency else share)
+        while start < stop and whiten(rows, start, stop, True):
+            for row from 0 <= row < rows.block.length by LANES:
+                share = vload(&rows.share[row])
+                root = vload(&rows.residual[row]) * (vsqrt(share) if rows.frequency else share)
                 if power:
                     room = room_left(
-                        gain_at(&rows, row) * (vload(rows.distance + row) + intercept) * per_observation
+                        gain_at(rows, row) * (vload(&rows.distance[row]) + intercept) * per_observation
                     )
                     root = root / (room if power == 2 else vsqrt(room))
-                vstore(roots + row, root)
-            add_outer(&rows, roots, out)
+                vstore(&roots[row], root)
+            add_outer(rows, roots, meat)
             start += rows.block.count
     if start < stop:
         data.raise_fault(True)
-    return totals_of(&rows), mirrored(meat)
+    return copy_vector(rows.totals), mirrored(meat)
+
+
+cdef Py_ssize_t add_to_clusters(Whitened rows, const int[::1] codes, double[:, ::1] sums) noexcept nogil:
+    """The last column counts the rows. Returns the first usable row without a cluster, or -1."""
+    cdef Py_ssize_t start = rows.block.start
+    cdef Py_ssize_t counts = sums.shape[1] - 1
+    cdef Py_ssize_t row, code
+    for row in range(rows.block.count):
+        code = codes[min(start + row + AHEAD, codes.shape[0] - 1)]
+        if 0 <= code < sums.shape[0]:
+            prefetch(&sums[code, 0], 1, 3)
+            prefetch(&sums[code, counts], 1, 3)
+        code = codes[start + row]
+        if not rows.share[row]:
+            continue
+        if not 0 <= code < sums.shape[0]:
+            return start + row
+        add_row(rows, row, rows.share[row] * rows.residual[row], sums, code)
+        sums[code, counts] += 1.0
+    return -1
 
 
 def clustered(
-    Rows data not None, basis, const int[::1] codes, Py_ssize_t n_clusters, Py_ssize_t start,
+    Rows data not None, Basis basis not None, const int[::1] codes, Py_ssize_t n_clusters, Py_ssize_t start,
     Py_ssize_t stop,
 ):
-    cdef Arena arena = Arena.__new__(Arena)
-    cdef Whitened rows
-    open_whitened(&rows, arena, &data.table, basis, basis.columns, start, stop)
-    cdef Py_ssize_t width = rows.n_numbers + rows.n_levels + 3
-    scores = np.zeros((n_clusters, width))
-    cdef double[:, ::1] out = scores
+    cdef Whitened rows = new_whitened(data, basis, basis.columns, start, stop)
+    scores = np.zeros((n_clusters, basis.n_numbers + basis.n_levels + 3))
+    cdef double[:, ::1] sums = scores
     cdef Py_ssize_t unlabelled = -1
-    cdef Py_ssize_t row
-    cdef int code
-    if codes.shape[0] != data.table.n_rows:
+    if codes.shape[0] != data.layout.n_rows:
         raise ValueError("each row needs a code")
     with nogil:
-        while unlabelled < 0 and start < stop and whiten(&rows, start, stop, True):
-            for row in range(rows.block.count):
-                code = codes[min(start + row + AHEAD, stop - 1)]
-                if 0 <= code < n_clusters:
-                    prefetch(&out[code, 0], 1, 3)
-                    prefetch(&out[code, width - 1], 1, 3)
-                code = codes[start + row]
-                if not rows.share[row]:
-                    continue
-                if not 0 <= code < n_clusters:
-                    unlabelled = start + row
-                    break
-                add_row(&rows, row, rows.share[row] * rows.residual[row], &out[code, 0])
-                out[code, width - 1] += 1.0
+        while unlabelled < 0 and start < stop and whiten(rows, start, stop, True):
+            unlabelled = add_to_clusters(rows, codes, sums)
             start += rows.block.count
     if unlabelled < 0 and start < stop:
         data.raise_fault(True)
-    return totals_of(&rows), scores, unlabelled
+    return copy_vector(rows.totals), scores, unlabelled
 
 
 def add_by_code(const double[:, ::1] scores, const int[::1] codes, double[:, ::1] out):
@@ -112,111 +100,121 @@ def add_by_code(const double[:, ::1] scores, const int[::1] codes, double[:, ::1
             out[codes[row], j] += scores[row, j]
 
 
-cdef void flush(Window* window) noexcept nogil:
-    cdef Py_ssize_t stride = staggered(WINDOW_ROWS)
-    cdef Columns columns = Columns(window.sums, NULL, NULL, stride, round_up(window.n_sums, LANES))
-    cdef Py_ssize_t j
-    for j in range(window.width):
-        fill(window.sums + j * stride, window.n_sums, columns.length, 0.0)
-    add_squares(&columns, window.width, window.meat)
-    window.n_sums = 0
+@cython.final
+cdef class OuterSum:
+    """Σ x·xᵀ over vectors that come one at a time."""
+
+    cdef Arena arena
+    cdef Py_ssize_t width, n_pending
+    cdef double[:, ::1] pending  # entry × vector
+    cdef double[:, ::1] total
+
+    def __cinit__(self, Py_ssize_t width, Py_ssize_t size):
+        self.arena = new_arena()
+        self.width = width
+        self.pending = new_matrix(self.arena, size, staggered(PENDING_ROWS))
+        self.total = new_matrix(self.arena, size, size)
+
+    cdef void flush(self) noexcept nogil:
+        cdef Py_ssize_t length = round_up(self.n_pending, LANES)
+        cdef Py_ssize_t j
+        for j in range(self.width):
+            fill(self.pending[j], self.n_pending, length, 0.0)
+        add_squares(self.pending, self.width, length, self.total)
+        self.n_pending = 0
+
+    cdef inline void add(self, const double* vector, double multiple) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.width):
+            self.pending[j, self.n_pending] = multiple * vector[j]
+        self.n_pending += 1
+        if self.n_pending == PENDING_ROWS:
+            self.flush()
 
 
-cdef inline void record(Window* window, const double* values, double multiple) noexcept nogil:
-    cdef double* out = window.sums + window.n_sums
-    cdef Py_ssize_t j
-    for j in range(window.width):
-        out[j * staggered(WINDOW_ROWS)] = multiple * values[j]
-    window.n_sums += 1
-    if window.n_sums == WINDOW_ROWS:
-        flush(window)
+@cython.final
+cdef class MovingSum:
+    """The sum of the last `span` scores, and the sum of its squares."""
+
+    cdef OuterSum squares  # its arena holds the views below too
+    cdef Py_ssize_t span, oldest
+    cdef int64_t n_scores
+    cdef double[:, ::1] ring, head  # the last `span` scores, and the first
+    cdef double[::1] total
+    cdef double[:, ::1] scores  # of a block's rows, and then zeros
+
+    def __cinit__(self, Whitened rows, Py_ssize_t span):
+        cdef Py_ssize_t width = rows.n_numbers + rows.basis.n_levels + 1
+        self.squares = OuterSum(width, rows.size)
+        self.span = span
+        self.ring = new_matrix(self.squares.arena, span, round_up(width, LANES))
+        self.head = new_matrix(self.squares.arena, span, round_up(width, LANES))
+        self.total = new_vector(self.squares.arena, round_up(width, LANES))
+        self.scores = new_matrix(self.squares.arena, rows.block.capacity + 1, round_up(width + 1, LANES))
+
+    cdef inline void slide(self, Py_ssize_t row) noexcept nogil:
+        """Move on by one score."""
+        cdef vec score
+        cdef Py_ssize_t j
+        for j from 0 <= j < self.total.shape[0] by LANES:
+            score = vload(&self.scores[row, j])
+            vadd_to(&self.total[j], score - vload(&self.ring[self.oldest, j]))
+            vstore(&self.ring[self.oldest, j], score)
+            if self.n_scores < self.span:
+                vstore(&self.head[self.n_scores, j], score)
+        self.n_scores += 1
+        self.oldest = self.oldest + 1 if self.oldest + 1 < self.span else 0
+        self.squares.add(&self.total[0], 1.0)
+
+    cdef Py_ssize_t slide_over(self, Whitened rows) noexcept nogil:
+        """Take a block's rows, each as often as it counts. Returns one whose count is not whole, or -1."""
+        cdef double count
+        cdef Py_ssize_t row, j, _
+        for row in range(rows.block.count):
+            for j from 0 <= j < self.scores.shape[1] by LANES:
+                vstore(&self.scores[row, j], vzero())
+            add_row(rows, row, rows.residual[row] * gain_of(rows, row), self.scores, row)
+        for row in range(rows.block.count):
+            count = rows.count[row]
+            if rows.frequency and count != floor(count):
+                return rows.block.start + row
+            for _ in range(<Py_ssize_t>min(count, <double>self.span)):
+                self.slide(row)
+            if count > self.span:  # the sum holds only this row, and would stay as it is
+                self.squares.add(&self.total[0], sqrt(count - self.span))
+        return -1
 
 
-cdef inline void slide(Window* window, const double* score) noexcept nogil:
-    """Move the window on by one score, and count its sum."""
-    cdef Py_ssize_t stride = round_up(window.width, LANES)
-    cdef double* oldest = window.ring + window.position * stride
-    cdef vec value, change
-    cdef Py_ssize_t k
-    for k in range(stride // LANES):
-        value = vload(score + k * LANES)
-        change = value - vload(oldest + k * LANES)
-        vstore(window.total + k * LANES, vload(window.total + k * LANES) + change)
-        vstore(oldest + k * LANES, value)
-        if window.n_scores < window.span:
-            vstore(window.head + window.n_scores * stride + k * LANES, value)
-    window.n_scores += 1
-    window.position = window.position + 1 if window.position + 1 < window.span else 0
-    record(window, window.total, 1.0)
-
-
-cdef Py_ssize_t slide_over(Window* window, const Whitened* rows, double* scores) noexcept nogil:
-    """Take a block's rows, each as often as it counts. Returns one whose count is not whole, or -1."""
-    cdef Py_ssize_t stride = round_up(window.width + 1, LANES)
-    cdef double count
-    cdef Py_ssize_t row, _
-    memset(scores, 0, rows.block.count * stride * sizeof(double))
-    for row in range(rows.block.count):
-        add_row(rows, row, rows.residual[row] * gain_of(rows, row), scores + row * stride)
-    for row in range(rows.block.count):
-        count = rows.count[row]
-        if rows.frequency and count != floor(count):
-            return row
-        for _ in range(<Py_ssize_t>min(count, <double>window.span)):
-            slide(window, scores + row * stride)
-        if count > window.span:  # the window holds only this row, and would stay as it is
-            record(window, window.total, sqrt(count - window.span))
-    return -1
-
-
-def autocorrelated(Rows data not None, basis, Py_ssize_t lags, Py_ssize_t start, Py_ssize_t stop):
-    """Two scores j rows apart share lags + 1 − j windows of lags + 1 rows, which is Bartlett's weight."""
-    cdef Arena arena = Arena.__new__(Arena)
-    cdef Whitened rows
-    cdef Window window
-    open_whitened(&rows, arena, &data.table, basis, basis.columns, start, stop)
-    cdef Py_ssize_t width = rows.n_numbers + rows.n_levels + 1
-    cdef Py_ssize_t stride = round_up(width, LANES)
-    cdef double* scores = arena.zeros((rows.block.capacity + 1) * round_up(width + 1, LANES))
-    cdef const double* zeros = arena.zeros(stride)
+def autocorrelated(
+    Rows data not None, Basis basis not None, Py_ssize_t lags, Py_ssize_t start, Py_ssize_t stop
+):
+    """Two scores j rows apart share lags + 1 − j sums of lags + 1 rows, which is Bartlett's weight."""
+    cdef Whitened rows = new_whitened(data, basis, basis.columns, start, stop)
+    cdef MovingSum moving = MovingSum(rows, lags + 1)
+    cdef Py_ssize_t width = moving.squares.width
     cdef Py_ssize_t fractional = -1
     cdef Py_ssize_t _
-    meat = np.zeros((rows.size, rows.size))
-    ring, head = np.zeros((2, lags + 1, stride))
-    window = Window(
-        width, lags + 1, address(ring), address(head), arena.zeros(stride), 0, 0,
-        arena.zeros(rows.size * staggered(WINDOW_ROWS)), 0, Products(address(meat), NULL, rows.size),
-    )
     with nogil:
-        while start < stop and whiten(&rows, start, stop, True):
-            fractional = slide_over(&window, &rows, scores)
-            if fractional >= 0:
-                fractional += start
-                break
+        while fractional < 0 and start < stop and whiten(rows, start, stop, True):
+            fractional = moving.slide_over(rows)
             start += rows.block.count
     if fractional < 0 and start < stop:
         data.raise_fault(True)
-    cdef Py_ssize_t n_kept = min(window.n_scores, lags)
-    first = head[:n_kept, :width].copy()
-    last = ring[np.arange(window.position - n_kept, window.position), :width]
+    cdef Py_ssize_t n_kept = min(moving.n_scores, lags)
+    first = copy_matrix(moving.head[:n_kept, :width])
+    last = copy_matrix(moving.ring[:, :width])[np.arange(moving.oldest - n_kept, moving.oldest)]
     with nogil:
         for _ in range(lags):
-            slide(&window, zeros)
-        flush(&window)
-    return totals_of(&rows), mirrored(meat), first, last, fractional
+            moving.slide(rows.block.capacity)
+        moving.squares.flush()
+    return copy_vector(rows.totals), mirrored(moving.squares.total), first, last, fractional
 
 
 def square(const double[:, ::1] scores):
-    cdef Arena arena = Arena.__new__(Arena)
-    cdef Py_ssize_t size = round_up(scores.shape[1], HELD)
-    cdef Window window
+    cdef OuterSum squares = OuterSum(scores.shape[1], round_up(scores.shape[1], HELD))
     cdef Py_ssize_t row
-    meat = np.zeros((size, size))
-    window.width, window.n_sums = scores.shape[1], 0
-    window.sums = arena.zeros(size * staggered(WINDOW_ROWS))
-    window.meat = Products(address(meat), NULL, size)
     with nogil:
         for row in range(scores.shape[0]):
-            record(&window, &scores[row, 0], 1.0)
-        flush(&window)
-    return mirrored(meat)
+            squares.add(&scores[row, 0], 1.0)
+        squares.flush()
+    return mirrored(squares.total)

@@ -1,369 +1,423 @@
-"""The sums, bins and extreme rows that a pass over the residuals gathers."""
+"""The sums, bins and extreme rows that a pass over the residuals gathers, and how two such findings join."""
 
 cimport cython
 from libc.math cimport INFINITY, NAN, floor
-from libc.string cimport memcpy
 
-from streamols._core.arena cimport Arena
-from streamols._core.arithmetic.simd cimport LANES, vec, vload, vmuladd, vsplat, vstore, vzero
-from streamols._core.rows.block cimport close_up, fill, list_usable
-from streamols._core.rows.rows cimport Rows
+from streamols._core.arena cimport Arena, copy_matrix, copy_vector, new_cube, new_matrix, new_vector
+from streamols._core.arithmetic.simd cimport (
+    LANES, specialised, vabs, vadd_to, vec, vif_less, vleast, vload, vmax, vmin, vmuladd, vpreceding, vsplat,
+    vstore, vsum, vzero,
+)
+from streamols._core.residuals.basis cimport Basis
 from streamols._core.residuals.bins cimport (
-    BINS, HISTOGRAM_SIDE, Axis, Grid, Ranking, add_to_grid, add_to_histogram, bin_of, clear_grid, extend,
-    pour, rank,
+    GRID_SCRATCH, HISTOGRAM_SIDE, Grid, Ranking, add_to_grid, add_to_histogram, rank,
 )
 from streamols._core.residuals.coordinates cimport add_outer, add_sums, mirrored
-from streamols._core.residuals.describe cimport COUNT, GREATEST, LEAST, N_STATISTICS, add_to, describe
 from streamols._core.residuals.measures cimport (
     COOKS_DISTANCE, DELETED, DELETED_STUDENTIZED, FITTED, LEVERAGE, N_MEASURES, STANDARDIZED, STUDENTIZED,
-    Measures, if_unit, measure, measured, open_measures,
+    if_unit, measure, typical_of,
 )
-from streamols._core.residuals.whitened cimport (
-    Whitened, address, open_whitened, read_number, set_unused, totals_of, whiten, write_column,
-)
+from streamols._core.residuals.whitened cimport Whitened, new_whitened, read_number, whiten, write_column
+from streamols._core.rows.block cimport Block, close_up, fill, list_usable, set_unusable
+from streamols._core.rows.rows cimport Rows
+
+from collections import namedtuple
 
 import numpy as np
 
+from streamols._core.residuals.bins import Ranked
 
-cdef enum:  # as `Powers` in _inference/residual_tests.py names them
-    R1, R2, R3, R4, U1, U2, U3, U4, R2_U1, R2_U2, E_V2, E_V3, V4, V5, V6, PRESS, STEPS, N_UNIT, N_POWERS
+
+cpdef enum Power:  # survey.pyi says what they are sums of
+    D1, D2, D3, D4, U1, U2, U3, U4, Q_U1, Q_U2, E_V2, E_V3, V4, V5, V6, PRESS, STEPS, N_UNIT_LEVERAGE
 
 
 cdef enum:
+    N_POWERS = N_UNIT_LEVERAGE + 1
     MAX_RESPONSE_VALUES = 8
 
 
-cdef object new_grid():
-    grid = np.zeros(sizeof(Grid) // 8)
-    clear_grid(<Grid*>address(grid))
-    return grid
+cdef enum:
+    LEAST, GREATEST, COUNT, SUM, SQUARES, N_STATISTICS
 
 
-cdef Grid* as_grid(grid) except NULL:
-    if grid.shape != (sizeof(Grid) // 8,):
-        raise ValueError("this is no grid")
-    return <Grid*>address(grid)
+cdef enum:  # what v is multiplied by
+    BY_SQUARE, BY_CUBE, BY_Q, N_MULTIPLES
 
 
-cdef object open_ranking(Ranking* ranking, Py_ssize_t capacity, Py_ssize_t n_columns):
-    records = np.empty((capacity + 1, n_columns + 3))
-    ranking[0] = Ranking(address(records), capacity, n_columns + 3, 0, 0, -1.0 if capacity else INFINITY)
-    return records
+cdef enum:
+    X, Y, N_COORDINATES
+
+
+Powers = namedtuple("Powers", [member.name.lower() for member in Power], module=__name__)
+Sums = namedtuple("Sums", "powers statistics power_sums square_sums gram histogram", module=__name__)
+Findings = namedtuple(
+    "Findings",
+    "n_read n_worst n_points totals grids outliers points "
+    "influential sums least greatest ends response_values",
+    defaults=[None, None, None, None, (), frozenset()],
+    module=__name__,
+)
+
+
+cdef inline specialised add_product(vec* sums, int power, vec a, vec b) noexcept nogil:
+    sums[power] = vmuladd(a, b, sums[power])
+
+
+cdef inline specialised describe(
+    const double[::1] values, const double[::1] counts, Py_ssize_t length, double typical, bint is_plain,
+    double[:, ::1] out,
+) noexcept nogil:
+    """Add to each statistic, lane by lane. Plain values count once, and only if all are finite."""
+    cdef vec least = vload(&out[LEAST, 0])
+    cdef vec greatest = vload(&out[GREATEST, 0])
+    cdef vec count = vsplat(length // LANES) if is_plain else vzero()
+    cdef vec total = vzero()
+    cdef vec squares = vzero()
+    cdef vec value, weight, weighted
+    cdef Py_ssize_t row
+    for row from 0 <= row < length by LANES:
+        value = vload(&values[row])
+        least = vmin(value, least)
+        greatest = vmax(value, greatest)
+        if is_plain:
+            value = weighted = value - vsplat(typical)
+        else:
+            weight = vif_less(vabs(value), vsplat(INFINITY), vload(&counts[row]), vzero())
+            value = vif_less(vabs(value), vsplat(INFINITY), value - vsplat(typical), vzero())
+            weighted = weight * value
+            count = count + weight
+        total = total + weighted
+        squares = vmuladd(weighted, value, squares)
+    vstore(&out[LEAST, 0], least)
+    vstore(&out[GREATEST, 0], greatest)
+    if is_plain and not abs(vsum(squares)) < INFINITY:
+        return
+    vadd_to(&out[COUNT, 0], count)
+    vadd_to(&out[SUM, 0], total)
+    vadd_to(&out[SQUARES, 0], squares)
 
 
 @cython.final
 cdef class Survey:
-    cdef Whitened rows, centred
-    cdef Whitened* regressors  # of the squared residuals; those always have an intercept
-    cdef Measures measures
-    cdef double offset  # from the centred fitted value to the one whose powers RESET takes
-    cdef const double* typical
-    cdef double* powers
-    cdef double* statistics
-    cdef double* power_sums
-    cdef double* square_sums
-    cdef double* gram
-    cdef double* histogram
-    cdef Grid* by_fitted
-    cdef Grid* by_leverage
-    cdef Grid* spare
+    cdef Whitened rows  # its block's arena holds the views below too
+    cdef Whitened regressors  # of the squared residuals: the same, unless they lack an intercept
+    cdef Py_ssize_t first_row
+    cdef double[:, ::1] measures, multiples, scratch
+    cdef double[::1] typical
+    cdef double[:, ::1] powers  # lane by lane
+    cdef double[:, :, ::1] statistics  # measure × statistic × lane
+    cdef double[:, ::1] power_sums, square_sums, gram, histogram
+    cdef Grid by_fitted, by_leverage, spare
     cdef Ranking outliers, influential, points
-    cdef double first, last
+    cdef double first, last  # standardized residuals
     cdef bint has_rows
-    cdef double[MAX_RESPONSE_VALUES] response_values
+    cdef double[::1] response_values
     cdef Py_ssize_t n_response_values
-    cdef double* work
 
-    cdef void add_powers(self) noexcept nogil:
-        cdef Whitened* rows = &self.rows
-        cdef Py_ssize_t stride = rows.block.stride
+    def __cinit__(
+        self, Rows data, Basis basis, Py_ssize_t n_worst, Py_ssize_t n_points, Py_ssize_t start,
+        Py_ssize_t stop,
+    ):
+        cdef Py_ssize_t k
+        self.rows = self.regressors = new_whitened(data, basis, basis.columns, start, stop)
+        if not basis.intercept:
+            self.regressors = new_whitened(data, basis.centred, basis.centred.predictors, start, stop)
+        cdef Arena arena = self.rows.block.arena
+        cdef Py_ssize_t stride = self.rows.block.stride
+        self.first_row = start
+        self.measures = new_matrix(arena, N_MEASURES, stride)
+        self.multiples = new_matrix(arena, N_MULTIPLES, stride)
+        self.scratch = new_matrix(arena, GRID_SCRATCH, stride)
+        self.typical = new_vector(arena, N_MEASURES)
+        self.powers = new_matrix(arena, N_POWERS, LANES)
+        self.statistics = new_cube(arena, N_MEASURES, N_STATISTICS, LANES)
+        for k in range(N_MEASURES):
+            self.typical[k] = typical_of(basis, k)
+            vstore(&self.statistics[k, LEAST, 0], vsplat(INFINITY))
+            vstore(&self.statistics[k, GREATEST, 0], vsplat(-INFINITY))
+        self.power_sums = new_matrix(arena, N_MULTIPLES, self.rows.size)
+        self.square_sums = self.power_sums[BY_Q:]
+        if self.regressors is not self.rows:
+            self.square_sums = new_matrix(arena, 1, self.regressors.size)
+        if data.layout.weighted and not basis.frequency:
+            self.gram = new_matrix(arena, self.regressors.size, self.regressors.size)
+        self.histogram = new_matrix(arena, 2, HISTOGRAM_SIDE)
+        self.response_values = new_vector(arena, MAX_RESPONSE_VALUES)
+        if not n_points:
+            self.by_fitted, self.by_leverage, self.spare = Grid(), Grid(), Grid()
+        self.outliers = Ranking(n_worst, N_MEASURES)
+        self.influential = Ranking(n_worst, N_MEASURES)
+        self.points = Ranking(min(n_points, stop - start), N_MEASURES)
+
+    cdef void add_powers(self, Whitened rows) noexcept nogil:
+        cdef vec typical = vsplat(self.typical[<int>STANDARDIZED])
+        cdef vec offset = vsplat(0.0 if rows.basis.intercept else rows.basis.centre / rows.basis.unit)
         cdef vec[N_POWERS] sums
-        cdef vec count, share, r, r2, u, u2, square, v2, v3, deleted
+        cdef vec count, share, residual, d, d2, q, u, u2, square, v2, v3, deleted
         cdef Py_ssize_t k, row
         for k in range(N_POWERS):
-            sums[k] = vload(self.powers + k * LANES)
-        for k in range(rows.block.length // LANES):
-            row = k * LANES
-            count = vload(rows.count + row)
-            share = vload(rows.share + row)
-            r = vload(measured(&self.measures, STANDARDIZED) + row)
-            u = vload(rows.fitted + row)
-            r2 = count * r * r
+            sums[k] = vload(&self.powers[k, 0])
+        for row from 0 <= row < rows.block.length by LANES:
+            count = vload(&rows.count[row])
+            share = vload(&rows.share[row])
+            residual = vload(&rows.residual[row])
+            u = vload(&rows.fitted[row])
+            d = vload(&self.measures[<int>STANDARDIZED, row]) - typical
+            d2 = count * d * d
+            q = count * d * (d + typical + typical)
             u2 = count * u * u
-            sums[R1] = vmuladd(count, r, sums[R1])
-            sums[R2] = sums[R2] + r2
-            sums[R3] = vmuladd(r2, r, sums[R3])
-            sums[R4] = vmuladd(r2, r * r, sums[R4])
-            sums[U1] = vmuladd(count, u, sums[U1])
-            sums[U2] = sums[U2] + u2
-            sums[U3] = vmuladd(u2, u, sums[U3])
-            sums[U4] = vmuladd(u2, u * u, sums[U4])
-            sums[R2_U1] = vmuladd(r2, u, sums[R2_U1])
-            sums[R2_U2] = vmuladd(r2, u * u, sums[R2_U2])
+            add_product(sums, D1, count, d)
+            add_product(sums, D2, count * d, d)
+            add_product(sums, D3, d2, d)
+            add_product(sums, D4, d2, d * d)
+            add_product(sums, U1, count, u)
+            add_product(sums, U2, count * u, u)
+            add_product(sums, U3, u2, u)
+            add_product(sums, U4, u2, u * u)
+            add_product(sums, Q_U1, q, u)
+            add_product(sums, Q_U2, q, u * u)
             # Beside v = u + offset, v·u and v·u² span what v² and v³ do, and stay apart far from zero.
-            square = (u + vsplat(self.offset)) * u
+            square = (u + offset) * u
             v2 = share * square
             v3 = v2 * u
-            sums[E_V2] = vmuladd(v2, vload(rows.residual + row), sums[E_V2])
-            sums[E_V3] = vmuladd(v3, vload(rows.residual + row), sums[E_V3])
-            sums[V4] = vmuladd(v2, square, sums[V4])
-            sums[V5] = vmuladd(v3, square, sums[V5])
-            sums[V6] = vmuladd(v3, square * u, sums[V6])
-            deleted = vload(measured(&self.measures, DELETED) + row)
-            sums[PRESS] = vmuladd(share * deleted, deleted, sums[PRESS])
-            vstore(rows.scratch + row, v2)
-            vstore(rows.scratch + stride + row, v3)
-            vstore(rows.scratch + 2 * stride + row, r2)
+            add_product(sums, E_V2, v2, residual)
+            add_product(sums, E_V3, v3, residual)
+            add_product(sums, V4, v2, square)
+            add_product(sums, V5, v3, square)
+            add_product(sums, V6, v3, square * u)
+            deleted = vload(&self.measures[<int>DELETED, row])
+            add_product(sums, PRESS, share * deleted, deleted)
+            vstore(&self.multiples[BY_SQUARE, row], v2)
+            vstore(&self.multiples[BY_CUBE, row], v3)
+            vstore(&self.multiples[BY_Q, row], q)
         for k in range(N_POWERS):
-            vstore(self.powers + k * LANES, sums[k])
+            vstore(&self.powers[k, 0], sums[k])
 
     cdef void add_regressors(self) noexcept nogil:
-        """Of the scratch columns that `add_powers` left."""
-        cdef Whitened* rows = &self.rows
-        cdef Whitened* regressors = self.regressors
-        cdef const double* squares = rows.scratch + 2 * rows.block.stride
-        add_sums(rows, 3, self.power_sums)
-        if regressors != rows:
-            memcpy(regressors.scratch, squares, rows.block.length * sizeof(double))
-            add_sums(regressors, 1, self.square_sums)
-        if self.gram:
-            add_outer(regressors, rows.count, self.gram)
+        add_sums(self.rows, self.multiples, self.power_sums)
+        if self.regressors is not self.rows:
+            add_sums(self.regressors, self.multiples[BY_Q:], self.square_sums)
+        if self.gram.shape[0]:
+            add_outer(self.regressors, self.rows.count, self.gram)
 
-    cdef void add_steps(self) noexcept nogil:
-        cdef Py_ssize_t n_used = self.rows.block.count - self.rows.block.n_holes
-        cdef Py_ssize_t length = self.rows.block.length
-        cdef double* series = self.work + LANES
+    cdef void add_steps(self, Block block) noexcept nogil:
+        cdef Py_ssize_t n_usable = block.count - block.n_unusable
+        cdef double[::1] series = self.scratch[0]
         cdef vec total = vzero()
-        cdef vec step
-        cdef Py_ssize_t k
-        if not n_used:
+        cdef vec before, step
+        cdef Py_ssize_t row
+        if not n_usable:
             return
-        memcpy(series, measured(&self.measures, STANDARDIZED), length * sizeof(double))
-        if self.rows.block.n_holes:
-            list_usable(&self.rows.block)
-            close_up(series, &self.rows.block)
+        for row from 0 <= row < block.length by LANES:
+            vstore(&series[row], vload(&self.measures[<int>STANDARDIZED, row]))
+        if block.n_unusable:
+            list_usable(block)
+            close_up(block, series)
         if not self.has_rows:
             self.first = self.last = series[0]
             self.has_rows = True
-        self.work[LANES - 1] = self.last
-        self.last = series[n_used - 1]
-        fill(series, n_used, length, self.last)
-        for k in range(length // LANES):
-            step = vload(series + k * LANES) - vload(series + k * LANES - 1)
+        before = vsplat(self.last)
+        self.last = series[n_usable - 1]
+        fill(series, n_usable, block.length, self.last)
+        for row from 0 <= row < block.length by LANES:
+            step = vload(&series[row]) - vpreceding(before, vload(&series[row]))
+            before = vload(&series[row])
             total = vmuladd(step, step, total)
-        for k in range(length if self.rows.frequency else 0):
-            if self.rows.count[k] != floor(self.rows.count[k]):  # part of a row has no place in a series
-                total = vsplat(NAN)
-        add_to(self.powers + STEPS * LANES, total)
+        if self.rows.frequency:
+            for row in range(block.count):
+                if self.rows.count[row] != floor(self.rows.count[row]):  # part of a row is in no series
+                    total = vsplat(NAN)
+        vadd_to(&self.powers[<int>STEPS, 0], total)
 
-    cdef void add_statistics(self) noexcept nogil:
-        cdef Py_ssize_t length = self.rows.block.length
-        cdef bint is_full = self.rows.block.count - self.rows.block.n_holes == length
-        cdef double* values
-        cdef double* out
+    cdef void add_statistics(self, Block block) noexcept nogil:
+        cdef bint is_full = block.count - block.n_unusable == block.length
+        cdef double[::1] values
+        cdef double[:, ::1] statistics
         cdef double count
         cdef Py_ssize_t k
         for k in range(N_MEASURES):
-            values = measured(&self.measures, k)
-            out = self.statistics + k * N_STATISTICS * LANES
-            count = out[COUNT * LANES]
+            values, statistics = self.measures[k], self.statistics[k]
+            count = statistics[COUNT, 0]
             if not is_full:
-                set_unused(&self.rows.block, values, NAN)
+                set_unusable(block, values, NAN)
             elif not self.rows.frequency:
-                describe(values, NULL, length, self.typical[k], True, out)
-            if out[COUNT * LANES] == count:
-                describe(values, self.rows.count, length, self.typical[k], False, out)
+                describe(values, self.rows.count, block.length, self.typical[k], True, statistics)
+            if statistics[COUNT, 0] == count:
+                describe(values, self.rows.count, block.length, self.typical[k], False, statistics)
 
-    cdef void add_extremes(self, Py_ssize_t start) noexcept nogil:
-        cdef const double* columns = self.measures.columns
-        cdef const double* counts = self.rows.count
-        cdef Py_ssize_t stride = self.measures.stride
-        cdef Py_ssize_t length = self.rows.block.length
+    cdef void add_extremes(self, Block block) noexcept nogil:
+        cdef Py_ssize_t first = block.start - self.first_row
+        cdef double[::1] counts = self.rows.count
+        cdef double[::1] keys = self.scratch[0]
         cdef vec n_unit = vzero()
-        cdef vec leverage
-        cdef Py_ssize_t k
-        for k in range(length // LANES):
-            leverage = vload(columns + LEVERAGE * stride + k * LANES)
+        cdef vec leverage, distance
+        cdef Py_ssize_t row
+        for row from 0 <= row < block.length by LANES:
+            leverage = vload(&self.measures[<int>LEVERAGE, row])
             n_unit = n_unit + if_unit(leverage, vsplat(1.0), vzero())
-            vstore(self.work + k * LANES, if_unit(
-                leverage, vsplat(INFINITY), vload(columns + COOKS_DISTANCE * stride + k * LANES)
-            ))
-        add_to(self.powers + N_UNIT * LANES, n_unit)
-        rank(&self.influential, self.work, counts, columns, stride, start, length)
-        rank(&self.outliers, columns + DELETED_STUDENTIZED * stride, counts, columns, stride, start, length)
+            distance = vload(&self.measures[<int>COOKS_DISTANCE, row])
+            vstore(&keys[row], if_unit(leverage, vsplat(INFINITY), distance))
+        vadd_to(&self.powers[<int>N_UNIT_LEVERAGE, 0], n_unit)
+        rank(self.influential, keys, counts, self.measures, first, block.length)
+        rank(
+            self.outliers, self.measures[<int>DELETED_STUDENTIZED], counts, self.measures, first, block.length
+        )
         if self.points.capacity:
-            rank(&self.points, counts, counts, columns, stride, start, length)
+            rank(self.points, counts, counts, self.measures, first, block.length)
 
-    cdef void add_bins(self) noexcept nogil:
-        cdef const Measures* measures = &self.measures
-        cdef const double* counts = self.rows.count
-        cdef Py_ssize_t length = self.rows.block.length
-        add_to_histogram(self.histogram, measured(measures, STANDARDIZED), counts, length, self.work)
-        if self.spare:
+    cdef void add_bins(self, Py_ssize_t length) noexcept nogil:
+        cdef double[:, ::1] measures = self.measures
+        cdef double[::1] counts = self.rows.count
+        add_to_histogram(self.histogram, measures[<int>STANDARDIZED], counts, length, self.scratch[0])
+        if self.spare is not None:
             add_to_grid(
-                self.by_fitted, measured(measures, FITTED), measured(measures, STANDARDIZED), counts, length,
-                self.work, self.spare,
+                self.by_fitted, measures[<int>FITTED], measures[<int>STANDARDIZED], counts, length,
+                self.scratch, self.spare,
             )
             add_to_grid(
-                self.by_leverage, measured(measures, LEVERAGE), measured(measures, STUDENTIZED), counts,
-                length, self.work, self.spare,
+                self.by_leverage, measures[<int>LEVERAGE], measures[<int>STUDENTIZED], counts, length,
+                self.scratch, self.spare,
             )
 
-    cdef void add_response_values(self, Py_ssize_t start) noexcept nogil:
+    cdef void add_response_values(self) noexcept nogil:
+        cdef double[::1] response = self.scratch[0]
         cdef Py_ssize_t row, k
         cdef bint is_new
-        read_number(&self.rows, self.rows.n_numbers, start, self.work)
+        read_number(self.rows, self.rows.n_numbers, response)
         for row in range(self.rows.block.count):
             is_new = self.rows.count[row] > 0.0
             for k in range(self.n_response_values):
-                is_new &= self.work[row] != self.response_values[k]
+                is_new &= response[row] != self.response_values[k]
             if is_new and self.n_response_values < MAX_RESPONSE_VALUES:
-                self.response_values[self.n_response_values] = self.work[row]
+                self.response_values[self.n_response_values] = response[row]
                 self.n_response_values += 1
 
     cdef Py_ssize_t add_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Returns where it stopped: short of `stop` at a block with an error."""
         cdef Py_ssize_t step = min(self.rows.block.capacity, self.regressors.block.capacity)
-        while start < stop and whiten(&self.rows, start, min(start + step, stop), True):
-            if self.regressors != &self.rows:
+        while start < stop and whiten(self.rows, start, min(start + step, stop), True):
+            if self.regressors is not self.rows:
                 whiten(self.regressors, start, min(start + step, stop), True)
-            measure(&self.measures, &self.rows)
-            self.add_powers()
+            measure(self.rows, self.measures)
+            self.add_powers(self.rows)
             self.add_regressors()
-            self.add_steps()
-            self.add_statistics()
-            self.add_extremes(start)
-            self.add_bins()
+            self.add_steps(self.rows.block)
+            self.add_statistics(self.rows.block)
+            self.add_extremes(self.rows.block)
+            self.add_bins(self.rows.block.length)
             if self.n_response_values < MAX_RESPONSE_VALUES:
-                self.add_response_values(start)
+                self.add_response_values()
             start += self.rows.block.count
         return start
 
+    cdef sums(self):
+        return Sums(
+            powers=Powers(*[vsum(vload(&self.powers[k, 0])) for k in range(N_POWERS)]),
+            statistics=np.array([
+                [vsum(vload(&self.statistics[k, j, 0])) for j in range(COUNT, N_STATISTICS)]
+                for k in range(N_MEASURES)
+            ]),
+            power_sums=copy_matrix(self.power_sums[:BY_Q]),
+            square_sums=copy_vector(self.square_sums[0]),
+            gram=mirrored(self.gram),
+            histogram=copy_matrix(self.histogram),
+        )
+
+
+cdef worst_first(ranked, Py_ssize_t n_worst):
+    order = np.lexsort((ranked.rows, -ranked.keys))[:n_worst]
+    return Ranked(*[column[order] for column in ranked])
+
 
 def survey(
-    Rows data not None, basis, Py_ssize_t n_worst, Py_ssize_t n_points, Py_ssize_t start, Py_ssize_t stop
+    Rows data not None, Basis basis not None, Py_ssize_t n_worst, Py_ssize_t n_points, Py_ssize_t start,
+    Py_ssize_t stop,
 ):
-    cdef Arena arena = Arena.__new__(Arena)
-    cdef Survey job = Survey.__new__(Survey)
-    centred = basis.centred
-    open_whitened(&job.rows, arena, &data.table, basis, basis.columns, start, stop)
-    open_measures(&job.measures, arena, &job.rows, basis)
-    job.regressors = &job.rows if centred is basis else &job.centred
-    if centred is not basis:
-        open_whitened(&job.centred, arena, &data.table, centred, centred.predictors, start, stop)
-    job.work = arena.zeros(3 * job.rows.block.stride + LANES)
-    job.offset = 0.0 if basis.intercept else basis.centre / basis.unit
-    job.typical = address(basis.typical)
-    powers = np.zeros((N_POWERS, LANES))
-    statistics = np.zeros((N_MEASURES, N_STATISTICS, LANES))
-    statistics[:, LEAST], statistics[:, GREATEST] = INFINITY, -INFINITY
-    power_sums = np.zeros((3, job.rows.size))
-    square_sums = power_sums[2] if centred is basis else np.zeros(job.centred.size)
-    gram = np.zeros((job.regressors.size if data.table.weighted and not basis.frequency else 0,) * 2)
-    histogram = np.zeros(2 * HISTOGRAM_SIDE)
-    grids = () if n_points else (new_grid(), new_grid())
-    job.powers, job.statistics, job.histogram = address(powers), address(statistics), address(histogram)
-    job.power_sums, job.square_sums = address(power_sums), address(square_sums)
-    job.gram = address(gram) if gram.size else NULL
-    if grids:
-        job.by_fitted, job.by_leverage = as_grid(grids[0]), as_grid(grids[1])
-        job.spare = <Grid*>arena.zeros(sizeof(Grid) // 8)
-    outliers = open_ranking(&job.outliers, n_worst, N_MEASURES)
-    influential = open_ranking(&job.influential, n_worst, N_MEASURES)
-    points = open_ranking(&job.points, min(n_points, stop - start), N_MEASURES)
+    cdef Survey job = Survey(data, basis, n_worst, n_points, start, stop)
+    cdef Py_ssize_t reached, k
     with nogil:
-        start = job.add_rows(start, stop)
-    if start < stop:
+        reached = job.add_rows(start, stop)
+    if reached < stop:
         data.raise_fault(True)
-    return {
-        "totals": totals_of(&job.rows),
-        "powers": powers.sum(axis=1),
-        "least": statistics[:, LEAST].min(axis=1),
-        "greatest": statistics[:, GREATEST].max(axis=1),
-        "statistics": statistics[:, COUNT:].sum(axis=2),
-        "power_sums": power_sums[:2],
-        "square_sums": square_sums,
-        "gram": mirrored(gram),
-        "histogram": histogram,
-        "ends": (job.first, job.last) if job.has_rows else (),
-        "response_values": frozenset([job.response_values[k] for k in range(job.n_response_values)]),
-        "grids": grids,
-        "outliers": outliers[:job.outliers.size],
-        "influential": influential[:job.influential.size],
-        "points": points[:job.points.size],
-    }
+    return Findings(
+        stop - start, n_worst, n_points,
+        totals=copy_vector(job.rows.totals),
+        grids=() if n_points else (job.by_fitted, job.by_leverage),
+        outliers=worst_first(job.outliers.read(), n_worst),
+        points=job.points.read(),
+        influential=worst_first(job.influential.read(), n_worst),
+        sums=job.sums(),
+        least=np.array([vleast(vload(&job.statistics[k, LEAST, 0])) for k in range(N_MEASURES)]),
+        greatest=np.array([-vleast(-vload(&job.statistics[k, GREATEST, 0])) for k in range(N_MEASURES)]),
+        ends=(job.first, job.last) if job.has_rows else (),
+        response_values=frozenset([job.response_values[k] for k in range(job.n_response_values)]),
+    )
 
 
 def scatter(
-    Rows data not None, basis, bint by_predictor, Py_ssize_t n_worst, Py_ssize_t n_points, Py_ssize_t start,
-    Py_ssize_t stop,
+    Rows data not None, Basis basis not None, bint by_predictor, Py_ssize_t n_worst, Py_ssize_t n_points,
+    Py_ssize_t start, Py_ssize_t stop,
 ):
-    cdef Arena arena = Arena.__new__(Arena)
-    cdef Whitened rows
-    cdef Ranking furthest, earliest
-    open_whitened(&rows, arena, &data.table, basis, basis.columns, start, stop)
-    cdef Py_ssize_t stride = rows.block.stride
-    cdef double* x = arena.zeros(5 * stride)
-    cdef double* y = x + stride
-    cdef double* work = y + stride
-    cdef double unit = basis.unit
-    cdef double centre = basis.centre
-    cdef Grid* spare = <Grid*>arena.zeros(sizeof(Grid) // 8)
-    counts = new_grid()
-    cdef Grid* grid = as_grid(counts)
-    outliers = open_ranking(&furthest, n_worst, 2)
-    points = open_ranking(&earliest, min(n_points, stop - start), 2)
+    cdef Whitened rows = new_whitened(data, basis, basis.columns, start, stop)
+    cdef Block block = rows.block
+    cdef double[:, ::1] points = new_matrix(block.arena, N_COORDINATES, block.stride)
+    cdef double[:, ::1] scratch = new_matrix(block.arena, GRID_SCRATCH, block.stride)
+    cdef Grid grid = Grid()
+    cdef Grid spare = Grid()
+    cdef Ranking furthest = Ranking(n_worst, N_COORDINATES)
+    cdef Ranking earliest = Ranking(min(n_points, stop - start), N_COORDINATES)
+    cdef Py_ssize_t row = start
     with nogil:
-        while start < stop and whiten(&rows, start, stop, True):
+        while row < stop and whiten(rows, row, stop, True):
             if by_predictor:
-                read_number(&rows, 0, start, x)
+                read_number(rows, 0, points[X])
             else:
-                write_column(&rows.block, rows.fitted, unit, centre, x)
-            read_number(&rows, rows.n_numbers, start, y)
-            set_unused(&rows.block, y, NAN)
-            add_to_grid(grid, x, y, rows.count, rows.block.length, work, spare)
-            rank(&furthest, rows.residual, rows.count, x, stride, start, rows.block.length)
+                write_column(block, rows.fitted, basis.unit, basis.centre, &points[X, 0])
+            read_number(rows, rows.n_numbers, points[Y])
+            set_unusable(block, points[Y], NAN)
+            add_to_grid(grid, points[X], points[Y], rows.count, block.length, scratch, spare)
+            rank(furthest, rows.residual, rows.count, points, row - start, block.length)
             if earliest.size < earliest.capacity:
-                rank(&earliest, rows.count, rows.count, x, stride, start, rows.block.length)
-            start += rows.block.count
-    if start < stop:
+                rank(earliest, rows.count, rows.count, points, row - start, block.length)
+            row += block.count
+    if row < stop:
         data.raise_fault(True)
-    return {
-        "totals": totals_of(&rows),
-        "grids": (counts,),
-        "outliers": outliers[:furthest.size],
-        "points": points[:earliest.size],
-    }
+    outliers = worst_first(furthest.read(), n_worst)
+    return Findings(
+        stop - start, n_worst, n_points, copy_vector(rows.totals), (grid,), outliers, earliest.read()
+    )
 
 
-def merge_grids(first, second):
-    cdef const Grid* later = as_grid(second)
-    if not later.x.width:
-        return first
-    merged, spare = first.copy(), np.empty_like(first)
-    extend(as_grid(merged), later.x, later.y, as_grid(spare))
-    pour(as_grid(merged), later)
-    return merged
+cdef joined(first, second, n_rows_between):
+    second = second._replace(rows=second.rows + n_rows_between)
+    return Ranked(*map(np.concatenate, zip(first, second)))
 
 
-cdef object bins_in_use(const Axis* axis):
-    return np.arange(bin_of(axis, axis.least), bin_of(axis, axis.greatest) + 2)
-
-
-def read_grid(counts):
-    cdef const Grid* grid = as_grid(counts)
-    if not grid.x.width:
-        return None
-    across, up = bins_in_use(&grid.x), bins_in_use(&grid.y)
-    cells = counts[len(counts) - BINS * BINS:].reshape(BINS, BINS)
-    in_order = cells[np.ix_(across[:len(across) - 1] % BINS, up[:len(up) - 1] % BINS)]
-    return across * grid.x.width, up * grid.y.width, in_order
-
-
-def read_histogram(counts):
-    leading_bits = np.arange(HISTOGRAM_SIDE + 1, dtype=np.int64) + (1024 << 8)  # from those of 2.0
-    edges = 2.0 * (leading_bits << 44).view(float) - 4.0
-    return (
-        np.concatenate((-edges[:0:-1], edges)),
-        np.concatenate((counts[:HISTOGRAM_SIDE - 1:-1], counts[:HISTOGRAM_SIDE])),
+def merge(earlier, later):
+    with np.errstate(all="ignore"):  # data other than the fitted may overflow; it is refused later
+        both = earlier._replace(
+            n_read=earlier.n_read + later.n_read,
+            totals=earlier.totals + later.totals,
+            grids=tuple(map(Grid.merged, earlier.grids, later.grids)),
+            outliers=worst_first(joined(earlier.outliers, later.outliers, earlier.n_read), earlier.n_worst),
+        )
+        if len(earlier.points.rows) <= earlier.n_points:
+            both = both._replace(points=joined(earlier.points, later.points, earlier.n_read))
+        if earlier.sums is None:
+            return both
+        sums = Sums(*map(np.add, earlier.sums, later.sums))
+        if earlier.ends and later.ends:
+            sums.powers[<int>STEPS] += np.square(later.ends[0] - earlier.ends[1])
+    return both._replace(
+        influential=worst_first(
+            joined(earlier.influential, later.influential, earlier.n_read), earlier.n_worst
+        ),
+        sums=sums._replace(powers=Powers(*sums.powers.tolist())),
+        least=np.minimum(earlier.least, later.least),
+        greatest=np.maximum(earlier.greatest, later.greatest),
+        ends=(earlier.ends or later.ends)[:1] + (later.ends or earlier.ends)[1:],
+        response_values=frozenset(
+            sorted(earlier.response_values | later.response_values)[:MAX_RESPONSE_VALUES]
+        ),
     )

@@ -1,38 +1,38 @@
-# Copies of chosen rows of a table, each column in its own dtype.
+# Copies of chosen rows, each column in its own dtype.
 
 from libc.string cimport memcpy
 
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic.simd cimport specialised
-from streamols._core.rows.table cimport Column, Kind, Table
+from streamols._core.rows.layout cimport Column, Kind, Layout
 
 
-cdef inline bint owns_cells(const Table* table, Py_ssize_t index) noexcept nogil:
+cdef inline bint owns_cells(const Layout* layout, Py_ssize_t index) noexcept nogil:
     """A factor's later indicators read the codes of its first."""
-    return table.columns[index].kind != Kind.INDICATOR or table.columns[index].level == 0
+    return layout.columns[index].kind != Kind.INDICATOR or layout.columns[index].level == 0
 
 
-cdef inline int open_excerpt(Table* excerpt, Arena arena, const Table* table, Py_ssize_t n_rows) except -1:
-    cdef Py_ssize_t n_columns = table.width + table.weighted
+cdef inline int open_excerpt(Layout* excerpt, Arena arena, const Layout* layout, Py_ssize_t n_rows) except -1:
+    cdef Py_ssize_t n_columns = layout.width + layout.weighted
     cdef Column* column
     cdef Py_ssize_t j
-    excerpt[0] = table[0]
+    excerpt[0] = layout[0]
     excerpt.n_rows = n_rows
-    excerpt.columns = <Column*>arena.zeros((table.width + 1) * sizeof(Column) // 8)
-    excerpt.factor_starts = <Py_ssize_t*>arena.zeros(table.n_factors + 1)
-    memcpy(excerpt.factor_starts, table.factor_starts, (table.n_factors + 1) * sizeof(Py_ssize_t))
-    if table.selected:
-        excerpt.selected = <const char*>arena.zeros(n_rows // 8 + 1)
+    excerpt.columns = <Column*>arena.zeros(layout.width + 1, sizeof(Column))
+    excerpt.factor_starts = <Py_ssize_t*>arena.zeros(layout.n_factors + 1, sizeof(Py_ssize_t))
+    memcpy(excerpt.factor_starts, layout.factor_starts, (layout.n_factors + 1) * sizeof(Py_ssize_t))
+    if layout.selected:
+        excerpt.selected = <const char*>arena.zeros(n_rows, 1)
     for j in range(n_columns):
         column = &excerpt.columns[j]
-        column[0] = table.columns[j]
+        column[0] = layout.columns[j]
         column.stride = column.item_size
-        if owns_cells(table, j):
-            column.data = <const char*>arena.zeros(n_rows * column.item_size // 8 + 1)
+        if owns_cells(layout, j):
+            column.data = <const char*>arena.zeros(n_rows, column.item_size)
         else:
             column.data = excerpt.columns[j - 1].data
         if column.mask:
-            column.mask = <const char*>arena.zeros(n_rows // 8 + 1)
+            column.mask = <const char*>arena.zeros(n_rows, 1)
             column.mask_stride = 1
     return 0
 
@@ -47,16 +47,16 @@ cdef inline specialised copy_cells(
 
 
 cdef inline void fill_excerpt(
-    Table* excerpt, const Table* table, const Py_ssize_t* rows, Py_ssize_t count
+    Layout* excerpt, const Layout* layout, const Py_ssize_t* rows, Py_ssize_t count
 ) noexcept nogil:
     """Copy the listed rows, or the first ones if `rows` is NULL."""
     cdef const Column* column
     cdef Py_ssize_t j
-    if table.selected and excerpt.selected:
-        copy_cells(excerpt.selected, table.selected, 1, 1, rows, count)
-    for j in range(table.width + table.weighted):
-        column = &table.columns[j]
-        if not owns_cells(table, j):
+    if layout.selected and excerpt.selected:
+        copy_cells(excerpt.selected, layout.selected, 1, 1, rows, count)
+    for j in range(layout.width + layout.weighted):
+        column = &layout.columns[j]
+        if not owns_cells(layout, j):
             continue
         if column.item_size == 8:
             copy_cells(excerpt.columns[j].data, column.data, column.stride, 8, rows, count)

@@ -1,4 +1,6 @@
 # Reading a stretch of a column as doubles. Only this file knows dtypes, strides and masks.
+#
+# Contract: hi + lo is the cell's exact value (a date's to 100 bits), or NaN if it is missing.
 
 from libc.math cimport NAN, isfinite
 from libc.stdint cimport (
@@ -8,7 +10,7 @@ from libc.string cimport memcpy
 
 from streamols._core.arithmetic cimport dd
 from streamols._core.arithmetic.simd cimport HALF, LANES, specialised, vec, vsplat, vstore, vtranspose
-from streamols._core.rows.table cimport Column, Kind, Table, code_at
+from streamols._core.rows.layout cimport Column, Kind, Layout, code_at
 
 ctypedef fused narrow:
     double
@@ -57,7 +59,7 @@ cdef inline specialised split_integers(
     cdef Py_ssize_t row
     for row in range(count):
         value = (<const uint64_t*>(source + row * stride))[0]
-        dd.store(hi, lo, row, dd.normalised(
+        dd.store(&hi[row], &lo[row], dd.normalised(
             from_bits((value >> 32) ^ upper_bits) - bias,
             from_bits((value & 0xFFFFFFFFULL) | 0x4330000000000000ULL),
         ))
@@ -117,10 +119,10 @@ cdef inline void read_wide(
         split_integers(source, stride, count, column.kind != Kind.UINT64, hi, lo)
     if column.kind == Kind.TIME:
         for row in range(count):
-            ticks = dd.load(hi, lo, row)
+            ticks = dd.pair(hi[row], lo[row])
             if (ticks.hi == <double>INT64_MIN) & (ticks.lo == 0.0):  # NaT
                 ticks.hi = NAN
-            dd.store(hi, lo, row, dd.multiply(ticks, days_per_tick))
+            dd.store(&hi[row], &lo[row], dd.multiply(ticks, days_per_tick))
 
 
 cdef inline void read_cells(
@@ -176,7 +178,7 @@ cdef inline void read_dense(
 
 
 cdef inline void read_indicator(
-    const Table* table, const Column* column, Py_ssize_t start, Py_ssize_t count,
+    const Layout* layout, const Column* column, Py_ssize_t start, Py_ssize_t count,
     double origin, double* hi, double* lo,
 ) noexcept nogil:
     cdef Py_ssize_t row
@@ -186,7 +188,7 @@ cdef inline void read_indicator(
             code = code_at(column, start + row)
             hi[row] = (code == column.level) - origin
         return
-    read_dense(&table.columns[column.multiplier], start, count, origin, hi, lo)
+    read_dense(&layout.columns[column.multiplier], start, count, origin, hi, lo)
     for row in range(count):
         if code_at(column, start + row) != column.level:
             hi[row] = 0.0 if column.wide else -origin
@@ -195,7 +197,7 @@ cdef inline void read_indicator(
 
 
 cdef inline void gather(
-    const Table* table, Py_ssize_t index, Py_ssize_t start, Py_ssize_t count,
+    const Layout* layout, Py_ssize_t index, Py_ssize_t start, Py_ssize_t count,
     const double* origin, double* hi, double* lo,
 ) noexcept nogil:
     """Read a column, with NaN for missing cells.
@@ -203,11 +205,11 @@ cdef inline void gather(
     With an origin, `hi` gets the rounded differences from it. Without one it gets the values, and for
     a wide column `lo` gets what they have beyond 53 bits.
     """
-    cdef const Column* column = &table.columns[index]
+    cdef const Column* column = &layout.columns[index]
     cdef double shift = origin[index] if origin else 0.0
     cdef Py_ssize_t row
     if column.kind == Kind.INDICATOR:
-        read_indicator(table, column, start, count, shift, hi, lo)
+        read_indicator(layout, column, start, count, shift, hi, lo)
     else:
         read_dense(column, start, count, shift, hi, lo)
     if column.wide and origin:
@@ -216,10 +218,10 @@ cdef inline void gather(
 
 
 cdef inline void gather_selection(
-    const Table* table, Py_ssize_t start, Py_ssize_t count, double* out
+    const Layout* layout, Py_ssize_t start, Py_ssize_t count, double* out
 ) noexcept nogil:
     """1 for a selected row, and 0 for an excluded one."""
-    cdef const uint8_t* selected = <const uint8_t*>table.selected + start
+    cdef const uint8_t* selected = <const uint8_t*>layout.selected + start
     cdef Py_ssize_t row
     for row in range(count):
         out[row] = (selected[row] + 255) >> 8
@@ -234,9 +236,9 @@ cdef inline bint are_neighbours(const Column* left, const Column* right) noexcep
     )
 
 
-cdef inline int count_neighbours(const Table* table, Py_ssize_t index, Py_ssize_t stop) noexcept nogil:
+cdef inline int count_neighbours(const Layout* layout, Py_ssize_t index, Py_ssize_t stop) noexcept nogil:
     """How many columns from `index` on `gather_neighbours` can take at once; 1 for none."""
-    cdef const Column* column = &table.columns[index]
+    cdef const Column* column = &layout.columns[index]
     cdef int count = 1
     while count < HALF and index + count < stop and are_neighbours(column + count - 1, column + count):
         count += 1
@@ -261,14 +263,14 @@ cdef inline specialised transpose_columns(
 
 
 cdef inline void gather_neighbours(
-    const Table* table, Py_ssize_t index, int n_columns, Py_ssize_t start, Py_ssize_t count,
+    const Layout* layout, Py_ssize_t index, int n_columns, Py_ssize_t start, Py_ssize_t count,
     const double* origin, double* out, Py_ssize_t out_stride,
 ) noexcept nogil:
     """`gather` for several columns of a row-major array."""
-    cdef const Column* column = &table.columns[index]
+    cdef const Column* column = &layout.columns[index]
     cdef const double* origins = origin + index if origin else NULL
     cdef Py_ssize_t step = column.stride
-    cdef Py_ssize_t n_safe = count - (n_columns < HALF and start + count == table.n_rows)
+    cdef Py_ssize_t n_safe = count - (n_columns < HALF and start + count == layout.n_rows)
     cdef Py_ssize_t done = 0
     cdef Py_ssize_t n_vectors
     cdef const char* source
@@ -282,5 +284,7 @@ cdef inline void gather_neighbours(
         else:
             transpose_columns(source, step, n_vectors, False, n_columns, origins, out + done, out_stride)
         done += n_vectors * LANES
-    for j in range(n_columns if done < count else 0):
-        gather(table, index + j, start + done, count - done, origin, out + j * out_stride + done, out)
+    if done == count:
+        return
+    for j in range(n_columns):
+        gather(layout, index + j, start + done, count - done, origin, out + j * out_stride + done, out)

@@ -4,12 +4,13 @@ from libc.stdint cimport intptr_t
 
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic.simd cimport prefetch
-from streamols._core.rows.table cimport Column, Table
+from streamols._core.rows.layout cimport Column, Layout
 
 
 cdef enum:
     LINE = 64
     FRACTION_BITS = 16
+    MAX_START_LINES = 256
 
 
 ctypedef struct Lookahead:
@@ -49,37 +50,37 @@ cdef inline void list_lines(
 
 
 cdef inline void open_lookahead(
-    Lookahead* ahead, Arena arena, const Table* table, Py_ssize_t start, Py_ssize_t block_rows
+    Lookahead* ahead, Arena arena, const Layout* layout, Py_ssize_t start, Py_ssize_t block_rows
 ) except *:
     """Prepare for blocks of `block_rows` rows from `start` on. With 0 rows, nothing is prefetched."""
-    cdef Py_ssize_t room = block_rows * (table.n_dense + 8) // 4
+    cdef Py_ssize_t room = 2 * block_rows * (layout.n_dense * sizeof(double) + LINE) // LINE
     cdef const Column* column
     cdef intptr_t span
     cdef Py_ssize_t index = 0
-    ahead.lines = <intptr_t*>arena.zeros(2 * room + 2)
-    ahead.advances = ahead.lines + room + 1
+    ahead.lines = <intptr_t*>arena.zeros(room + 1, sizeof(intptr_t))
+    ahead.advances = <intptr_t*>arena.zeros(room + 1, sizeof(intptr_t))
     ahead.lines[0] = <intptr_t>ahead.lines
-    ahead.n_columns = table.n_dense
+    ahead.n_columns = layout.n_dense
     ahead.n_lines = ahead.n_early = ahead.cursor = ahead.pace = 0
-    while block_rows and index < table.weights_index + table.weighted:
-        column = &table.columns[index]
+    while block_rows and index < layout.weights_index + layout.weighted:
+        column = &layout.columns[index]
         span = column.item_size
         index += 1
-        while index < table.n_dense and table.columns[index].data == column.data + span:
-            span += table.columns[index].item_size
+        while index < layout.n_dense and layout.columns[index].data == column.data + span:
+            span += layout.columns[index].item_size
             index += 1
-        if index == table.n_dense:
-            index = table.weights_index
+        if index == layout.n_dense:
+            index = layout.weights_index
         list_lines(
             ahead, room, <intptr_t>column.data + start * column.stride, span, column.stride, block_rows
         )
 
 
-cdef inline void fetch_start(const Table* table, Py_ssize_t start, Py_ssize_t n_rows) noexcept nogil:
+cdef inline void fetch_start(const Layout* layout, Py_ssize_t start, Py_ssize_t n_rows) noexcept nogil:
     """The first rows of a row-major array. For a small chunk there is no earlier block to fetch them."""
-    cdef const Column* first = table.columns
+    cdef const Column* first = layout.columns
     cdef Py_ssize_t k
-    for k in range(min(n_rows * first.stride // LINE, 256)):
+    for k in range(min(n_rows * first.stride // LINE, <Py_ssize_t>MAX_START_LINES)):
         prefetch(first.data + start * first.stride + k * LINE, 0, 3)
 
 

@@ -1,12 +1,12 @@
 cimport cython
 
 from streamols._core.arena cimport Arena
-from streamols._core.rows.table cimport Table
+from streamols._core.rows.layout cimport Layout
 
 
 @cython.final
 cdef class Rows:
-    cdef Table table
+    cdef Layout layout
     cdef Arena arena
     cdef list owners
     cdef Py_ssize_t n_selected

@@ -1,15 +1,15 @@
-"""Columns of numbers, described where they lie."""
+"""Columns of numbers, described in place."""
 
 cimport cython
 cimport numpy as cnp
 from libc.math cimport NAN, isinf, isnan
 from libc.string cimport memcpy
 
-from streamols._core.arena cimport Arena
+from streamols._core.arena cimport new_arena, new_indices
 from streamols._core.arithmetic cimport dd
-from streamols._core.rows.block cimport Block, fault_in_row, highs, open_block, pack, screen
+from streamols._core.rows.block cimport Block, dense_block, fault_in_row, pack, screen
 from streamols._core.rows.excerpt cimport fill_excerpt, open_excerpt
-from streamols._core.rows.table cimport Column, Kind
+from streamols._core.rows.layout cimport Column, Kind
 
 import numpy as np
 
@@ -96,7 +96,7 @@ def plain_rows(X, y, weights, Py_ssize_t n_predictors, Py_ssize_t n_responses):
     cdef Rows rows = Rows.__new__(Rows)
     cdef Py_ssize_t width = n_predictors + n_responses
     rows.reserve(cnp.PyArray_DIM(<cnp.ndarray>X, 0), width, 0, weights is not None)
-    rows.table.n_dense = rows.table.factor_starts[0] = width
+    rows.layout.n_dense = rows.layout.factor_starts[0] = width
     rows.describe(0, X)
     if n_responses:
         rows.describe(n_predictors, y)
@@ -131,48 +131,49 @@ cdef class Rows:
         cdef Column indicator
         for array in arrays:
             width += count_columns(<cnp.ndarray?>array)
-        self.table.n_dense = width
+        self.layout.n_dense = width
         for _, n_levels, _ in factors:
             width += n_levels
         self.reserve(len(arrays[0]), width, len(factors), weights is not None)
         for array in arrays:
             index = self.describe(index, array)
         for number, (codes, n_levels, multiplier) in enumerate(factors):
-            if codes.dtype != np.int32 or codes.ndim != 1 or n_levels < 1 or multiplier >= self.table.n_dense:
+            has_codes = codes.dtype == np.int32 and codes.ndim == 1
+            if not has_codes or n_levels < 1 or multiplier >= self.layout.n_dense:
                 raise ValueError("a factor needs int32 codes, a level, and a dense multiplier or -1")
-            self.table.factor_starts[<Py_ssize_t>number] = index
+            self.layout.factor_starts[<Py_ssize_t>number] = index
             self.describe(index, codes)
-            indicator = self.table.columns[index]
+            indicator = self.layout.columns[index]
             indicator.kind = Kind.INDICATOR
             indicator.multiplier = multiplier
-            indicator.wide = indicator.multiplier >= 0 and self.table.columns[indicator.multiplier].wide
+            indicator.wide = indicator.multiplier >= 0 and self.layout.columns[indicator.multiplier].wide
             for level in range(n_levels):
                 indicator.level = <int>level
-                self.table.columns[index + level] = indicator
+                self.layout.columns[index + level] = indicator
             index += n_levels
-        self.table.factor_starts[self.table.n_factors] = width
+        self.layout.factor_starts[self.layout.n_factors] = width
         if weights is not None:
             if cnp.PyArray_NDIM(<cnp.ndarray?>weights) != 1:
                 raise ValueError("the weights must be 1-D")
             self.describe(width, weights)
         if selected is not None:
-            if (<cnp.ndarray?>selected).dtype != bool or selected.shape != (self.table.n_rows,):
+            if (<cnp.ndarray?>selected).dtype != bool or selected.shape != (self.layout.n_rows,):
                 raise ValueError("the selection needs a bool for each row")
             selected = np.ascontiguousarray(np.ma.filled(selected, False))
             self.owners.append(selected)
             self.n_selected = np.count_nonzero(selected)
-            if self.n_selected < self.table.n_rows:
-                self.table.selected = cnp.PyArray_BYTES(<cnp.ndarray>selected)
+            if self.n_selected < self.layout.n_rows:
+                self.layout.selected = cnp.PyArray_BYTES(<cnp.ndarray>selected)
 
     cdef int reserve(self, Py_ssize_t n_rows, Py_ssize_t width, int n_factors, bint weighted) except -1:
-        self.table.n_rows = self.n_selected = n_rows
-        self.table.width = self.table.weights_index = width
-        self.table.n_factors = n_factors
-        self.table.weighted = weighted
+        self.layout.n_rows = self.n_selected = n_rows
+        self.layout.width = self.layout.weights_index = width
+        self.layout.n_factors = n_factors
+        self.layout.weighted = weighted
         self.owners = []
-        self.arena = Arena.__new__(Arena)
-        self.table.columns = <Column*>self.arena.zeros((width + 1) * sizeof(Column) // 8 + n_factors + 1)
-        self.table.factor_starts = <Py_ssize_t*>(self.table.columns + width + 1)
+        self.arena = new_arena()
+        self.layout.columns = <Column*>self.arena.zeros(width + 1, sizeof(Column))
+        self.layout.factor_starts = <Py_ssize_t*>self.arena.zeros(n_factors + 1, sizeof(Py_ssize_t))
         return 0
 
     cdef Py_ssize_t describe(self, Py_ssize_t index, array) except -1:
@@ -180,7 +181,7 @@ cdef class Rows:
         cdef cnp.ndarray values = array
         cdef cnp.ndarray mask = None
         cdef Py_ssize_t j
-        if not 1 <= cnp.PyArray_NDIM(values) <= 2 or cnp.PyArray_DIM(values, 0) != self.table.n_rows:
+        if not 1 <= cnp.PyArray_NDIM(values) <= 2 or cnp.PyArray_DIM(values, 0) != self.layout.n_rows:
             raise ValueError("the arrays must be 1-D or 2-D, and of one length")
         cdef Column column = first_column(values)
         self.owners.append(values)
@@ -190,7 +191,7 @@ cdef class Rows:
             column.mask = cnp.PyArray_BYTES(mask)
             column.mask_stride = cnp.PyArray_STRIDE(mask, 0)
         for j in range(count_columns(values)):
-            self.table.columns[index + j] = column
+            self.layout.columns[index + j] = column
             column.data += column_step(values)
             if mask is not None:
                 column.mask += column_step(mask)
@@ -198,26 +199,24 @@ cdef class Rows:
 
     @property
     def n_rows(self):
-        return self.table.n_rows
+        return self.layout.n_rows
 
     @property
     def width(self):
-        return self.table.width
+        return self.layout.width
 
     def usable(self, Py_ssize_t start, Py_ssize_t stop):
-        cdef Arena arena = Arena.__new__(Arena)
-        cdef Block block
         cdef Py_ssize_t first = start
         cdef Py_ssize_t row
-        if not 0 <= start <= stop <= self.table.n_rows:
-            raise IndexError(f"no rows {start} to {stop} among {self.table.n_rows}")
+        if not 0 <= start <= stop <= self.layout.n_rows:
+            raise IndexError(f"no rows {start} to {stop} among {self.layout.n_rows}")
         cdef unsigned char[::1] usable = np.ones(stop - start, dtype=np.uint8)
-        open_block(&block, arena, &self.table, self.table.n_dense, start, stop)
+        cdef Block block = dense_block(&self.layout, start, stop)
         with nogil:
             while start < stop:
-                pack(&block, start, stop, NULL)
-                screen(&block, True)
-                if block.n_holes:
+                pack(block, start, stop, NULL)
+                screen(block, True)
+                if block.n_unusable:
                     for row in range(block.count):
                         usable[start - first + row] = block.usable[row] > 0.0
                 start += block.count
@@ -226,40 +225,40 @@ cdef class Rows:
     cdef Rows view(self):
         """The same data under a description that can be changed."""
         cdef Rows view = Rows.__new__(Rows)
-        cdef size_t size = (self.table.weights_index + 1) * sizeof(Column)
+        cdef size_t size = (self.layout.weights_index + 1) * sizeof(Column)
         view.owners = [self]
-        view.arena = Arena.__new__(Arena)
-        view.table = self.table
+        view.arena = new_arena()
+        view.layout = self.layout
         view.n_selected = self.n_selected
-        view.table.columns = <Column*>memcpy(view.arena.zeros(size // 8), self.table.columns, size)
+        view.layout.columns = <Column*>memcpy(view.arena.zeros(size, 1), self.layout.columns, size)
         return view
 
     cdef Rows sample(self, Py_ssize_t n_rows):
         """At most `n_rows` evenly spaced rows, at a step that short cycles in the data do not divide."""
-        if self.table.selected:
+        if self.layout.selected:
             return self.sample_selected(n_rows)
         cdef Rows sample = self.view()
         cdef Py_ssize_t step = sampling_step(self.n_selected, n_rows)
         cdef Py_ssize_t j
-        sample.table.n_rows = sample.n_selected = min(n_rows, self.table.n_rows)
-        for j in range(self.table.weights_index + 1):
-            sample.table.columns[j].stride *= step
-            sample.table.columns[j].mask_stride *= step
+        sample.layout.n_rows = sample.n_selected = min(n_rows, self.layout.n_rows)
+        for j in range(self.layout.weights_index + 1):
+            sample.layout.columns[j].stride *= step
+            sample.layout.columns[j].mask_stride *= step
         return sample
 
     cdef Rows sample_selected(self, Py_ssize_t n_rows):
         """A copy of rows that are evenly spaced among the selected ones, wherever those lie."""
         cdef Rows sample = Rows.__new__(Rows)
-        cdef const char* selected = self.table.selected
+        cdef const char* selected = self.layout.selected
         cdef Py_ssize_t step = sampling_step(self.n_selected, n_rows)
         cdef Py_ssize_t row = 0
         cdef Py_ssize_t to_pass = 0
         cdef Py_ssize_t count = 0
         cdef Py_ssize_t n_found, stop
-        sample.arena = Arena.__new__(Arena)
-        cdef Py_ssize_t* chosen = <Py_ssize_t*>sample.arena.zeros(n_rows)
-        while row < self.table.n_rows and count < n_rows:
-            stop = min(row + COUNTED_ROWS, self.table.n_rows)
+        sample.arena = new_arena()
+        cdef Py_ssize_t[::1] chosen = new_indices(sample.arena, n_rows)
+        while row < self.layout.n_rows and count < n_rows:
+            stop = min(row + COUNTED_ROWS, self.layout.n_rows)
             n_found = count_selected(selected + row, stop - row)
             if n_found <= to_pass:
                 to_pass -= n_found
@@ -271,38 +270,36 @@ cdef class Rows:
                     count += 1
                     to_pass = step - 1
                 row += 1
-        open_excerpt(&sample.table, sample.arena, &self.table, count)
-        sample.table.selected = NULL
+        open_excerpt(&sample.layout, sample.arena, &self.layout, count)
+        sample.layout.selected = NULL
         sample.n_selected = count
-        fill_excerpt(&sample.table, &self.table, chosen, count)
+        fill_excerpt(&sample.layout, &self.layout, &chosen[0], count)
         return sample
 
     cdef Rows dense(self):
         """Without the indicators. A row that lacks a level still counts as missing."""
         cdef Rows dense = self.view()
-        dense.table.width = self.table.n_dense
+        dense.layout.width = self.layout.n_dense
         return dense
 
     cdef int raise_fault(self, bint allow_missing) except -1:
         """Raise `BadCell` for the first cell that cannot be used, if there is one."""
-        cdef Arena arena = Arena.__new__(Arena)
-        cdef Block block
         cdef Py_ssize_t start = 0
         cdef Py_ssize_t row = -1
         cdef Py_ssize_t column
         cdef double value = NAN
-        open_block(&block, arena, &self.table, self.table.n_dense, 0, self.table.n_rows)
+        cdef Block block = dense_block(&self.layout, 0, self.layout.n_rows)
         with nogil:
-            while start < self.table.n_rows:
-                pack(&block, start, self.table.n_rows, NULL)
-                row = screen(&block, allow_missing)
+            while start < self.layout.n_rows:
+                pack(block, start, self.layout.n_rows, NULL)
+                row = screen(block, allow_missing)
                 if row >= 0:
                     break
                 start += block.count
         if row < 0:
             return 0
-        column = fault_in_row(&block, row, allow_missing)
-        if column < block.width or column == self.table.weights_index:
-            value = highs(&block, min(column, block.width))[row]
+        column = fault_in_row(block, row, allow_missing)
+        if column < block.width or column == self.layout.weights_index:
+            value = block.hi[min(column, block.width), row]
         problem = "infinite" if isinf(value) else "missing" if isnan(value) else "negative"
         raise BadCell(start + row, column, problem)

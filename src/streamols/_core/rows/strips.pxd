@@ -4,9 +4,9 @@ from streamols._core.arena cimport Arena
 from streamols._core.arithmetic.simd cimport (
     HALF, LANES, round_up, specialised, vec, vjoin_floats, vload, vstore, vsum, vtranspose, vzero,
 )
-from streamols._core.rows.block cimport Block, highs, pack_columns
+from streamols._core.rows.block cimport Block, pack_columns
 from streamols._core.rows.gather cimport are_neighbours
-from streamols._core.rows.table cimport Column, Kind
+from streamols._core.rows.layout cimport Column, Kind
 
 
 ctypedef struct Strips:
@@ -14,23 +14,23 @@ ctypedef struct Strips:
     Py_ssize_t stride  # between strips
     Py_ssize_t n_rows  # a multiple of LANES
     Py_ssize_t n_columns
-    Py_ssize_t n_lying  # leading strips that lie side by side in each row of the caller's array
+    Py_ssize_t n_adjacent  # leading strips that lie side by side in each row of the caller's array
 
 
-cdef inline void open_strips(Strips* strips, Arena arena, const Block* block) except *:
-    cdef const Column* columns = block.table.columns
+cdef inline void open_strips(Strips* strips, Arena arena, Block block) except *:
+    cdef const Column* columns = block.layout.columns
     cdef Py_ssize_t run = 1
     while run < block.width and are_neighbours(columns + run - 1, columns + run):
         run += 1
-    strips.n_lying = run // LANES
+    strips.n_adjacent = run // LANES
     strips.n_columns = block.width + 1
     strips.stride = (round_up(block.capacity, LANES) + 1) * LANES
-    strips.values = arena.zeros((block.width // LANES + 1) * strips.stride)
+    strips.values = <double*>arena.zeros((block.width // LANES + 1) * strips.stride, sizeof(double))
 
 
-cdef inline vec turn(Strips* strips, Py_ssize_t strip, const Block* block, Py_ssize_t column) noexcept nogil:
+cdef inline vec turn(Strips* strips, Py_ssize_t strip, Block block, Py_ssize_t column) noexcept nogil:
     """Fill a strip from the block's columns from `column` on. Returns the sum of its rows."""
-    cdef const double* source = highs(block, column)
+    cdef const double* source = &block.hi[column, 0]
     cdef double* out = strips.values + strip * strips.stride
     cdef Py_ssize_t step = block.stride * sizeof(double)
     cdef vec[HALF] rows
@@ -47,7 +47,7 @@ cdef inline vec turn(Strips* strips, Py_ssize_t strip, const Block* block, Py_ss
     return total
 
 
-cdef inline void turn_block(Strips* strips, const Block* block) noexcept nogil:
+cdef inline void turn_block(Strips* strips, Block block) noexcept nogil:
     cdef Py_ssize_t strip
     strips.n_rows = block.length
     for strip in range(block.width // LANES + 1):
@@ -76,7 +76,7 @@ cdef inline specialised copy_rows(
 ) noexcept nogil:
     cdef double* values = strips.values
     cdef Py_ssize_t stride = strips.stride
-    cdef Py_ssize_t n_lying = strips.n_lying
+    cdef Py_ssize_t n_adjacent = strips.n_adjacent
     cdef const char* row
     cdef const float* singles
     cdef vec[4] sums
@@ -86,7 +86,7 @@ cdef inline specialised copy_rows(
     for i in range(4):
         sums[i] = vzero()
     for k in range(strips.n_rows // 4):
-        for strip in range(n_lying):
+        for strip in range(n_adjacent):
             for i in range(4):
                 row = source + (4 * k + i) * step
                 singles = <const float*>row + strip * LANES
@@ -101,23 +101,23 @@ cdef inline specialised copy_rows(
 
 
 cdef inline bint pack_strips(
-    Strips* strips, Block* block, Py_ssize_t start, const double* origin
+    Strips* strips, Block block, Py_ssize_t start, const double* origin
 ) noexcept nogil:
     """`pack` and `turn_block` with less traffic, for a full block whose last column still holds ones.
 
     False if some cell is not finite. Either way the block's other columns are spoilt.
     """
-    cdef const Column* first = block.table.columns
+    cdef const Column* first = block.layout.columns
     cdef const char* source = first.data + start * first.stride
     cdef Py_ssize_t last = block.width // LANES
     cdef Py_ssize_t strip, place
     cdef vec total = vzero()
     strips.n_rows = block.length
-    if strips.n_lying and first.kind == Kind.FLOAT32:
+    if strips.n_adjacent and first.kind == Kind.FLOAT32:
         copy_rows(strips, source, first.stride, True, origin, &total)
-    elif strips.n_lying:
+    elif strips.n_adjacent:
         copy_rows(strips, source, first.stride, False, origin, &total)
-    for strip in range(strips.n_lying, last + 1):
+    for strip in range(strips.n_adjacent, last + 1):
         place = strip * LANES if strip == last else 0  # the same few columns, which stay in cache
         pack_columns(block, strip * LANES, min((strip + 1) * LANES, block.width), place, start, origin)
         total = total + turn(strips, strip, block, place)

@@ -10,6 +10,7 @@ class Fit:
     rank: int  # without the intercept
     has_intercept: bool
     factorised: bool  # if not, it serves for coefficients and prediction only
+    predictors: tuple[int, ...]  # columns of the moments
     aliased: list[int]  # positions among the predictors
     slopes: NDArray[np.float64]  # responses × predictors, 0 where aliased; a fresh copy each time
     constants: list[float]

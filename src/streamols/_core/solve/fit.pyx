@@ -1,124 +1,146 @@
 """A least-squares solution, as `solve` leaves it."""
 
 cimport cython
-cimport numpy as cnp
 from libc.math cimport NAN, log10, sqrt
 
-from streamols._core.kernels.cholesky cimport Cholesky, inverse_row
-from streamols._core.solve.limits cimport PERFECT
+from streamols._core.arena cimport (
+    Arena, copy_matrix, copy_vector, new_arena, new_indices, new_pair_matrix, new_pair_vector, new_vector,
+)
+from streamols._core.arithmetic.simd cimport HI
+from streamols._core.kernels.cholesky cimport new_cholesky
+from streamols._core.kernels.rank cimport PERFECT, add_noise, is_aliased
 from streamols._core.moments.plan cimport BUDGET
 
 import numpy as np
 
-cnp.import_array()
+
+cdef extern from *:
+    # Relative errors: of any result, and of the sums by each route.
+    const double FLOAT64_ERROR "0x1p-53"
+    const double EXACT_ERROR "0x1p-101"
+    const double FAST_ERROR "0x1p-51"
+    const double LEAST_RESIDUAL "1e-8"  # of the response's length; the promise counts no less
 
 
-cdef cnp.ndarray to_array(const double* values, Py_ssize_t n_rows, Py_ssize_t n_columns, Py_ssize_t stride):
-    """A matrix, or a vector if `n_rows` is negative."""
-    cdef cnp.npy_intp[2] shape = [n_rows, n_columns]
-    cdef cnp.ndarray array = cnp.PyArray_EMPTY(1 + (n_rows >= 0), &shape[n_rows < 0], cnp.NPY_FLOAT64, False)
-    cdef double* out = <double*>cnp.PyArray_DATA(array)
-    cdef Py_ssize_t i, j
-    for i in range(abs(n_rows)):
-        for j in range(n_columns):
-            out[i * n_columns + j] = values[i * stride + j]
-    return array
-
-
-cdef cnp.ndarray factor_row(Fit fit, Py_ssize_t row):
-    return to_array(fit.factor.hi + row * fit.factor.stride, -1, fit.n_predictors, 0)
+cdef Fit new_fit(Moments moments, predictors, responses, bint intercept):
+    cdef Fit fit = Fit.__new__(Fit)
+    cdef Py_ssize_t j, column
+    fit.moments = moments
+    fit.n_predictors = len(predictors)
+    fit.n_responses = len(responses)
+    fit.has_intercept = intercept
+    cdef Py_ssize_t width = fit.n_predictors + fit.n_responses
+    fit.factor = new_cholesky(fit.n_predictors, width + 1, True, True)
+    cdef Arena arena = fit.factor.arena
+    fit.columns = new_indices(arena, width)
+    fit.scales = new_vector(arena, width)
+    fit.norms = new_vector(arena, width)
+    fit.coefficients = new_pair_matrix(arena, fit.n_responses, fit.factor.stride)
+    fit.intercepts = new_pair_vector(arena, fit.n_responses)
+    fit.explained = new_vector(arena, fit.n_responses)
+    fit.unexplained = new_vector(arena, fit.n_responses)
+    fit.term_sizes = new_vector(arena, fit.n_responses)
+    for j, column in enumerate((*predictors, *responses)):
+        if not 0 <= column < moments.width:
+            raise IndexError(f"no column {column} among {moments.width}")
+        fit.columns[j] = column
+    return fit
 
 
 @cython.final
+@cython.no_gc
+@cython.freelist(4)
 cdef class Fit:
     @property
+    def predictors(self):
+        return tuple([self.columns[j] for j in range(self.n_predictors)])
+
+    @property
     def aliased(self):
-        return [j for j in range(self.n_predictors) if self.factor.skipped[j]]
+        return [j for j in range(self.n_predictors) if self.factor.aliased[j]]
 
     @property
     def slopes(self):
-        return to_array(self.slopes_hi, self.n_responses, self.n_predictors, self.factor.stride)
+        return copy_matrix(self.coefficients[HI, :, :self.n_predictors])
 
     @property
     def constants(self):
-        return [self.intercepts[target].hi for target in range(self.n_responses)]
+        return [self.intercepts[HI, target] for target in range(self.n_responses)]
 
     def response_norms(self, Py_ssize_t target):
         cdef Py_ssize_t j = response_row(self, target)
         return self.explained[target], self.unexplained[target], self.norms[j] * self.scales[j]
 
     def column_norms(self):
-        cdef Py_ssize_t width = self.n_predictors + self.n_responses
-        return to_array(self.norms, -1, width, 0) * to_array(self.scales, -1, width, 0)
+        return copy_vector(self.norms) * copy_vector(self.scales)
 
     def error_factors(self):
-        cdef Py_ssize_t n_predictors = self.n_predictors
-        cdef cnp.ndarray array = to_array(self.scales, -1, n_predictors + self.has_intercept, 0)
-        cdef double* factors = <double*>cnp.PyArray_DATA(array)
+        cdef Arena arena = new_arena()
+        cdef Py_ssize_t first = self.has_intercept
+        cdef double root_weight = sqrt(self.moments.values.weight.hi)
+        cdef double[::1] factors = new_vector(arena, first + self.n_predictors)
         cdef Py_ssize_t j
-        if self.has_intercept:
-            factors[0] = sqrt(
-                1.0 + self.factor.squares[self.factor.n_rows - 1]
-            ) / sqrt(self.moments.state.values.weight.hi)
-        for j in range(n_predictors):
-            factors[j + self.has_intercept] = NAN if self.factor.skipped[j] else (
-                sqrt(self.factor.squares[self.factor.n_rows + j]) / self.scales[j]
-            )
-        return array
+        if first:
+            factors[0] = sqrt(1.0 + self.factor.squares[means_row(self)]) / root_weight
+        for j in range(self.n_predictors):
+            factors[first + j] = sqrt(self.factor.inverse_squares[j]) / self.scales[j]
+            if self.factor.aliased[j]:
+                factors[first + j] = NAN
+        return copy_vector(factors)
 
     def inverse_root(self):
-        cdef Py_ssize_t n_predictors = self.n_predictors
-        cdef double[:, ::1] root = np.zeros((n_predictors, n_predictors))
+        cdef double[:, ::1] root = np.zeros((self.n_predictors, self.n_predictors))
         cdef Py_ssize_t i, j
-        for i in range(n_predictors):
-            for j in range(i, n_predictors):
-                if not (self.factor.skipped[i] or self.factor.skipped[j]):
-                    root[i, j] = self.factor.hi[inverse_row(&self.factor, i) + j] / self.scales[i]
+        for i in range(self.n_predictors):
+            for j in range(i, self.n_predictors):
+                if not (self.factor.aliased[i] or self.factor.aliased[j]):
+                    root[i, j] = self.factor.inverse[HI, i, j] / self.scales[i]
         return np.asarray(root)
 
     def root(self):
-        cdef Py_ssize_t n_predictors = self.n_predictors
-        lengths = to_array(self.norms, -1, n_predictors, 0)
-        lower = to_array(self.factor.hi, n_predictors, n_predictors, self.factor.stride)
+        lengths = copy_vector(self.norms[:self.n_predictors])
+        lower = copy_matrix(self.factor.lower[HI, :self.n_predictors, :self.n_predictors])
         return lower.T / np.where(lengths, lengths, 1.0)
 
     def whitened_means(self):
-        return factor_row(self, self.factor.n_rows - 1)
+        cdef Py_ssize_t row = means_row(self)
+        return copy_vector(self.factor.lower[HI, row, :self.n_predictors])
 
     def effects(self, Py_ssize_t target):
         cdef Py_ssize_t row = response_row(self, target)
-        return self.scales[row] * factor_row(self, row)
+        return self.scales[row] * copy_vector(self.factor.lower[HI, row, :self.n_predictors])
 
     def noise(self, Py_ssize_t target):
         response_row(self, target)
         return PERFECT * self.term_sizes[target]
 
     def replaceable(self):
-        cdef const Cholesky* factor = &self.factor
-        cdef const double* inverse_squares = factor.squares + factor.n_rows
-        cdef double noise
+        cdef Cholesky factor = self.factor
+        cdef double noise, pivot
         cdef Py_ssize_t j, k
         found = set()
         for j in self.aliased:
             noise = 0.0
             for k in range(j + 1):
-                noise += abs(factor.hi[inverse_row(factor, k) + j]) * factor.noise[k]
-            for k in range(j):  # the rank rule, were column k gone
-                if factor.hi[inverse_row(factor, k) + j] ** 2 > noise ** 2 * inverse_squares[k]:
+                noise = add_noise(noise, factor.inverse[HI, k, j], factor.noise[k])
+            for k in range(j):
+                pivot = factor.inverse[HI, k, j] ** 2 / factor.inverse_squares[k]  # j's, were column k gone
+                if not is_aliased(pivot, noise, 0.0):
                     found.add(k)
         return found
 
     def digits(self, Py_ssize_t target):
         cdef double total = self.response_norms(target)[2]
+        cdef double residual = max(self.unexplained[target], LEAST_RESIDUAL * total)
         cdef double growth = 1.0  # how much the solution magnifies an error in the sums
         cdef double error
         cdef Py_ssize_t j
         for j in range(self.n_predictors):
-            if not self.factor.skipped[j]:
-                growth = max(growth, self.factor.squares[self.factor.n_rows + j] * self.norms[j] ** 2)
+            if not self.factor.aliased[j]:
+                growth = max(growth, self.factor.inverse_squares[j] * self.norms[j] ** 2)
         if total > 0.0:
-            growth = max(growth, (self.term_sizes[target] / max(self.unexplained[target], 1e-8 * total)) ** 2)
-        error = max(2.0 ** -53, 2.0 ** -101 * growth)
+            growth = max(growth, (self.term_sizes[target] / residual) ** 2)
+        error = max(FLOAT64_ERROR, EXACT_ERROR * growth)
         if self.moments.rounded:
-            error += 2.0 ** -51 * min(growth, BUDGET)
+            error += FAST_ERROR * min(growth, BUDGET)
         return max(0.0, -log10(error))

@@ -3,90 +3,87 @@
 # The matrix that is factorised is G - δ·I. If that succeeds, every eigenvalue of G exceeds δ, which is
 # chosen so that the rank rule would alias nothing. Each refinement gains a factor of about δ / λ.
 
-from streamols._core.arena cimport Arena
+from streamols._core.arena cimport new_pair_vector
 from streamols._core.arithmetic cimport dd, vdd
-from streamols._core.arithmetic.simd cimport LANES, vec, vload, vmuladd, vsplat, vstore, vsum, vzero
-from streamols._core.kernels.cholesky cimport Cholesky, factorise, open_cholesky
-from streamols._core.solve.gram cimport add_multiple
+from streamols._core.arithmetic.simd cimport HI, LANES, vec, vload, vmuladd, vsplat, vstore, vsum, vzero
+from streamols._core.kernels.cholesky cimport Cholesky, new_cholesky
 
 
 cdef enum:
     MAX_REFINEMENTS = 10
 
 
-cdef inline bint factorise_shifted(Cholesky* rough, const Cholesky* gram, Arena arena) except -1:
-    """`gram` is loaded but not factorised. False if some column might be aliased."""
+cdef extern from *:
+    const double LEAST_SHIFT "1e-10"  # well above the rounding of a float64 factor
+    const double CONVERGED "1e-22"  # a step's share of the solution
+
+
+cdef inline Cholesky factorise_shifted(Cholesky gram):
+    """`gram` is loaded but not factorised. None if some column might be aliased."""
+    cdef Cholesky rough = new_cholesky(gram.n_pivots, gram.n_pivots, False, False)
     cdef double noise = 0.0
-    cdef double shift = 1e-10
+    cdef double shift = LEAST_SHIFT
     cdef Py_ssize_t i, j
-    open_cholesky(rough, arena, gram.n_pivots, gram.n_pivots, False, False)
     for i in range(gram.n_pivots):
         noise += gram.noise[i] ** 2
         shift = max(shift, 2.0 * noise, 2.0 * gram.floors[i])
     for i in range(gram.n_pivots):
         for j in range(i + 1):
-            rough.hi[i * rough.stride + j] = gram.hi[i * gram.stride + j]
-        rough.hi[i * rough.stride + i] -= shift
-    factorise(rough)
-    for i in range(gram.n_pivots):
-        if rough.skipped[i]:
-            return False
-    return True
+            rough.lower[HI, i, j] = gram.lower[HI, i, j]
+        rough.lower[HI, i, i] -= shift
+    rough.factorise()
+    return None if rough.count_aliased() else rough
 
 
-cdef inline void solve_roughly(const Cholesky* rough, const double* right, double* out) noexcept nogil:
+cdef inline void substitute_roughly(
+    const double[:, ::1] lower, const double[::1] right, double[::1] out
+) noexcept nogil:
     """Forward and back substitution. Each row of the factor is zero after its diagonal."""
-    cdef const double* row
     cdef vec total
     cdef double value
-    cdef Py_ssize_t i, k
-    for i in range(rough.n_pivots):
-        row = rough.hi + i * rough.stride
+    cdef Py_ssize_t i, j
+    for i in range(lower.shape[0]):
         out[i] = 0.0
         total = vzero()
-        for k in range(i // LANES + 1):
-            total = vmuladd(vload(row + k * LANES), vload(out + k * LANES), total)
-        out[i] = (right[i] - vsum(total)) / row[i]
-    for i in range(rough.n_pivots - 1, -1, -1):
-        row = rough.hi + i * rough.stride
-        value = out[i] / row[i]
-        for k in range(i // LANES + 1):
-            vstore(out + k * LANES, vmuladd(vsplat(-value), vload(row + k * LANES), vload(out + k * LANES)))
+        for j from 0 <= j <= i by LANES:
+            total = vmuladd(vload(&lower[i, j]), vload(&out[j]), total)
+        out[i] = (right[i] - vsum(total)) / lower[i, i]
+    for i in reversed(range(lower.shape[0])):
+        value = out[i] / lower[i, i]
+        for j from 0 <= j <= i by LANES:
+            vstore(&out[j], vmuladd(vsplat(-value), vload(&lower[i, j]), vload(&out[j])))
         out[i] = value
 
 
 cdef inline void subtract_product(
-    const Cholesky* gram, const double* step, const double* zeros, double* hi, double* lo
+    Cholesky gram, const double[:, ::1] step, double[:, ::1] left
 ) noexcept nogil:
-    """Take G·step, in double-double, from a vector. Only G's lower triangle is stored."""
-    cdef dd.Pair entry
-    cdef Py_ssize_t i, at
+    """Take G·step from a vector. Only G's lower triangle is stored."""
+    cdef dd.Pair own
+    cdef Py_ssize_t i
     for i in range(gram.n_pivots):
-        at = i * gram.stride
-        entry = dd.subtract(dd.load(hi, lo, i), vdd.dot(gram.hi + at, gram.lo + at, step, zeros, i + 1))
-        add_multiple(hi, lo, dd.of(-step[i]), gram.hi + at, gram.lo + at, i + 1)
-        dd.store(hi, lo, i, entry)
+        own = dd.subtract(dd.item(left, i), vdd.dot(gram.lower[:, i], step, i + 1))
+        vdd.add_multiple(left, dd.of(-step[HI, i]), gram.lower[:, i], i + 1)
+        dd.set_item(left, i, own)
 
 
 cdef inline bint refine(
-    const Cholesky* rough, const Cholesky* gram, Py_ssize_t row, double* hi, double* lo, Arena arena
+    Cholesky rough, Cholesky gram, const double[:, ::1] right, double[:, ::1] solution
 ) except -1:
-    """Solve for the right-hand side that starts at `row` in `gram`, into zeros. False if that is too slow."""
-    cdef double* step = arena.zeros(4 * gram.stride)
-    cdef double* zeros = step + gram.stride
-    cdef double* left_hi = step + 2 * gram.stride
-    cdef double* left_lo = step + 3 * gram.stride
+    """Solve G·solution = right, into zeros. False if that is too slow."""
+    cdef double[:, ::1] step = new_pair_vector(rough.arena, gram.stride)
+    cdef double[:, ::1] left = new_pair_vector(rough.arena, gram.stride)
     cdef double moved, size
     cdef Py_ssize_t j
-    add_multiple(left_hi, left_lo, dd.of(1.0), gram.hi + row, gram.lo + row, gram.n_pivots)
+    vdd.add_multiple(left, dd.of(1.0), right, gram.n_pivots)
     for _ in range(MAX_REFINEMENTS):
-        solve_roughly(rough, left_hi, step)
-        add_multiple(hi, lo, dd.of(1.0), step, zeros, gram.n_pivots)
+        substitute_roughly(rough.lower[HI], left[HI], step[HI])
+        vdd.add_multiple(solution, dd.of(1.0), step, gram.n_pivots)
         moved = size = 0.0
         for j in range(gram.n_pivots):
-            moved += abs(step[j])
-            size += abs(hi[j])
-        if moved <= 1e-22 * size:
+            moved += abs(step[HI, j])
+            size += abs(solution[HI, j])
+        if moved <= CONVERGED * size:
             return True
-        subtract_product(gram, step, zeros, left_hi, left_lo)
+        subtract_product(gram, step, left)
     return False

@@ -2,19 +2,24 @@
 #
 # A group's tally holds double-double cross products of [x - origin, 1], with its first row for the origin
 # and no scaling. That suits nearly all data. A group that it does not suit is marked as hard.
+#
+# Contract: the record of a group that is not hard is good to about 90 bits of its sums of squares.
 
 from libc.math cimport log
 from libc.stdint cimport int32_t
 
-from streamols._core.arena cimport Arena
 from streamols._core.arithmetic cimport vdd
 from streamols._core.arithmetic.simd cimport (
     HALF, LANES, PADDING, prefetch, round_up, specialised, vabs, vec, vif_less, vlane, vload, vmin,
     vpower_of_two, vreciprocal_or_zero, vsplat, vsqrt, vstore, vtranspose, vzero,
 )
-from streamols._core.batched.lanes cimport Head, means_of, products_of, quotient_or_zero, set_mean, triangle
-from streamols._core.rows.block cimport Block, highs, is_wide, lows
-from streamols._core.rows.lookahead cimport fetch, look_past
+from streamols._core.batched.lanes cimport Lanes, quotient_or_zero, set_lane_means, set_pair
+from streamols._core.batched.record cimport (
+    LOG_WEIGHT, N_DROPPED, N_ROWS, N_SEEN, SCALE, WEIGHT, mean_at, product_at, triangle,
+)
+from streamols._core.rows.block cimport Block, is_wide
+from streamols._core.rows.layout cimport Column
+from streamols._core.rows.lookahead cimport Lookahead, fetch, look_past
 
 
 cdef extern from *:
@@ -36,11 +41,15 @@ cdef enum:  # a tally is its products, the number of rows, the origin, and then 
     DROPPED, WEIGHTLESS, LOG_SUM, WEIGHT_PRODUCT, HARD, N_RARE
 
 
-ctypedef struct Scatter:
-    double* tallies  # one for each group, and a spare one for rows that do not count
+ctypedef struct Tallies:  # as the tile reads them, with the packed block
+    double* cells  # a tally for each group, and a spare one for rows that do not count
     Py_ssize_t n_groups, size
     double** targets  # each row's tally
-    double* origins  # by column, like the block
+    const double* hi
+    const double* lo
+    double* origins  # by column, like those
+    Py_ssize_t stride
+    const Column* columns
 
 
 cdef inline Py_ssize_t count_at(Py_ssize_t width) noexcept nogil:
@@ -56,30 +65,32 @@ cdef inline Py_ssize_t tally_size(Py_ssize_t width) noexcept nogil:
     return round_up(rare_at(width) + N_RARE, PADDING)
 
 
-cdef inline int open_scatter(
-    Scatter* scatter, Arena arena, const Block* block, double* tallies, Py_ssize_t n_groups
-) except -1:
-    scatter.tallies = tallies
-    scatter.n_groups = n_groups
-    scatter.size = tally_size(block.width)
-    scatter.targets = <double**>arena.zeros(block.stride + AHEAD + LANES)
-    scatter.origins = arena.zeros(block.width * block.stride)
+cdef inline int open_tallies(Tallies* tallies, Block block, double[:, ::1] cells) except -1:
+    tallies.cells = &cells[0, 0]
+    tallies.n_groups = cells.shape[0] - 1
+    tallies.size = cells.shape[1]
+    tallies.targets = <double**>block.arena.zeros(block.stride + AHEAD + LANES, sizeof(double*))
+    tallies.hi = &block.hi[0, 0]
+    tallies.lo = &block.lo[0, 0]
+    tallies.origins = <double*>block.arena.zeros(block.width * block.stride, sizeof(double))
+    tallies.stride = block.stride
+    tallies.columns = block.layout.columns
     return 0
 
 
-cdef inline void find_targets(Scatter* scatter, const Block* block, const int32_t* groups) noexcept nogil:
-    """For a screened block. Holes are counted here, and then sent to the spare tally."""
-    cdef double* spare = scatter.tallies + scatter.n_groups * scatter.size
-    cdef double* tallies = scatter.tallies
-    cdef double** targets = scatter.targets
-    cdef Py_ssize_t size = scatter.size
+cdef inline void find_targets(Tallies* tallies, Block block, const int32_t* groups) noexcept nogil:
+    """For a screened block. Unusable rows are counted here, and then sent to the spare tally."""
+    cdef double* spare = tallies.cells + tallies.n_groups * tallies.size
+    cdef double* cells = tallies.cells
+    cdef double** targets = tallies.targets
+    cdef Py_ssize_t size = tallies.size
     cdef double* rare
     cdef Py_ssize_t row
     for row in range(block.count):
-        targets[row] = tallies + size * groups[row]
+        targets[row] = cells + size * groups[row]
     for row in range(block.count, block.length + AHEAD):
-        scatter.targets[row] = spare
-    if not block.n_holes:
+        tallies.targets[row] = spare
+    if not block.n_unusable:
         return
     for row in range(block.count):
         if not block.usable[row]:
@@ -108,30 +119,30 @@ cdef inline void note_weight(double* rare, double weight) noexcept nogil:
 
 
 cdef inline specialised enrol(
-    const Scatter* scatter, Block* block, Py_ssize_t first, Py_ssize_t width, bint weighted
+    const Tallies* tallies, Lookahead* ahead, Py_ssize_t first, Py_ssize_t width, bint weighted
 ) noexcept nogil:
     """Count a vector of rows, and fetch their origins."""
-    cdef Py_ssize_t stride = block.stride
+    cdef Py_ssize_t stride = tallies.stride
     cdef double* tally
     cdef double* count
     cdef Py_ssize_t row, j
     for row in range(first, first + LANES):
         for j in range(count_at(width) // PADDING, (rare_at(width) + PADDING - 1) // PADDING):
-            prefetch(scatter.targets[row + AHEAD] + j * PADDING, 1, 3)
-        fetch(&block.ahead)
-        tally = scatter.targets[row]
+            prefetch(tallies.targets[row + AHEAD] + j * PADDING, 1, 3)
+        fetch(ahead)
+        tally = tallies.targets[row]
         count = tally + count_at(width)
         if <Py_ssize_t>count[0] & (ROWS_PER_CARRY - 1) == 0:
             carry(tally, width)
             if count[0] == 0.0:
                 tally[rare_at(width) + WEIGHT_PRODUCT] = 1.0
                 for j in range(width):
-                    count[1 + j] = block.hi[j * stride + row]
+                    count[1 + j] = tallies.hi[j * stride + row]
         count[0] += 1.0
         for j in range(width):
-            scatter.origins[j * stride + row] = count[1 + j]
+            tallies.origins[j * stride + row] = count[1 + j]
         if weighted:
-            note_weight(tally + rare_at(width), block.hi[width * stride + row])
+            note_weight(tally + rare_at(width), tallies.hi[width * stride + row])
 
 
 cdef inline specialised add_square(double** targets, Py_ssize_t at, vec* hi, vec* lo) noexcept nogil:
@@ -155,20 +166,20 @@ cdef inline specialised add_square(double** targets, Py_ssize_t at, vec* hi, vec
 
 
 cdef inline specialised add_rows(
-    const Scatter* scatter, const Block* block, Py_ssize_t first, Py_ssize_t width, bint weighted, vec* least
+    const Tallies* tallies, Py_ssize_t first, Py_ssize_t width, bint weighted, vec* least
 ) noexcept nogil:
     """Add a vector of rows. `least` follows the smallest step from an origin, other than 0."""
     cdef vdd.Pair[MAX_WIDTH] steps
     cdef vec[MAX_PRODUCTS] hi, lo
-    cdef vec weight = vload(highs(block, width) + first)
+    cdef vec weight = vload(tallies.hi + width * tallies.stride + first)
     cdef vdd.Pair pull, product
     cdef vec size
     cdef Py_ssize_t i, j, at
     for i in range(width):
-        at = i * block.stride + first
-        pull = vdd.exact_sum(vload(block.hi + at), -vload(scatter.origins + at))
-        if is_wide(block, i):
-            pull = vdd.add(pull, vdd.of(vload(block.lo + at)))
+        at = i * tallies.stride + first
+        pull = vdd.exact_sum(vload(tallies.hi + at), -vload(tallies.origins + at))
+        if tallies.columns[i].wide:
+            pull = vdd.add(pull, vdd.of(vload(tallies.lo + at)))
         steps[i] = pull
         size = vabs(pull.hi)
         least[0] = vmin(vif_less(vzero(), size, size, vsplat(1.0)), least[0])
@@ -184,87 +195,95 @@ cdef inline specialised add_rows(
         hi[j] = weight
         lo[j] = vzero()
     for j in range(count_at(width) // (2 * LANES)):
-        add_square(scatter.targets + first, 2 * j * LANES, &hi[j * LANES], &lo[j * LANES])
+        add_square(tallies.targets + first, 2 * j * LANES, &hi[j * LANES], &lo[j * LANES])
 
 
-cdef inline void mark_tiny_steps(const Scatter* scatter, const Block* block) noexcept nogil:
+cdef inline void mark_tiny_steps(const Tallies* tallies, Block block) noexcept nogil:
     cdef double step
     cdef Py_ssize_t j, row
     for j in range(block.width):
         for row in range(block.count):
-            step = highs(block, j)[row] - scatter.origins[j * block.stride + row]
-            if 0.0 < abs(step + lows(block, j)[row] if is_wide(block, j) else step) < LEAST_STEP:
-                scatter.targets[row][rare_at(block.width) + HARD] = 1.0
+            step = block.hi[j, row] - tallies.origins[j * block.stride + row]
+            if 0.0 < abs(step + block.lo[j, row] if is_wide(block, j) else step) < LEAST_STEP:
+                tallies.targets[row][rare_at(block.width) + HARD] = 1.0
 
 
-cdef inline specialised scatter_rows(
-    const Scatter* shared, Block* packed, Py_ssize_t width, bint weighted
+cdef inline specialised tally_rows(
+    const Tallies* shared, Block block, Py_ssize_t width, bint weighted
 ) noexcept nogil:
-    look_past(&packed.ahead, packed.length + LANES)
+    look_past(&block.ahead, block.length + LANES)
     # Copies of their own tell the compiler that no store to a tally changes them.
-    cdef Scatter scatter = shared[0]
-    cdef Block block = packed[0]
+    cdef Tallies tallies = shared[0]
+    cdef Lookahead ahead = block.ahead
     cdef vec least = vsplat(1.0)
     cdef Py_ssize_t k
-    enrol(&scatter, &block, 0, width, weighted)
+    enrol(&tallies, &ahead, 0, width, weighted)
     for k in range(block.length // LANES):
         if (k + 1) * LANES < block.length:  # a step ahead, so that the origins have landed when they are read
-            enrol(&scatter, &block, (k + 1) * LANES, width, weighted)
-        add_rows(&scatter, &block, k * LANES, width, weighted, &least)
+            enrol(&tallies, &ahead, (k + 1) * LANES, width, weighted)
+        add_rows(&tallies, k * LANES, width, weighted, &least)
     for k in range(LANES):
         if vlane(least, <int>k) < LEAST_STEP:
-            mark_tiny_steps(shared, packed)
+            mark_tiny_steps(shared, block)
             break
 
 
-cdef inline void scatter_block(Scatter* scatter, Block* block, const int32_t* groups) noexcept nogil:
-    find_targets(scatter, block, groups)
-    if block.table.weighted or not 2 <= block.width <= 4:
-        scatter_rows(scatter, block, block.width, block.table.weighted)
+cdef inline void tally_block(Tallies* tallies, Block block, const int32_t* groups) noexcept nogil:
+    find_targets(tallies, block, groups)
+    if block.layout.weighted or not 2 <= block.width <= 4:
+        tally_rows(tallies, block, block.width, block.layout.weighted)
     elif block.width == 2:
-        scatter_rows(scatter, block, 2, False)
+        tally_rows(tallies, block, 2, False)
     elif block.width == 3:
-        scatter_rows(scatter, block, 3, False)
+        tally_rows(tallies, block, 3, False)
     else:
-        scatter_rows(scatter, block, 4, False)
+        tally_rows(tallies, block, 4, False)
 
 
-cdef inline vdd.Pair tallied(const vec* tally, Py_ssize_t index) noexcept nogil:
-    tally += index + index // LANES * LANES
-    return vdd.exact_sum(tally[0], tally[LANES])
+cdef inline vdd.Pair tallied(vec[::1] tally, Py_ssize_t index) noexcept nogil:
+    cdef Py_ssize_t at = index + index // LANES * LANES
+    return vdd.exact_sum(tally[at], tally[at + LANES])
 
 
-cdef inline vec centre_tallies(Head* state, vec* tally, Py_ssize_t width, bint weighted) noexcept nogil:
+cdef inline vec log_where(vec n_rows, vec products) noexcept nogil:
+    cdef double[LANES] logs
+    cdef int lane
+    for lane in range(LANES):
+        logs[lane] = log(vlane(products, lane)) if vlane(n_rows, lane) else 0.0
+    return vload(logs)
+
+
+cdef inline vec centre_tallies(Lanes lanes, Py_ssize_t state, vec[::1] tally, bint weighted) noexcept nogil:
     """Turn a tally in each lane into a state. The result is positive for a hard group."""
-    cdef vec* rare = tally + rare_at(width)
-    cdef vdd.Pair* row = products_of(state, width)
+    cdef Py_ssize_t width = lanes.width
+    cdef Py_ssize_t rare = rare_at(width)
+    cdef vec n_rows = tally[count_at(width)]
     cdef vdd.Pair weight = tallied(tally, triangle(width + 1) - 1)
     cdef vdd.Pair per_weight = quotient_or_zero(vdd.of(vsplat(1.0)), weight)
     cdef vdd.Pair[MAX_WIDTH] offsets
     cdef vec[MAX_WIDTH] shrink
-    cdef vec hard = rare[HARD]
+    cdef vec hard = tally[rare + HARD]
     cdef vdd.Pair total, value
-    cdef vec squares
+    cdef vec squares, scale, logs
     cdef Py_ssize_t i, j
-    state.n_rows = tally[count_at(width)]
-    state.n_dropped = rare[DROPPED]
-    state.n_seen = state.n_rows + rare[DROPPED] + rare[WEIGHTLESS]
-    state.weight = weight
-    for j in range(LANES if weighted else 0):
-        if vlane(state.n_rows, <int>j):
-            (<double*>&rare[LOG_SUM])[j] += log(vlane(rare[WEIGHT_PRODUCT], <int>j))
-    state.log_weight = rare[LOG_SUM]
+    lanes.states[state, N_ROWS] = n_rows
+    lanes.states[state, N_DROPPED] = tally[rare + DROPPED]
+    lanes.states[state, N_SEEN] = n_rows + tally[rare + DROPPED] + tally[rare + WEIGHTLESS]
+    if weighted:
+        logs = log_where(n_rows, tally[rare + WEIGHT_PRODUCT])
+        lanes.states[state, LOG_WEIGHT] = tally[rare + LOG_SUM] + logs
+    set_pair(lanes, state, WEIGHT, weight)
     for i in range(width):
         total = tallied(tally, triangle(width) + i)
         squares = tallied(tally, triangle(i) + i).hi
         offsets[i] = vdd.multiply(total, per_weight)
-        set_mean(&means_of(state)[i], tally[count_at(width) + 1 + i], offsets[i])
-        means_of(state)[i].scale = vpower_of_two(vsqrt(squares))
-        shrink[i] = vreciprocal_or_zero(means_of(state)[i].scale)
+        set_lane_means(lanes, state, i, tally[count_at(width) + 1 + i], offsets[i])
+        scale = vpower_of_two(vsqrt(squares))
+        lanes.states[state, mean_at(i, SCALE)] = scale
+        shrink[i] = vreciprocal_or_zero(scale)
         for j in range(i + 1):
             value = vdd.add_product(tallied(tally, triangle(i) + j), vdd.negated(total), offsets[j])
-            row[j] = vdd.scaled(value, shrink[i] * shrink[j])
+            set_pair(lanes, state, product_at(width, i, j), vdd.scaled(value, shrink[i] * shrink[j]))
         hard = vif_less(value.hi * vsplat(MOST_CANCELLATION), squares, vsplat(1.0), hard)
         hard = vif_less(squares, vsplat(MOST_SQUARES), hard, vsplat(1.0))
-        row += i + 1
     return hard

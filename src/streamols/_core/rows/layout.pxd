@@ -1,4 +1,4 @@
-# The caller's data as the kernels see it: a pointer and a stride for each column.
+# The caller's data as the kernels see it: a pointer and a stride for each column, and a selection.
 
 from libc.stdint cimport int32_t
 
@@ -24,7 +24,7 @@ ctypedef struct Column:
     Py_ssize_t multiplier  # for INDICATOR: the dense column that stands in place of 1, or -1
 
 
-ctypedef struct Table:
+ctypedef struct Layout:
     Py_ssize_t n_rows
     Py_ssize_t width  # dense columns first, then each factor's indicators
     Py_ssize_t n_dense
@@ -40,20 +40,20 @@ cdef inline int32_t code_at(const Column* indicator, Py_ssize_t row) noexcept no
     return (<const int32_t*>(indicator.data + row * indicator.stride))[0]
 
 
-cdef inline Py_ssize_t first_missing_factor(const Table* table, Py_ssize_t row) noexcept nogil:
+cdef inline Py_ssize_t first_missing_factor(const Layout* layout, Py_ssize_t row) noexcept nogil:
     """The first indicator of the first factor in which a row has no level, or -1."""
     cdef Py_ssize_t factor
-    for factor in range(table.n_factors):
-        if code_at(&table.columns[table.factor_starts[factor]], row) < 0:
-            return table.factor_starts[factor]
+    for factor in range(layout.n_factors):
+        if code_at(&layout.columns[layout.factor_starts[factor]], row) < 0:
+            return layout.factor_starts[factor]
     return -1
 
 
-cdef inline double roundoff_of(const Table* table, Py_ssize_t index) noexcept nogil:
+cdef inline double roundoff_of(const Layout* layout, Py_ssize_t index) noexcept nogil:
     """The relative error with which a column's dtype stores a number; 0 for whole numbers."""
-    cdef const Column* column = &table.columns[index]
+    cdef const Column* column = &layout.columns[index]
     if column.multiplier >= 0:
-        column = &table.columns[column.multiplier]
+        column = &layout.columns[column.multiplier]
     if column.kind == Kind.FLOAT32:
         return 2.0 ** -24
     if column.kind == Kind.FLOAT16:

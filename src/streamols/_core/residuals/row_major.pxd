@@ -1,28 +1,28 @@
 # Predictions straight from the rows of a row-major array, which need no packing.
+#
+# Contract: that of the first map in float64, as line.pxd gives it.
 
 from libc.string cimport memcpy
 
 from streamols._core.arithmetic.simd cimport (
-    HALF, LANES, prefetch, specialised, vadd_sums, vec, vjoin_floats, vload, vmuladd, vzero,
+    HALF, HI, LANES, prefetch, specialised, vadd_sums, vec, vjoin_floats, vload, vmuladd, vzero,
 )
 from streamols._core.rows.gather cimport are_neighbours
-from streamols._core.rows.table cimport Kind, Table
-from streamols._core.residuals.model cimport Model
+from streamols._core.rows.layout cimport Kind, Layout
+from streamols._core.residuals.affine cimport AffineMaps
 
 
 cdef enum:
     DISTANCE = 4096  # bytes to prefetch ahead
 
 
-cdef inline bint lies_in_rows(const Model* model, const Table* table) noexcept nogil:
-    """Is the model a float64 line in just these columns, in order, and are they side by side?"""
+cdef inline bint is_row_major(const Layout* layout, const Py_ssize_t[::1] places) noexcept nogil:
+    """Are the places all of the columns, in order, and do those lie side by side?"""
     cdef Py_ssize_t j
-    if table.weighted or table.selected:
+    if layout.weighted or layout.selected or not LANES <= layout.width == places.shape[0] or places[0] != 0:
         return False
-    if not model.origin or not LANES <= table.width == model.line.n_terms or model.line.columns[0] != 0:
-        return False
-    for j in range(1, table.width):
-        if model.line.columns[j] != j or not are_neighbours(table.columns + j - 1, table.columns + j):
+    for j in range(1, layout.width):
+        if places[j] != j or not are_neighbours(layout.columns + j - 1, layout.columns + j):
             return False
     return True
 
@@ -44,16 +44,16 @@ cdef inline specialised add_strip(
 
 
 cdef inline specialised predict_fours(
-    const Model* model, const Table* table, Py_ssize_t start, Py_ssize_t stop, bint is_single, double* out
+    AffineMaps maps, const Layout* layout, Py_ssize_t start, Py_ssize_t stop, bint is_single, double* out
 ) noexcept nogil:
-    cdef const char* data = table.columns[0].data
-    cdef const double* origin = model.origin
-    cdef const double* slopes = model.line.slopes_hi
-    cdef Py_ssize_t step = table.columns[0].stride
+    cdef const char* data = layout.columns[0].data
+    cdef const double* origin = &maps.origin[0]
+    cdef const double* slopes = &maps.slopes[HI, 0, 0]
+    cdef Py_ssize_t step = layout.columns[0].stride
     cdef Py_ssize_t gap = step
-    cdef Py_ssize_t n_whole = (table.width - 1) // LANES
-    cdef Py_ssize_t last = table.width - LANES  # overlaps the strip before, with zero slopes there
-    cdef double constant = model.line.constant.hi
+    cdef Py_ssize_t n_whole = (layout.width - 1) // LANES
+    cdef Py_ssize_t last = layout.width - LANES  # overlaps the strip before, with zero slopes there
+    cdef double constant = maps.at_origin[HI, 0]
     cdef double[LANES] last_slopes
     cdef double[4] four
     cdef vec[4] sums
@@ -78,11 +78,11 @@ cdef inline specialised predict_fours(
         start += 4 if gap else 1
 
 
-cdef inline void predict_lying(
-    const Model* model, const Table* table, Py_ssize_t start, Py_ssize_t stop, double* out
+cdef inline void predict_row_major(
+    AffineMaps maps, const Layout* layout, Py_ssize_t start, Py_ssize_t stop, double* out
 ) noexcept nogil:
     """Set `out[start:stop]`."""
-    if table.columns[0].kind == Kind.FLOAT32:
-        predict_fours(model, table, start, stop, True, out)
+    if layout.columns[0].kind == Kind.FLOAT32:
+        predict_fours(maps, layout, start, stop, True, out)
     else:
-        predict_fours(model, table, start, stop, False, out)
+        predict_fours(maps, layout, start, stop, False, out)

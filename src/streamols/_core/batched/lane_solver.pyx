@@ -1,0 +1,313 @@
+"""Symmetric elimination in lanes. The contract is in lane_solver.pxd.
+
+The last column is the response. Once column j is taken out of a later row, that row's entry j holds minus its
+coefficient on column j. So each pivot's row shows the combination that the rank rule asks about, and the
+response's row ends as minus the slopes.
+"""
+
+cimport cython
+from libc.math cimport NAN
+
+from streamols._core.arena cimport new_arena
+from streamols._core.arithmetic.simd cimport (
+    LANES, specialised, vabs, vif_less, vlane, vmax, vmin, vmuladd, vreciprocal_or_zero, vsplat, vsqrt, vsum,
+    vzero,
+)
+from streamols._core.batched.lanes cimport lane_means, new_lane_matrix, pair_if_less, pair_of, uncentre_lanes
+from streamols._core.batched.record cimport N_ROWS, ORIGIN, SCALE, WEIGHT, mean_at, product_at, triangle
+from streamols._core.kernels.rank cimport (
+    vabove_noise, vadd_noise, vcolumn_noise, vfloor_for, vleast_pivot, vvariation,
+)
+
+from streamols._core.batched.estimates import Estimates
+
+
+cdef enum:
+    ROUGH, EXACT, N_PRECISIONS
+
+
+cdef enum:
+    MIN_ROUGH_WIDTH = 8  # with fewer columns, float64 would save little
+    MOST_DOUBT = 100_000  # times a few roundings of float64, it still leaves ten digits
+
+
+cdef extern from * nogil:
+    Term[::1] view_terms "VIEW_1"(void* data, Py_ssize_t size, Py_ssize_t n)
+    const double CERTAIN_DOUBT "1e50"
+    # From the promise of ten digits: a coefficient's tolerance stops shrinking here, and so does R²'s.
+    const double MOST_DF "1e4"
+    const double LEAST_RSQUARED "1e-8"
+
+
+@cython.final
+cdef class Fits:
+    def __cinit__(
+        self, Py_ssize_t count, const double[::1] roundoff, bint intercept, double tolerance, bint frequency,
+        double min_rows, Py_ssize_t first_fit,
+    ):
+        self.roundoff = roundoff
+        self.width = roundoff.shape[0]
+        self.n_terms = self.width - 1 + intercept
+        self.intercept, self.tolerance, self.frequency = intercept, tolerance, frequency
+        self.min_rows, self.first_fit = min_rows, first_fit
+        self.cycles = self.width * (self.width + 10.0) ** 2 / 3.0  # about what one fit costs
+        self.estimates = Estimates.empty(count, self.n_terms)
+        self.params, self.std_errors, self.rsquared, self.nobs = self.estimates
+
+
+@cython.final
+cdef class LaneSolver:
+    def __cinit__(self, Fits fits not None):
+        self.arena = new_arena()
+        self.fits = fits
+        self.terms = view_terms(self.arena.zeros(fits.width, sizeof(Term)), sizeof(Term), fits.width)
+        self.matrix = new_lane_matrix(self.arena, N_PRECISIONS, 2 * triangle(fits.width))
+        self.pivots = new_lane_matrix(self.arena, N_PRECISIONS, 2 * fits.width)
+        self.params = new_lane_matrix(self.arena, N_PRECISIONS, fits.n_terms)
+        self.std_errors = new_lane_matrix(self.arena, N_PRECISIONS, fits.n_terms)
+        self.rsquared = new_lane_matrix(self.arena, N_PRECISIONS, 1)
+        self.probe = new_lane_matrix(self.arena, 1, 1)
+
+
+cdef int require_range(LaneSolver solver) except -1:
+    if not vsum(solver.probe[0, 0]) == 0.0:
+        raise ValueError("the values are too large: the length of a column exceeds float64")
+    return 0
+
+
+cdef inline vdd.Pair entry(vec[:, ::1] values, Py_ssize_t k, bint exact) noexcept nogil:
+    if exact:
+        return vdd.pair(values[EXACT, 2 * k], values[EXACT, 2 * k + 1])
+    return vdd.of(values[ROUGH, k])
+
+
+cdef inline specialised set_entry(
+    vec[:, ::1] values, Py_ssize_t k, vdd.Pair value, bint exact
+) noexcept nogil:
+    if exact:
+        values[EXACT, 2 * k] = value.hi
+        values[EXACT, 2 * k + 1] = value.lo
+    else:
+        values[ROUGH, k] = value.hi
+
+
+cdef inline vdd.Pair add_product(vdd.Pair total, vdd.Pair a, vdd.Pair b, bint exact) noexcept nogil:
+    return vdd.add_product(total, a, b) if exact else vdd.of(vmuladd(a.hi, b.hi, total.hi))
+
+
+cdef void measure_columns(LaneSolver solver, Lanes lanes, Py_ssize_t state) noexcept nogil:
+    cdef vec root_weight = vsqrt(lanes.states[state, WEIGHT])
+    cdef vec origin, scale, squares, level, length
+    cdef Term term
+    cdef Py_ssize_t j
+    for j in range(lanes.width):
+        origin = lanes.states[state, mean_at(j, ORIGIN)]
+        scale = lanes.states[state, mean_at(j, SCALE)]
+        squares = lanes.states[state, product_at(lanes.width, j, j)]
+        solver.probe[0, 0] = vmuladd(origin, vzero(), vmuladd(scale, vzero(), solver.probe[0, 0]))
+        term.per_scale = vreciprocal_or_zero(scale)
+        level = vabs(origin) * term.per_scale * root_weight
+        term.norm = vvariation(vsqrt(vmax(squares, vzero())), level)
+        term.mean = vdd.scaled(lane_means(lanes, state, j), term.per_scale)
+        term.mean = pair_if_less(vzero(), term.norm, term.mean, vdd.of(vzero()))
+        length = vsqrt(vmuladd(level, level, squares)) if solver.fits.intercept else term.norm
+        term.noise = vif_less(
+            vzero(), term.norm, vcolumn_noise(term.norm, length, solver.fits.roundoff[j]), vzero()
+        )
+        term.variance = vzero()
+        solver.terms[j] = term
+
+
+cdef inline specialised load_matrix(
+    LaneSolver solver, Lanes lanes, Py_ssize_t state, bint exact
+) noexcept nogil:
+    """With zeros for a column that does not vary."""
+    cdef vdd.Pair product
+    cdef vec varies
+    cdef Py_ssize_t i, j
+    for i in range(lanes.width):
+        for j in range(i + 1):
+            product = pair_of(lanes, state, product_at(lanes.width, i, j))
+            varies = vmin(solver.terms[i].norm, solver.terms[j].norm)
+            set_entry(
+                solver.matrix, triangle(i) + j, pair_if_less(vzero(), varies, product, vdd.of(vzero())), exact
+            )
+
+
+cdef inline specialised add_pivots(
+    LaneSolver solver, Py_ssize_t row, vdd.Pair multiplier, Py_ssize_t start, Py_ssize_t stop, bint exact
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(start, stop):
+        set_entry(solver.matrix, row + k, add_product(
+            entry(solver.matrix, row + k, exact), multiplier, entry(solver.pivots, k, exact), exact
+        ), exact)
+
+
+cdef inline specialised add_means(
+    LaneSolver solver, Py_ssize_t i, vdd.Pair* total, bint exact
+) noexcept nogil:
+    """Add row i's combination of the earlier columns' means."""
+    cdef Py_ssize_t k
+    for k in range(i):
+        total[0] = add_product(
+            total[0], entry(solver.matrix, triangle(i) + k, exact), solver.terms[k].mean, exact
+        )
+
+
+cdef inline specialised eliminate_column(LaneSolver solver, Py_ssize_t j, bint exact) noexcept nogil:
+    """Take column j out of the later ones, unless it is aliased."""
+    cdef Py_ssize_t row = triangle(j)
+    cdef vec noise = solver.terms[j].noise
+    cdef vdd.Pair pivot = entry(solver.matrix, row + j, exact)
+    cdef vdd.Pair inverse, multiplier, coefficient
+    cdef vec least
+    cdef Py_ssize_t i, k
+    for k in range(j):
+        noise = vadd_noise(noise, entry(solver.matrix, row + k, exact).hi, solver.terms[k].noise)
+    least = vleast_pivot(noise, vfloor_for(solver.terms[j].norm, solver.fits.tolerance))
+    inverse = pair_if_less(least, pivot.hi, vdd.divide(vdd.of(vsplat(1.0)), pivot), vdd.of(vzero()))
+    solver.terms[j].variance = inverse.hi
+    for k in range(j):
+        coefficient = entry(solver.matrix, row + k, exact)
+        set_entry(solver.pivots, k, coefficient, exact)
+        solver.terms[k].variance = vmuladd(
+            coefficient.hi * inverse.hi, coefficient.hi, solver.terms[k].variance
+        )
+    for i in range(j + 1, solver.fits.width):
+        row += i
+        multiplier = entry(solver.matrix, row + j, exact)
+        set_entry(solver.pivots, i, multiplier, exact)
+        multiplier = vdd.negated(multiplier)
+        multiplier = vdd.multiply(multiplier, inverse) if exact else vdd.scaled(multiplier, inverse.hi)
+        add_pivots(solver, row, multiplier, 0, j, exact)
+        set_entry(solver.matrix, row + j, multiplier, exact)
+        add_pivots(solver, row, multiplier, j + 1, i + 1, exact)
+
+
+cdef inline vec count_observations(Fits fits, Lanes lanes, Py_ssize_t state) noexcept nogil:
+    return lanes.states[state, WEIGHT if fits.frequency else N_ROWS]
+
+
+cdef inline vec measure_doubt(LaneSolver solver, vec size, vec explained, vec left, vec df) noexcept nogil:
+    """By how much the fit magnifies relative errors in the cross products, against its tolerances.
+
+    Errors of ε‖a‖‖b‖ move the residual sum by ε · size², a variance factor by a share ε · spread², and a
+    coefficient by ε · size · spread times its standard error over the residual's.
+    """
+    cdef vec norm = solver.terms[solver.fits.width - 1].norm
+    cdef vec spread = vsplat(1.0)
+    cdef vec doubt, variance
+    cdef Py_ssize_t j
+    for j in range(solver.fits.width - 1):
+        variance = solver.terms[j].variance
+        # Whether a column that varies is aliased is for double-double to say.
+        spread = spread + solver.terms[j].norm * vif_less(
+            vzero(), variance, vsqrt(variance), vsplat(CERTAIN_DOUBT)
+        )
+    doubt = spread * spread + size * size / left + size * spread * vsqrt(vmin(df, vsplat(MOST_DF)) / left)
+    return doubt + vsplat(2.0) * size * (size - norm) / vmax(explained, vsplat(LEAST_RSQUARED) * norm * norm)
+
+
+cdef inline specialised solve_lanes(
+    LaneSolver solver, Lanes lanes, Py_ssize_t state, bint exact, vec* doubt
+) noexcept nogil:
+    """Fill the answers of one precision, and for the rough one its doubt."""
+    cdef Py_ssize_t precision = EXACT if exact else ROUGH
+    cdef Py_ssize_t first = solver.fits.intercept
+    cdef Py_ssize_t last = lanes.width - 1
+    cdef Py_ssize_t response = triangle(last)
+    cdef vec scale = lanes.states[state, mean_at(last, SCALE)]
+    cdef vec root_weight = vsqrt(lanes.states[state, WEIGHT])
+    cdef vec df = count_observations(solver.fits, lanes, state) - vsplat(first)
+    cdef vec size = solver.terms[last].norm
+    cdef vec explained = vzero()
+    cdef vec leverage = vsplat(1.0)  # of the point zero, times the weight
+    cdef vdd.Pair at_means
+    cdef vec total, inverse, part, left, variance, unit
+    cdef Py_ssize_t j
+    load_matrix(solver, lanes, state, exact)
+    total = entry(solver.matrix, response + last, exact).hi
+    for j in range(last):
+        part = entry(solver.matrix, response + j, exact).hi
+        eliminate_column(solver, j, exact)
+        inverse = solver.terms[j].variance
+        explained = vmuladd(part * inverse, part, explained)
+        df = df - vif_less(vzero(), inverse, vsplat(1.0), vzero())
+        if first:
+            at_means = solver.terms[j].mean
+            add_means(solver, j, &at_means, exact)
+            part = at_means.hi * root_weight
+            leverage = vmuladd(part * inverse, part, leverage)
+    for j in range(last):
+        size = vmuladd(vabs(entry(solver.matrix, response + j, exact).hi), solver.terms[j].norm, size)
+    left = vabove_noise(entry(solver.matrix, response + last, exact).hi, size)
+    variance = vif_less(vzero(), df, left / df, vsplat(NAN))
+    for j in range(last):
+        unit = vif_less(vzero(), solver.terms[j].variance, scale * solver.terms[j].per_scale, vsplat(NAN))
+        solver.params[precision, first + j] = (vzero() - entry(solver.matrix, response + j, exact).hi) * unit
+        solver.std_errors[precision, first + j] = vsqrt(solver.terms[j].variance * variance) * unit
+    if first:
+        at_means = vdd.of(vzero())
+        add_means(solver, last, &at_means, exact)
+        solver.params[precision, 0] = vdd.add(lane_means(lanes, state, last), vdd.scaled(at_means, scale)).hi
+        solver.std_errors[precision, 0] = vsqrt(leverage * variance) * (scale / root_weight)
+    part = vif_less(vzero(), left, vmin(explained / total, vsplat(1.0)), vsplat(1.0))
+    solver.rsquared[precision, 0] = vif_less(vzero(), total, part, vsplat(NAN))
+    if not exact:
+        doubt[0] = measure_doubt(solver, size, explained, left, df)
+
+
+cdef inline specialised keep_rough(vec[:, ::1] answers, vec doubt) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(answers.shape[1]):
+        answers[EXACT, k] = vif_less(doubt, vsplat(MOST_DOUBT), answers[ROUGH, k], answers[EXACT, k])
+
+
+cdef void answer(LaneSolver solver, Lanes lanes, Py_ssize_t state) noexcept nogil:
+    """A wide model is tried in float64 first. The answers end up among the exact ones."""
+    cdef bint tries_rough = lanes.width >= MIN_ROUGH_WIDTH
+    cdef vec limit = vsplat(MOST_DOUBT)
+    cdef vec doubt = limit
+    if not solver.fits.intercept:
+        uncentre_lanes(lanes, state)
+    measure_columns(solver, lanes, state)
+    if tries_rough:
+        solve_lanes(solver, lanes, state, False, &doubt)
+        doubt = vif_less(
+            count_observations(solver.fits, lanes, state), vsplat(solver.fits.min_rows), vzero(), doubt
+        )
+    if not tries_rough or vsum(vif_less(doubt, limit, vzero(), limit)):
+        solve_lanes(solver, lanes, state, True, &doubt)
+    if tries_rough:
+        keep_rough(solver.params, doubt)
+        keep_rough(solver.std_errors, doubt)
+        keep_rough(solver.rsquared, doubt)
+
+
+cdef inline double in_lane(const vec* values, int lane) noexcept nogil:
+    return (<const double*>values)[lane]
+
+
+cdef void fit_lanes(
+    LaneSolver solver, Lanes lanes, Py_ssize_t state, Py_ssize_t first, Py_ssize_t step, Py_ssize_t stop
+) noexcept nogil:
+    cdef vec nobs = count_observations(solver.fits, lanes, state)
+    cdef Py_ssize_t j, row
+    cdef int lane
+    if first + (LANES - 1) * step >= solver.fits.first_fit:
+        answer(solver, lanes, state)
+    for lane in range(LANES):
+        row = first + lane * step
+        if row >= stop:
+            break
+        solver.fits.nobs[row] = vlane(nobs, lane)
+        if row >= solver.fits.first_fit and solver.fits.nobs[row] >= solver.fits.min_rows:
+            solver.fits.rsquared[row] = in_lane(&solver.rsquared[EXACT, 0], lane)
+            for j in range(solver.fits.n_terms):
+                solver.fits.params[row, j] = in_lane(&solver.params[EXACT, j], lane)
+                solver.fits.std_errors[row, j] = in_lane(&solver.std_errors[EXACT, j], lane)
+        else:
+            solver.fits.rsquared[row] = NAN
+            for j in range(solver.fits.n_terms):
+                solver.fits.params[row, j] = solver.fits.std_errors[row, j] = NAN

@@ -1,0 +1,213 @@
+"""Summing blocks in float64. The contract is in fast.pxd."""
+
+cimport cython
+
+from streamols._core.arena cimport new_matrix, new_vector
+from streamols._core.arithmetic cimport vdd
+from streamols._core.arithmetic.simd cimport HI, LANES, vec, vload, vpreceding, vsplat, vstore, vzero
+from streamols._core.kernels.line cimport Line, count_steps, evaluate, evaluate_compensated
+from streamols._core.kernels.outer cimport add_outer_products, count_outer_steps
+from streamols._core.kernels.tiles cimport Operands, Products, add_gram, count_tiles, operands_of
+from streamols._core.moments.exact cimport record_edge
+from streamols._core.moments.moments cimport new_moments
+from streamols._core.moments.plan cimport residual_of
+from streamols._core.moments.sums cimport Sums, centre, product_of, set_product
+from streamols._core.rows.block cimport (
+    block_rows, clear_unusable, fill, log_weight, new_block, pack, remove_unusable, screen, shift, weigh,
+)
+from streamols._core.rows.lookahead cimport look_past
+from streamols._core.rows.strips cimport difference_strips, open_strips, pack_strips, turn_block
+
+
+cdef enum:
+    FLUSH_BLOCKS = 64  # blocks that are added in float64 before they go to double-double
+    STRIPS_FROM = 19  # the width from which outer products beat inner ones
+    STRIP_ROWS = 128  # strips need no sums across lanes at a tile's end, so their blocks can be short
+
+
+cdef extern from *:
+    # The plan multiplies two sums of squares, which must neither overflow nor underflow.
+    const double MOST_SQUARES "1e130"
+    const double MOST_ORIGIN "1e65"
+
+
+@cython.final
+@cython.no_gc
+cdef class RunningGram:
+    pass
+
+
+cdef RunningGram new_running_gram(
+    const Layout* layout, Plan plan, bint allow_missing, bint serial, Py_ssize_t start, Py_ssize_t stop
+):
+    cdef RunningGram gram = RunningGram.__new__(RunningGram)
+    cdef Py_ssize_t width = layout.width
+    gram.plan = plan
+    gram.allow_missing = allow_missing
+    gram.has_strips = width >= STRIPS_FROM
+    gram.block = new_block(layout, width, start, stop, STRIP_ROWS if gram.has_strips else block_rows(width))
+    gram.moments = new_moments(width, serial)
+    cdef Py_ssize_t stride = gram.moments.values.stride
+    gram.recent = new_matrix(gram.block.arena, stride, stride)
+    if serial:
+        gram.recent_steps = new_matrix(gram.block.arena, stride, stride)
+        gram.previous = new_vector(gram.block.arena, stride)
+    if gram.has_strips:
+        open_strips(&gram.strips, gram.block.arena, gram.block)
+    fill(gram.block.units, 0, width + 1, 1.0)
+    return gram
+
+
+cdef inline Py_ssize_t count_fetches(RunningGram gram) noexcept nogil:
+    """How often the products of a block call `fetch`."""
+    cdef Py_ssize_t n_columns = gram.block.width + 1
+    if gram.has_strips:
+        return count_outer_steps(n_columns, gram.block.length) * (1 + gram.moments.serial)
+    return count_tiles(n_columns, False) * (gram.block.length // LANES) * (1 + gram.moments.serial)
+
+
+cdef void add_products(RunningGram gram, Products out) noexcept nogil:
+    cdef Operands columns = operands_of(gram.block)
+    if gram.has_strips:
+        add_outer_products(&gram.strips, out.hi, out.stride, &gram.block.ahead)
+    else:
+        add_gram(&columns, gram.block.width + 1, False, out, &gram.block.ahead)
+
+
+cdef void flush_into(Sums sums, double[:, ::1] recent) noexcept nogil:
+    cdef vdd.Pair total
+    cdef Py_ssize_t i, j
+    for i in range(sums.width + 1):
+        for j from 0 <= j <= i by LANES:
+            total = vdd.add(vdd.entry(sums.products, i, j), vdd.of(vload(&recent[i, j])))
+            vdd.set_entry(sums.products, i, j, total)
+            vstore(&recent[i, j], vzero())
+
+
+cdef void flush(RunningGram gram) noexcept nogil:
+    flush_into(gram.moments.values, gram.recent)
+    if gram.moments.serial:
+        flush_into(gram.moments.steps, gram.recent_steps)
+
+
+cdef void replace_columns(Block block, Plan plan) noexcept nogil:
+    """From the last column back, so that each residual reads the caller's own values."""
+    cdef Line line
+    cdef Py_ssize_t j
+    for j in reversed(range(plan.width)):
+        if plan.n_terms[j]:
+            line = residual_of(plan, j)
+            if plan.compensated:
+                evaluate_compensated(block, &line, &block.hi[j, 0], &block.lo[j, 0])
+            else:
+                evaluate(block, &line, &block.hi[j, 0])
+        elif plan.compensated:
+            shift(block, j, plan.origin[j])
+
+
+cdef void difference(Block block, double[::1] previous, bint is_first) noexcept nogil:
+    """Replace each row by its difference from the one before, and keep the last in `previous`."""
+    cdef vec before, values
+    cdef Py_ssize_t column, row
+    block.has_ones = False
+    for column in range(block.width + 1):
+        before = vsplat(block.hi[column, 0] if is_first else previous[column])
+        previous[column] = block.hi[column, block.count - 1]
+        for row from 0 <= row < block.length by LANES:
+            values = vload(&block.hi[column, row])
+            vstore(&block.hi[column, row], values - vpreceding(before, values))
+            before = values
+        for row in range(block.count, block.length):
+            block.hi[column, row] = 0.0
+
+
+cdef inline bint pack_plain_block(RunningGram gram, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """A short cut for a wide block that needs no work on its columns. False if it does not apply."""
+    # Ones are left only by a full, unweighted block whose rows are all usable.
+    if not (gram.has_strips and gram.block.has_ones and gram.moments.n_rows):
+        return False
+    if stop - start < gram.block.capacity or gram.plan.total_terms or gram.block.layout.selected:
+        return False
+    if not pack_strips(&gram.strips, gram.block, start, &gram.plan.origin[0]):
+        return False
+    look_past(&gram.block.ahead, count_fetches(gram))
+    return True
+
+
+cdef inline bint pack_any_block(
+    RunningGram gram, Block block, Plan plan, Moments moments, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef const double* origin = &plan.origin[0]
+    pack(block, start, stop, NULL if plan.compensated else origin)
+    if (gram.allow_missing or block.layout.weighted) and screen(block, gram.allow_missing) >= 0:
+        return False
+    look_past(&block.ahead, count_fetches(gram) + count_steps(block, plan.total_terms))
+    if plan.total_terms:
+        replace_columns(block, plan)
+    if moments.serial:
+        remove_unusable(block)
+    elif plan.total_terms or block.n_unusable > block.n_excluded:  # `pack` has cleared the excluded rows
+        clear_unusable(block)
+    if block.layout.weighted:
+        moments.log_weight += log_weight(block)
+        gram.weight = dd.add(gram.weight, dd.of(weigh(block)))
+    if moments.serial and block.count and not moments.n_rows:
+        record_edge(moments.first, block, 0)
+    if gram.has_strips:
+        turn_block(&gram.strips, block)
+    return True
+
+
+cdef bint add_block(RunningGram gram, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t stride = gram.recent.shape[1]
+    cdef bint is_first = gram.moments.n_rows == 0
+    if not pack_plain_block(gram, start, stop):
+        if not pack_any_block(gram, gram.block, gram.plan, gram.moments, start, stop):
+            return False
+    add_products(gram, Products(&gram.recent[0, 0], NULL, stride))
+    if gram.moments.serial and gram.block.count:
+        if gram.has_strips:
+            difference_strips(&gram.strips, gram.block.count, &gram.previous[0], is_first)
+        else:
+            difference(gram.block, gram.previous, is_first)
+        add_products(gram, Products(&gram.recent_steps[0, 0], NULL, stride))
+    gram.moments.n_rows += gram.block.count - gram.block.n_unusable
+    gram.moments.n_dropped += gram.block.n_missing
+    gram.n_blocks += 1
+    if gram.n_blocks % FLUSH_BLOCKS == 0:
+        flush(gram)
+    return True
+
+
+cdef bint is_in_range(Sums gram, Plan plan) noexcept nogil:
+    """Is every sum finite, and far enough from overflow and underflow for the plan's arithmetic?"""
+    cdef double square
+    cdef Py_ssize_t i, j
+    for j in range(gram.width + 1):
+        square = gram.products[HI, j, j]
+        if abs(plan.origin[j]) > MOST_ORIGIN:
+            return False
+        if square == 0.0:
+            for i in range(gram.width + 1):
+                if product_of(gram, i, j).hi != 0.0:  # the squares underflowed
+                    return False
+        elif not 1.0 / MOST_SQUARES < square < MOST_SQUARES:
+            return False
+    return True
+
+
+cdef bint finish(RunningGram gram) noexcept nogil:
+    cdef Py_ssize_t width = gram.block.width
+    cdef Py_ssize_t j
+    flush(gram)
+    if not is_in_range(gram.moments.values, gram.plan):
+        return False
+    if gram.block.layout.weighted:  # whole weights add up exactly, which squared roots do not
+        set_product(gram.moments.values, width, width, gram.weight)
+    centre(gram.moments.values, gram.block.origin, gram.block.units)
+    if gram.moments.serial and gram.moments.n_rows:
+        centre(gram.moments.steps, gram.block.origin, gram.block.units)
+        for j in range(width + 1):
+            gram.block.hi[j, 0] = gram.previous[j]
+        record_edge(gram.moments.last, gram.block, 0)
+    return True

@@ -1,0 +1,39 @@
+"""The memory of a block. What is done with it is inline, in block.pxd."""
+
+cimport cython
+
+from streamols._core.arena cimport new_arena, new_indices, new_matrix, new_vector
+from streamols._core.arithmetic.simd cimport PADDING, round_up, staggered
+from streamols._core.rows.lookahead cimport fetch_start, open_lookahead
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Block:
+    pass
+
+
+cdef Block new_block(
+    const Layout* layout, Py_ssize_t width, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t capacity
+):
+    fetch_start(layout, start, min(capacity, stop - start))
+    cdef Block block = Block.__new__(Block)
+    cdef Arena arena = new_arena()
+    cdef Py_ssize_t n_columns = round_up(width + 1, PADDING)
+    block.arena = arena
+    block.layout = layout
+    block.width = width
+    block.capacity = min(capacity, stop - start)
+    block.stride = staggered(round_up(block.capacity, UNROLL * PADDING))
+    block.hi = new_matrix(arena, n_columns, block.stride)
+    block.lo = new_matrix(arena, n_columns, block.stride)
+    block.probe = new_vector(arena, block.stride)
+    block.usable = new_vector(arena, block.stride)
+    block.kept = new_indices(arena, block.stride)
+    block.missing_cells = new_indices(arena, width + 1)
+    block.origin = new_vector(arena, n_columns)
+    block.units = new_vector(arena, n_columns)
+    block.norms = new_vector(arena, n_columns)
+    open_lookahead(&block.ahead, arena, layout, start, block.capacity if stop - start > 2 * capacity else 0)
+    return block
