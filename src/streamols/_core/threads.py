@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import reduce
-from math import isqrt
+from functools import cache, reduce
+from math import ceil, isqrt
 from queue import SimpleQueue
 from threading import Condition, Lock, Thread
 from typing import Generic, TypeVar
@@ -13,6 +13,7 @@ from typing import Generic, TypeVar
 Part = TypeVar("Part")
 
 CYCLES_PER_WAKE = 150_000  # about what it costs to hand work to another thread
+MAX_SEGMENTS = 256
 
 
 _alone = ContextVar("alone", default=False)
@@ -28,16 +29,46 @@ def alone() -> Iterator[None]:
         _alone.reset(token)
 
 
+def _words(folder: str, *names: str) -> list[str]:
+    words = []
+    for name in names:
+        with suppress(OSError, ValueError), open(os.path.join(folder, name), encoding="utf-8") as file:
+            words += file.read().split()
+    return words
+
+
+@cache
+def cpu_quota(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") -> int | None:
+    """The cores' worth of time that this process's control groups allow, in version 2 or 1."""
+    quotas = []
+    for entry in _words("", membership):
+        controllers, _, path = entry.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        steps = path.split("/")
+        # Every ancestor's limit binds too, and a container sees its own group as the root.
+        for mount in {controllers, "cpu"} if controllers else {""}:
+            for depth in range(1, len(steps) + 1):
+                folder = os.path.join(root, mount, *steps[:depth])
+                with suppress(ValueError, ZeroDivisionError):  # "max", or no such files
+                    time, period = map(
+                        int, _words(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+                    )
+                    quotas += [ceil(time / period)] if time > 0 else []
+    return min(quotas, default=None)
+
+
 def default_threads() -> int:
-    """The cores that this process may use, capped by OMP_NUM_THREADS."""
+    """The cores that this process may use, capped by a container's quota and by OMP_NUM_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min(cores, cpu_quota() or cores)
     cap = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
 
 
 def cut(n_rows: int, cycles_per_row: float, min_rows: int = 1) -> list[int]:
     """The bounds of a power-of-two number of equal segments. They depend on the job alone."""
-    wanted = min(isqrt(int(n_rows * cycles_per_row) // CYCLES_PER_WAKE), n_rows // min_rows, 256)
+    wanted = min(isqrt(int(n_rows * cycles_per_row) // CYCLES_PER_WAKE), n_rows // min_rows, MAX_SEGMENTS)
     count = 1 << max(wanted.bit_length() - 1, 0)
     return [n_rows * k // count // 8 * 8 for k in range(count)] + [n_rows]
 
