@@ -38,6 +38,30 @@ cdef class Arena:
     cdef void* zeros(self, Py_ssize_t count, Py_ssize_t item_size) except NULL
 
 
+# The same for a field, in place: returning a view copies its struct, which would double the cost of a one-row
+# update. These are macros, so give them the field itself, a local arena, and sizes without calls.
+cdef extern from *:
+    """
+    #define OPEN_VIEW(view, arena, k, m, n, first, row_axis, last) ( \\
+        (view).memview = (void *)Py_None, \\
+        (view).shape[first] = (k), (view).strides[first] = (m) * (n) * 8, \\
+        (view).shape[row_axis] = (m), (view).strides[row_axis] = (n) * 8, \\
+        (view).shape[last] = (n), (view).strides[last] = 8, \\
+        (view).data = (arena)->__pyx_vtab->zeros(arena, (k) * (m) * (n), 8))
+    #define OPEN_1(view, arena, n) OPEN_VIEW(view, arena, 1, 1, n, 0, 0, 0)
+    #define OPEN_2(view, arena, m, n) OPEN_VIEW(view, arena, 1, m, n, 0, 0, 1)
+    #define OPEN_PAIRS_1(view, arena, n) OPEN_2(view, arena, 2, n)
+    #define OPEN_PAIRS_2(view, arena, m, n) OPEN_VIEW(view, arena, 2, m, n, 0, 1, 2)
+    """
+    void* open_vector "OPEN_1"(double[::1] field, Arena arena, Py_ssize_t n) except NULL
+    void* open_indices "OPEN_1"(Py_ssize_t[::1] field, Arena arena, Py_ssize_t n) except NULL
+    void* open_matrix "OPEN_2"(double[:, ::1] field, Arena arena, Py_ssize_t m, Py_ssize_t n) except NULL
+    void* open_pair_vector "OPEN_PAIRS_1"(double[:, ::1] field, Arena arena, Py_ssize_t n) except NULL
+    void* open_pair_matrix "OPEN_PAIRS_2"(
+        double[:, :, ::1] field, Arena arena, Py_ssize_t m, Py_ssize_t n
+    ) except NULL
+
+
 cdef inline Arena new_arena():
     return Arena.__new__(Arena)
 

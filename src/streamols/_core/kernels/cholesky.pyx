@@ -6,7 +6,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport intptr_t
 from libc.string cimport memset
 
-from streamols._core.arena cimport new_arena, new_indices, new_pair_matrix, new_vector
+from streamols._core.arena cimport new_arena, open_indices, open_pair_matrix, open_vector
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport HI, LANES, LO, PADDING, staggered
 from streamols._core.kernels.rank cimport add_noise, is_aliased
@@ -29,17 +29,17 @@ cdef Cholesky new_cholesky(Py_ssize_t n_pivots, Py_ssize_t n_rows, bint exact, b
     factor.stride = staggered(n_pivots)
     factor.exact = exact
     factor.inverts = inverts
-    factor.stacked = new_pair_matrix(arena, height, factor.stride)
+    open_pair_matrix(factor.stacked, arena, height, factor.stride)
     factor.lower = factor.stacked[:, :n_rows]
     factor.inverse = factor.stacked[:, n_rows:]
-    factor.floors = new_vector(arena, n_pivots)
-    factor.noise = new_vector(arena, n_pivots)
-    factor.pivots = new_vector(arena, n_pivots)
-    factor.aliased = new_indices(arena, n_pivots)
-    factor.squares = new_vector(arena, height)
+    open_vector(factor.floors, arena, n_pivots)
+    open_vector(factor.noise, arena, n_pivots)
+    open_vector(factor.pivots, arena, n_pivots)
+    open_indices(factor.aliased, arena, n_pivots)
+    open_vector(factor.squares, arena, height)
     factor.inverse_squares = factor.squares[n_rows:]
-    factor.norms = new_vector(arena, height)
-    factor.panel = new_pair_matrix(arena, PADDING, height)
+    open_vector(factor.norms, arena, height)
+    open_pair_matrix(factor.panel, arena, PADDING, height)
     return factor
 
 

@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport isfinite
 
 from streamols._core.arena cimport (
-    Arena, copy_indices, copy_matrix, copy_vector, new_arena, new_indices, new_pair_vector, new_vector,
+    Arena, copy_indices, copy_matrix, copy_vector, new_arena, open_indices, open_pair_vector, open_vector,
 )
 from streamols._core.arithmetic cimport dd
 from streamols._core.moments.sums cimport mean_of, new_point, new_sums, norm_of, product_of
@@ -121,13 +121,13 @@ cdef class Moments:
         self.width = width
         self.serial = serial
         self.values = new_sums(arena, width)
-        self.roundoff = new_vector(arena, width)
-        self.missing = new_indices(arena, width + 1)
+        open_vector(self.roundoff, arena, width)
+        open_indices(self.missing, arena, width + 1)
         if serial:
             self.steps = new_sums(arena, width)
             self.seam = new_point(arena, width)
-            self.first = new_pair_vector(arena, width + 1)
-            self.last = new_pair_vector(arena, width + 1)
+            open_pair_vector(self.first, arena, width + 1)
+            open_pair_vector(self.last, arena, width + 1)
 
     @property
     def weight(self):

@@ -5,7 +5,7 @@ from libc.float cimport DBL_MAX
 from libc.math cimport isfinite, sqrt
 
 from streamols._core.arena cimport (
-    new_arena, new_index_matrix, new_indices, new_matrix, new_pair_vector, new_vector,
+    new_arena, new_index_matrix, new_matrix, new_pair_vector, new_vector, open_indices, open_vector,
 )
 from streamols._core.arithmetic.simd cimport HI, PADDING, power_of_two, round_up
 from streamols._core.kernels.cholesky cimport Cholesky, new_cholesky
@@ -41,17 +41,18 @@ cdef Plan new_plan(const Layout* sample, bint allow_missing):
     cdef Arena arena = new_arena()
     cdef Block block = dense_block(sample, 0, sample.n_rows)
     cdef Py_ssize_t width = sample.width
+    cdef Py_ssize_t stride = round_up(width + 1, PADDING)
     cdef double total
     cdef Py_ssize_t j, row
     plan.arena = arena
     plan.width = width
-    plan.origin = new_vector(arena, round_up(width + 1, PADDING))
-    plan.ones = new_vector(arena, round_up(width + 1, PADDING))
-    plan.n_terms = new_indices(arena, width)
-    plan.offsets = new_vector(arena, width)
-    plan.rounded = new_vector(arena, width)
-    plan.sizes = new_vector(arena, width)
-    plan.offends = new_indices(arena, width)
+    open_vector(plan.origin, arena, stride)
+    open_vector(plan.ones, arena, stride)
+    open_indices(plan.n_terms, arena, width)
+    open_vector(plan.offsets, arena, width)
+    open_vector(plan.rounded, arena, width)
+    open_vector(plan.sizes, arena, width)
+    open_indices(plan.offends, arena, width)
     fill(plan.ones, 0, width + 1, 1.0)
     pack(block, 0, sample.n_rows, NULL)
     if screen(block, allow_missing) >= 0:

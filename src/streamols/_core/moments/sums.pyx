@@ -2,7 +2,7 @@
 
 cimport cython
 
-from streamols._core.arena cimport new_pair_matrix, new_pair_vector, new_vector
+from streamols._core.arena cimport open_pair_matrix, open_pair_vector, open_vector
 from streamols._core.arithmetic.simd cimport round_up
 
 
@@ -18,17 +18,17 @@ cdef Sums new_point(Arena arena, Py_ssize_t width):
     sums.arena = arena
     sums.width = width
     sums.stride = round_up(width + 1, PADDING)
-    sums.origin = new_vector(arena, sums.stride)
-    sums.offset = new_pair_vector(arena, sums.stride)
+    open_vector(sums.origin, arena, sums.stride)
+    open_pair_vector(sums.offset, arena, sums.stride)
     return sums
 
 
 cdef Sums new_sums(Arena arena, Py_ssize_t width):
     cdef Sums sums = new_point(arena, width)
-    sums.scale = new_vector(arena, sums.stride)
-    sums.products = new_pair_matrix(arena, width + 1, sums.stride)
-    sums.gap = new_pair_vector(arena, sums.stride)
-    sums.pull = new_pair_vector(arena, sums.stride)
-    sums.shrink = new_vector(arena, sums.stride)
-    sums.other_shrink = new_vector(arena, sums.stride)
+    open_vector(sums.scale, arena, sums.stride)
+    open_pair_matrix(sums.products, arena, width + 1, sums.stride)
+    open_pair_vector(sums.gap, arena, sums.stride)
+    open_pair_vector(sums.pull, arena, sums.stride)
+    open_vector(sums.shrink, arena, sums.stride)
+    open_vector(sums.other_shrink, arena, sums.stride)
     return sums

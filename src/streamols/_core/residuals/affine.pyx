@@ -2,7 +2,9 @@
 
 cimport cython
 
-from streamols._core.arena cimport new_arena, new_index_matrix, new_indices, new_matrix, new_vector
+from streamols._core.arena cimport (
+    new_arena, new_index_matrix, new_indices, open_indices, open_matrix, open_vector,
+)
 from streamols._core.arithmetic cimport dd
 from streamols._core.arithmetic.simd cimport HI, LO
 from streamols._core.kernels.line cimport (
@@ -88,18 +90,19 @@ cdef Evaluator new_evaluator(
     self.maps = maps
     self.n_maps = n_maps
     self.n_plain = n_plain
-    self.arena = new_arena()
+    cdef Arena arena = new_arena()
+    self.arena = arena
     place_numbers(self, layout, places[maps.n_levels:])
     cdef Py_ssize_t width = self.layout.n_dense
     self.block = new_block(&self.layout, width, start, stop, capacity or block_rows(width))
     if maps.n_levels:
         place_levels(self, places[:maps.n_levels], width - layout.n_dense)
-    self.origin = new_vector(self.arena, width + 1)
+    open_vector(self.origin, arena, width + 1)
     for k in range(places.shape[0] - maps.n_levels):
         self.origin[self.columns[k]] = maps.origin[k]
-    self.outputs = new_matrix(self.arena, n_outputs, self.block.stride)
-    self.low_parts = new_vector(self.arena, self.block.stride)
-    self.targets = new_indices(self.arena, n_maps)
+    open_matrix(self.outputs, arena, n_outputs, self.block.stride)
+    open_vector(self.low_parts, arena, self.block.stride)
+    open_indices(self.targets, arena, n_maps)
     for k in range(n_maps):
         self.targets[k] = k
     return self

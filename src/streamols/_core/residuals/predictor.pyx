@@ -5,7 +5,7 @@ cimport numpy as cnp
 from libc.math cimport NAN, isfinite
 
 from streamols._core.arena cimport (
-    Arena, new_arena, new_indices, new_pair_matrix, new_pair_vector, new_vector, view_matrix,
+    Arena, new_arena, new_indices, open_indices, open_pair_matrix, open_pair_vector, open_vector, view_matrix,
 )
 from streamols._core.arithmetic cimport dd
 from streamols._core.arithmetic.simd cimport HI, LANES, vec, vload, vstore, vsum, vzero
@@ -72,14 +72,14 @@ cdef class Prediction:
             n_numbers += 0 <= given[j] < n_dense
         self.compensated |= n_numbers < fit.n_predictors
         self.maps = maps
-        self.places = new_indices(arena, maps.n_levels + n_numbers + n_own)
+        open_indices(self.places, arena, maps.n_levels + n_numbers + n_own)
         maps.arena = arena
-        maps.n_terms = new_indices(arena, self.n_responses)
-        maps.slopes = new_pair_matrix(arena, self.n_responses, n_numbers + n_own + 1)
-        maps.level_slopes = new_pair_matrix(arena, self.n_responses, maps.n_levels + 2)
-        maps.origin = new_vector(arena, n_numbers + n_own)
-        maps.at_zero = new_pair_vector(arena, self.n_responses)
-        maps.at_origin = new_pair_vector(arena, self.n_responses)
+        open_indices(maps.n_terms, arena, self.n_responses)
+        open_pair_matrix(maps.slopes, arena, self.n_responses, n_numbers + n_own + 1)
+        open_pair_matrix(maps.level_slopes, arena, self.n_responses, maps.n_levels + 2)
+        open_vector(maps.origin, arena, n_numbers + n_own)
+        open_pair_vector(maps.at_zero, arena, self.n_responses)
+        open_pair_vector(maps.at_origin, arena, self.n_responses)
         for k in range(self.n_responses):
             at_origin = mean_of(sums, fit.columns[fit.n_predictors + k])
             level = number = 0

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from streamols._core.arena cimport new_arena, new_indices, new_matrix, new_vector
+from streamols._core.arena cimport new_arena, open_indices, open_matrix, open_vector
 from streamols._core.arithmetic.simd cimport PADDING, round_up, staggered
 from streamols._core.rows.lookahead cimport fetch_start, open_lookahead
 
@@ -26,14 +26,14 @@ cdef Block new_block(
     block.width = width
     block.capacity = min(capacity, stop - start)
     block.stride = staggered(round_up(block.capacity, UNROLL * PADDING))
-    block.hi = new_matrix(arena, n_columns, block.stride)
-    block.lo = new_matrix(arena, n_columns, block.stride)
-    block.probe = new_vector(arena, block.stride)
-    block.usable = new_vector(arena, block.stride)
-    block.kept = new_indices(arena, block.stride)
-    block.missing_cells = new_indices(arena, width + 1)
-    block.origin = new_vector(arena, n_columns)
-    block.units = new_vector(arena, n_columns)
-    block.norms = new_vector(arena, n_columns)
+    open_matrix(block.hi, arena, n_columns, block.stride)
+    open_matrix(block.lo, arena, n_columns, block.stride)
+    open_vector(block.probe, arena, block.stride)
+    open_vector(block.usable, arena, block.stride)
+    open_indices(block.kept, arena, block.stride)
+    open_indices(block.missing_cells, arena, width + 1)
+    open_vector(block.origin, arena, n_columns)
+    open_vector(block.units, arena, n_columns)
+    open_vector(block.norms, arena, n_columns)
     open_lookahead(&block.ahead, arena, layout, start, block.capacity if stop - start > 2 * capacity else 0)
     return block

@@ -4,7 +4,8 @@ cimport cython
 from libc.math cimport NAN, log10, sqrt
 
 from streamols._core.arena cimport (
-    Arena, copy_matrix, copy_vector, new_arena, new_indices, new_pair_matrix, new_pair_vector, new_vector,
+    Arena, copy_matrix, copy_vector, new_arena, new_vector, open_indices, open_pair_matrix, open_pair_vector,
+    open_vector,
 )
 from streamols._core.arithmetic.simd cimport HI
 from streamols._core.kernels.cholesky cimport new_cholesky
@@ -32,14 +33,14 @@ cdef Fit new_fit(Moments moments, predictors, responses, bint intercept):
     cdef Py_ssize_t width = fit.n_predictors + fit.n_responses
     fit.factor = new_cholesky(fit.n_predictors, width + 1, True, True)
     cdef Arena arena = fit.factor.arena
-    fit.columns = new_indices(arena, width)
-    fit.scales = new_vector(arena, width)
-    fit.norms = new_vector(arena, width)
-    fit.coefficients = new_pair_matrix(arena, fit.n_responses, fit.factor.stride)
-    fit.intercepts = new_pair_vector(arena, fit.n_responses)
-    fit.explained = new_vector(arena, fit.n_responses)
-    fit.unexplained = new_vector(arena, fit.n_responses)
-    fit.term_sizes = new_vector(arena, fit.n_responses)
+    open_indices(fit.columns, arena, width)
+    open_vector(fit.scales, arena, width)
+    open_vector(fit.norms, arena, width)
+    open_pair_matrix(fit.coefficients, arena, fit.n_responses, fit.factor.stride)
+    open_pair_vector(fit.intercepts, arena, fit.n_responses)
+    open_vector(fit.explained, arena, fit.n_responses)
+    open_vector(fit.unexplained, arena, fit.n_responses)
+    open_vector(fit.term_sizes, arena, fit.n_responses)
     for j, column in enumerate((*predictors, *responses)):
         if not 0 <= column < moments.width:
             raise IndexError(f"no column {column} among {moments.width}")
