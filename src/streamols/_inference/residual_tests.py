@@ -13,6 +13,7 @@ from streamols._inference.arithmetic import Floats
 from streamols._inference.distributions import Test, chi_square_test, f_test
 
 _DEPENDENT = 1e-11  # the share of a regressor's sum of squares that the rounding of the sums can leave
+_ONE_ROW = 0.9  # of (Σu²)², which Σu⁴ reaches only if a single row makes up both
 _ROUNDINGS = 8  # residuals that differ by fewer are equal
 
 
@@ -85,6 +86,8 @@ def reset(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
         gram - known.T @ known / basis.nobs, np.array([sums.e_v2, sums.e_v3]), gram.diagonal()
     )
     df = basis.df_resid - rank
+    if not rank and sums.u4 > _ONE_ROW * sums.u2**2:
+        return undefined("one row is so extreme that the powers of the others are lost in rounding")
     if not rank:
         return undefined("the predictors already span the square and the cube of the fitted value")
     if df <= 0:
