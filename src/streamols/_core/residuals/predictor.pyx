@@ -3,12 +3,13 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport NAN, isfinite
+from libc.string cimport memcpy
 
 from streamols._core.arena cimport (
     Arena, new_arena, new_indices, open_indices, open_pair_matrix, open_pair_vector, open_vector, view_matrix,
 )
 from streamols._core.arithmetic cimport dd
-from streamols._core.arithmetic.simd cimport HI, LANES, vec, vload, vstore, vsum, vzero
+from streamols._core.arithmetic.simd cimport HI, LANES, vec, vload, vsum, vzero
 from streamols._core.moments.sums cimport Sums, mean_of
 from streamols._core.residuals.affine cimport AffineMaps, Evaluator, evaluate_maps, new_evaluator, pack_rows
 from streamols._core.residuals.row_major cimport is_row_major, predict_row_major
@@ -151,12 +152,11 @@ cdef class Prediction:
                 return False
         for k in range(self.n_responses):
             set_unusable(block, evaluator.outputs[k], NAN)
-            row = 0
-            while self.n_responses == 1 and row + LANES <= block.count:
-                vstore(&self.out[block.start + row, 0], vload(&evaluator.outputs[0, row]))
-                row += LANES
-            for row in range(row, block.count):
-                self.out[block.start + row, k] = evaluator.outputs[k, row]
+            if self.n_responses == 1:
+                memcpy(&self.out[block.start, 0], &evaluator.outputs[0, 0], block.count * sizeof(double))
+            else:
+                for row in range(block.count):
+                    self.out[block.start + row, k] = evaluator.outputs[k, row]
         return True
 
 

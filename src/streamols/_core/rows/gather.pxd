@@ -196,7 +196,7 @@ cdef inline void read_indicator(
                 lo[row] = 0.0
 
 
-cdef inline void gather(
+cdef inline specialised gather(
     const Layout* layout, Py_ssize_t index, Py_ssize_t start, Py_ssize_t count,
     const double* origin, double* hi, double* lo,
 ) noexcept nogil:
