@@ -155,6 +155,33 @@ def test_a_robust_interval_is_nan_where_its_variance_is_only_rounding(rng, clust
     assert np.isfinite(limits["fitted"]).all()
 
 
+@pytest.mark.parametrize("extreme", [1e2, 1e4, -1e7, 1e9])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("chunk", [1, 120])
+def test_reset_is_exact_with_one_extreme_x(rng, extreme, weighted, chunk):
+    X, weights = rng.normal(size=(120, 2)), rng.uniform(0.5, 2, 120) if weighted else np.ones(120)
+    X[0, 0] = extreme
+    y = X @ [1, 0.5] + rng.normal(size=120) + 0.2 * X[:, 1] ** 2
+
+    def regress_exactly(data):
+        products = centred_products(data, weights)
+        for j in range(len(products) - 1):
+            products[j] = products[j] / products[j, j]
+            for i in {*range(len(products))} - {j}:
+                products[i] = products[i] - products[i, j] * products[j]
+        return products[:-1, -1], products[-1, -1]
+
+    slopes, restricted = regress_exactly(np.column_stack([X, y]))
+    fitted = exactly(X) @ slopes
+    _, full = regress_exactly(np.column_stack([exactly(X), fitted**2, fitted**3, exactly(y)]))
+    parts = [
+        {"a": X[k, 0], "b": X[k, 1], "y": y[k], "w": weights[k]}
+        for k in np.split(np.arange(120), 120 // chunk)
+    ]
+    reset = so.regress(parts, "y", weights="w").diagnose(parts)._summary.reset
+    assert_allclose(reset[0], float((restricted - full) / 2 / (full / 115)), rtol=1e-5)
+
+
 def test_reset_says_when_one_row_hides_the_others_powers(rng):
-    x, y = np.append(rng.normal(size=99), 1e12), np.append(rng.normal(size=99), 1e12)
+    x, y = np.append(rng.normal(size=99), 1e14), np.append(rng.normal(size=99), 1e14)
     assert "one row" in so.regress(x, y).diagnose(x, y)._summary.reasons["reset"]

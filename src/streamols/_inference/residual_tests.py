@@ -14,6 +14,7 @@ from streamols._inference.distributions import Test, chi_square_test, f_test
 
 _DEPENDENT = 1e-11  # the share of a regressor's sum of squares that the rounding of the sums can leave
 _ONE_ROW = 0.9  # of (Σu²)², which Σu⁴ reaches only if a single row makes up both
+_BLURRED = 1e-9  # fitted values that differ by less than this share of themselves keep too few digits
 _ROUNDINGS = 8  # residuals that differ by fewer are equal
 
 
@@ -80,11 +81,9 @@ def reset(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
     """The residuals are orthogonal to the predictors, so only the powers need those taken out."""
     if _is_flat(basis, sums):
         return undefined("the fitted value is constant")
-    gram = np.array([[sums.v4, sums.v5], [sums.v5, sums.v6]])
-    known = basis.on_axes(findings.sums.power_sums.T)
-    explained, rank = _explain(
-        gram - known.T @ known / basis.nobs, np.array([sums.e_v2, sums.e_v3]), gram.diagonal()
-    )
+    gram, products, vector_sums = _square_and_cube(findings)
+    known = basis.on_axes(vector_sums.T)
+    explained, rank = _explain(gram - known.T @ known / basis.nobs, products, gram.diagonal())
     df = basis.df_resid - rank
     if not rank and sums.u4 > _ONE_ROW * sums.u2**2:
         return undefined("one row is so extreme that the powers of the others are lost in rounding")
@@ -94,6 +93,19 @@ def reset(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
         return undefined("there are too few rows")
     share = min(explained / float(findings.totals[2]), 1.0)
     return Outcome(f_test(share / rank * df / (1 - share) if share < 1 - 1e-13 else inf, rank, df), share)
+
+
+def _square_and_cube(findings: Findings) -> tuple[Floats, Floats, Floats]:
+    """Their products with each other, with the residual and with a row's vector."""
+    sums, bulk = findings.sums.powers, findings.bulk
+    if bulk and bulk.n_far and bulk.powers[2] > bulk.powers[0] * (_BLURRED * bulk.anchor) ** 2:
+        # Beside the predictors, t·(t − far) and t²·(t − far) span the same, and are zero in the far row.
+        far = bulk.far - bulk.anchor
+        cubics = np.array([[0, -far, 1, 0], [0, 0, -far, 1]])
+        gram = cubics @ bulk.powers[np.add.outer(range(4), range(4))] @ cubics.T
+        return gram, cubics @ bulk.residual_sums, cubics @ bulk.vector_sums
+    gram = np.array([[sums.v4, sums.v5], [sums.v5, sums.v6]])
+    return gram, np.array([sums.e_v2, sums.e_v3]), findings.sums.power_sums
 
 
 def _is_flat(basis: Basis, sums: Powers) -> bool:

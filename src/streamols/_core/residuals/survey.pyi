@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from streamols._core.residuals.basis import Basis
 from streamols._core.residuals.bins import Grid, Ranked
+from streamols._core.residuals.bulk import Bulk
 from streamols._core.rows.rows import Rows
 
 _Floats = NDArray[np.float64]
@@ -57,6 +58,7 @@ class Findings(NamedTuple):
     # The rest comes only from `survey`.
     influential: Ranked
     sums: Sums
+    bulk: Bulk | None
     least: _Floats
     greatest: _Floats
     ends: tuple[float, ...]  # the first and the last r

@@ -12,6 +12,7 @@ from streamols._core.residuals.basis cimport Basis
 from streamols._core.residuals.bins cimport (
     GRID_SCRATCH, HISTOGRAM_SIDE, Grid, Ranking, add_to_grid, add_to_histogram, rank,
 )
+from streamols._core.residuals.bulk cimport BulkSums
 from streamols._core.residuals.coordinates cimport add_outer, add_sums, mirrored
 from streamols._core.residuals.measures cimport (
     COOKS_DISTANCE, DELETED, DELETED_STUDENTIZED, FITTED, LEVERAGE, N_MEASURES, STANDARDIZED, STUDENTIZED,
@@ -26,6 +27,7 @@ from collections import namedtuple
 import numpy as np
 
 from streamols._core.residuals.bins import Ranked
+from streamols._core.residuals.bulk import merge as merge_bulk
 
 
 cpdef enum Power:  # survey.pyi says what they are sums of
@@ -54,8 +56,8 @@ Sums = namedtuple("Sums", "powers statistics power_sums square_sums gram histogr
 Findings = namedtuple(
     "Findings",
     "n_read n_worst n_points totals grids outliers points "
-    "influential sums least greatest ends response_values",
-    defaults=[None, None, None, None, (), frozenset()],
+    "influential sums bulk least greatest ends response_values",
+    defaults=[None, None, None, None, None, (), frozenset()],
     module=__name__,
 )
 
@@ -108,6 +110,7 @@ cdef class Survey:
     cdef double[:, ::1] powers  # lane by lane
     cdef double[:, :, ::1] statistics  # measure × statistic × lane
     cdef double[:, ::1] power_sums, square_sums, gram, histogram
+    cdef BulkSums bulk
     cdef Grid by_fitted, by_leverage, spare
     cdef Ranking outliers, influential, points
     cdef double first, last  # standardized residuals
@@ -126,6 +129,7 @@ cdef class Survey:
         cdef Arena arena = self.rows.block.arena
         cdef Py_ssize_t stride = self.rows.block.stride
         self.first_row = start
+        self.bulk = BulkSums(self.rows)
         self.measures = new_matrix(arena, N_MEASURES, stride)
         self.multiples = new_matrix(arena, N_MULTIPLES, stride)
         self.scratch = new_matrix(arena, GRID_SCRATCH, stride)
@@ -302,6 +306,7 @@ cdef class Survey:
             measure(self.rows, self.measures)
             self.add_powers(self.rows)
             self.add_regressors()
+            self.bulk.add_block()
             self.add_steps(self.rows.block)
             self.add_statistics(self.rows.block)
             self.add_extremes(self.rows.block)
@@ -348,6 +353,7 @@ def survey(
         points=job.points.read(),
         influential=worst_first(job.influential.read(), n_worst),
         sums=job.sums(),
+        bulk=job.bulk.read() if basis.intercept else None,
         least=np.array([vleast(vload(&job.statistics[k, LEAST, 0])) for k in range(N_MEASURES)]),
         greatest=np.array([-vleast(-vload(&job.statistics[k, GREATEST, 0])) for k in range(N_MEASURES)]),
         ends=(job.first, job.last) if job.has_rows else (),
@@ -407,6 +413,7 @@ def merge(earlier, later):
         if earlier.sums is None:
             return both
         sums = Sums(*map(np.add, earlier.sums, later.sums))
+        bulk = merge_bulk(earlier.bulk, later.bulk)
         if earlier.ends and later.ends:
             sums.powers[<int>STEPS] += np.square(later.ends[0] - earlier.ends[1])
     return both._replace(
@@ -414,6 +421,7 @@ def merge(earlier, later):
             joined(earlier.influential, later.influential, earlier.n_read), earlier.n_worst
         ),
         sums=sums._replace(powers=Powers(*sums.powers.tolist())),
+        bulk=bulk,
         least=np.minimum(earlier.least, later.least),
         greatest=np.maximum(earlier.greatest, later.greatest),
         ends=(earlier.ends or later.ends)[:1] + (later.ends or earlier.ends)[1:],
