@@ -1,6 +1,8 @@
 """The numerical core. It knows numbers only: no names, no files, no formatting.
 
-In each folder, a .pyx file is a module that Python calls, and a .pxd file holds inline building blocks.
+In each folder, a .pyx file is a module, and a .pxd file holds inline building blocks
+or a module's contract. cimports point down:
+arithmetic < rows < kernels < moments < solve < residuals, batched.
 """
 
 from streamols._core.cpu import runnable_variants

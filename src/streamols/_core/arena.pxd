@@ -47,6 +47,7 @@ cdef extern from *:
         (view).shape[first] = (k), (view).strides[first] = (m) * (n) * 8, \\
         (view).shape[row_axis] = (m), (view).strides[row_axis] = (n) * 8, \\
         (view).shape[last] = (n), (view).strides[last] = 8, \\
+        (view).suboffsets[first] = (view).suboffsets[row_axis] = (view).suboffsets[last] = -1, \\
         (view).data = (arena)->__pyx_vtab->zeros(arena, (k) * (m) * (n), 8))
     #define OPEN_1(view, arena, n) OPEN_VIEW(view, arena, 1, 1, n, 0, 0, 0)
     #define OPEN_2(view, arena, m, n) OPEN_VIEW(view, arena, 1, m, n, 0, 0, 1)

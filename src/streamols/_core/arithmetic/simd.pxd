@@ -1,4 +1,5 @@
 # The vector type. Cython takes it for a double, so that + - * / pass through to the C compiler.
+# A function that indexes a view cannot return a vector: a failed bounds check would return a plain 0.
 # Loops over vectors use `for ... from ... by`, since Cython compiles `range` only with a literal step.
 
 from libc.stdint cimport intptr_t, uint64_t

@@ -146,7 +146,7 @@ cdef class Grouping:
             for first from 0 <= first < cells.shape[0] by LANES:
                 point_at(rows, cells, first, 1, empty)
                 load_lanes(&tally[0, 0], rows, cells.shape[1])
-                hard = centre_tallies(lanes, 0, tally[0], self.rows.layout.weighted)
+                centre_tallies(lanes, 0, tally[0], self.rows.layout.weighted, &hard)
                 store_records(lanes, 0, records, first, 1)
                 for lane in range(LANES):
                     is_hard[first + lane] = vlane(hard, lane) > 0.0

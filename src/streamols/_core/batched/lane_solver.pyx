@@ -185,11 +185,13 @@ cdef inline specialised eliminate_column(LaneSolver solver, Py_ssize_t j, bint e
         add_pivots(solver, row, multiplier, j + 1, i + 1, exact)
 
 
-cdef inline vec count_observations(Fits fits, Lanes lanes, Py_ssize_t state) noexcept nogil:
-    return lanes.states[state, WEIGHT if fits.frequency else N_ROWS]
+cdef inline Py_ssize_t nobs_field(Fits fits) noexcept nogil:
+    return WEIGHT if fits.frequency else N_ROWS
 
 
-cdef inline vec measure_doubt(LaneSolver solver, vec size, vec explained, vec left, vec df) noexcept nogil:
+cdef inline void measure_doubt(
+    LaneSolver solver, vec size, vec explained, vec left, vec df, vec* out
+) noexcept nogil:
     """By how much the fit magnifies relative errors in the cross products, against its tolerances.
 
     Errors of ε‖a‖‖b‖ move the residual sum by ε · size², a variance factor by a share ε · spread², and a
@@ -206,7 +208,8 @@ cdef inline vec measure_doubt(LaneSolver solver, vec size, vec explained, vec le
             vzero(), variance, vsqrt(variance), vsplat(CERTAIN_DOUBT)
         )
     doubt = spread * spread + size * size / left + size * spread * vsqrt(vmin(df, vsplat(MOST_DF)) / left)
-    return doubt + vsplat(2.0) * size * (size - norm) / vmax(explained, vsplat(LEAST_RSQUARED) * norm * norm)
+    explained = vmax(explained, vsplat(LEAST_RSQUARED) * norm * norm)
+    out[0] = doubt + vsplat(2.0) * size * (size - norm) / explained
 
 
 cdef inline specialised solve_lanes(
@@ -219,7 +222,7 @@ cdef inline specialised solve_lanes(
     cdef Py_ssize_t response = triangle(last)
     cdef vec scale = lanes.states[state, mean_at(last, SCALE)]
     cdef vec root_weight = vsqrt(lanes.states[state, WEIGHT])
-    cdef vec df = count_observations(solver.fits, lanes, state) - vsplat(first)
+    cdef vec df = lanes.states[state, nobs_field(solver.fits)] - vsplat(first)
     cdef vec size = solver.terms[last].norm
     cdef vec explained = vzero()
     cdef vec leverage = vsplat(1.0)  # of the point zero, times the weight
@@ -255,7 +258,7 @@ cdef inline specialised solve_lanes(
     part = vif_less(vzero(), left, vmin(explained / total, vsplat(1.0)), vsplat(1.0))
     solver.rsquared[precision, 0] = vif_less(vzero(), total, part, vsplat(NAN))
     if not exact:
-        doubt[0] = measure_doubt(solver, size, explained, left, df)
+        measure_doubt(solver, size, explained, left, df, doubt)
 
 
 cdef inline specialised keep_rough(vec[:, ::1] answers, vec doubt) noexcept nogil:
@@ -275,7 +278,7 @@ cdef void answer(LaneSolver solver, Lanes lanes, Py_ssize_t state) noexcept nogi
     if tries_rough:
         solve_lanes(solver, lanes, state, False, &doubt)
         doubt = vif_less(
-            count_observations(solver.fits, lanes, state), vsplat(solver.fits.min_rows), vzero(), doubt
+            lanes.states[state, nobs_field(solver.fits)], vsplat(solver.fits.min_rows), vzero(), doubt
         )
     if not tries_rough or vsum(vif_less(doubt, limit, vzero(), limit)):
         solve_lanes(solver, lanes, state, True, &doubt)
@@ -292,7 +295,7 @@ cdef inline double in_lane(const vec* values, int lane) noexcept nogil:
 cdef void fit_lanes(
     LaneSolver solver, Lanes lanes, Py_ssize_t state, Py_ssize_t first, Py_ssize_t step, Py_ssize_t stop
 ) noexcept nogil:
-    cdef vec nobs = count_observations(solver.fits, lanes, state)
+    cdef vec nobs = lanes.states[state, nobs_field(solver.fits)]
     cdef Py_ssize_t j, row
     cdef int lane
     if first + (LANES - 1) * step >= solver.fits.first_fit:

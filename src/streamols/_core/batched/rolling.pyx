@@ -144,13 +144,11 @@ cdef Series new_records(Py_ssize_t count, Py_ssize_t width):
     return series
 
 
-cdef inline vec load_spaced(
-    const double[:, ::1] values, Py_ssize_t j, Py_ssize_t first, Py_ssize_t step
-) noexcept nogil:
+cdef inline vec load_spaced(const double* first, Py_ssize_t step) noexcept nogil:
     cdef double[LANES] lanes
     cdef int lane
     for lane in range(LANES):
-        lanes[lane] = values[j, first + lane * step]
+        lanes[lane] = first[lane * step]
     return vload(lanes)
 
 
@@ -187,16 +185,16 @@ cdef class Stage:
             part += 1
 
     cdef void load_rows(self, Lanes lanes, Py_ssize_t offset) noexcept nogil:
-        cdef vec weight = load_spaced(self.hi, lanes.width, offset, self.tile)
+        cdef vec weight = load_spaced(&self.hi[lanes.width, offset], self.tile)
         cdef vec values
         cdef Py_ssize_t j
         lanes.states[ITEM, N_ROWS] = vif_less(vzero(), weight, vsplat(1.0), vzero())
         lanes.states[ITEM, WEIGHT] = vif_less(vzero(), weight, weight, vzero())
         for j in range(lanes.width):
-            values = load_spaced(self.hi, j, offset, self.tile)
+            values = load_spaced(&self.hi[j, offset], self.tile)
             lanes.states[ITEM, mean_at(j, ORIGIN)] = vif_less(vzero(), weight, values, vzero())
             if self.items.has_low:
-                values = load_spaced(self.lo, j, offset, self.tile)
+                values = load_spaced(&self.lo[j, offset], self.tile)
                 lanes.states[ITEM, mean_at(j, OFFSET)] = vif_less(vzero(), weight, values, vzero())
 
     cdef void extend(self, Py_ssize_t out, Py_ssize_t state, Py_ssize_t offset) noexcept nogil:

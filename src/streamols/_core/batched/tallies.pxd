@@ -253,8 +253,10 @@ cdef inline vec log_where(vec n_rows, vec products) noexcept nogil:
     return vload(logs)
 
 
-cdef inline vec centre_tallies(Lanes lanes, Py_ssize_t state, vec[::1] tally, bint weighted) noexcept nogil:
-    """Turn a tally in each lane into a state. The result is positive for a hard group."""
+cdef inline void centre_tallies(
+    Lanes lanes, Py_ssize_t state, vec[::1] tally, bint weighted, vec* is_hard
+) noexcept nogil:
+    """Turn a tally in each lane into a state. `is_hard` becomes positive for a hard group."""
     cdef Py_ssize_t width = lanes.width
     cdef Py_ssize_t rare = rare_at(width)
     cdef vec n_rows = tally[count_at(width)]
@@ -286,4 +288,4 @@ cdef inline vec centre_tallies(Lanes lanes, Py_ssize_t state, vec[::1] tally, bi
             set_pair(lanes, state, product_at(width, i, j), vdd.scaled(value, shrink[i] * shrink[j]))
         hard = vif_less(value.hi * vsplat(MOST_CANCELLATION), squares, vsplat(1.0), hard)
         hard = vif_less(squares, vsplat(MOST_SQUARES), hard, vsplat(1.0))
-    return hard
+    is_hard[0] = hard

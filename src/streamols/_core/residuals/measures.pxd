@@ -2,7 +2,7 @@
 
 from libc.math cimport NAN
 
-from streamols._core.arithmetic.simd cimport vabs, vec, vif_less, vload, vsplat
+from streamols._core.arithmetic.simd cimport vabs, vec, vif_less, vsplat
 from streamols._core.residuals.basis cimport Basis
 from streamols._core.residuals.whitened cimport Whitened
 
@@ -35,8 +35,8 @@ cdef inline double gain_of(Whitened rows, Py_ssize_t row) noexcept nogil:
     return 1.0 if rows.frequency else rows.share[row]
 
 
-cdef inline vec gain_at(Whitened rows, Py_ssize_t row) noexcept nogil:
-    return vsplat(1.0) if rows.frequency else vload(&rows.share[row])
+cdef inline vec gains_of(Whitened rows, vec shares) noexcept nogil:
+    return vsplat(1.0) if rows.frequency else shares
 
 
 cdef inline vec if_unit(vec leverage, vec then, vec otherwise) noexcept nogil:

@@ -2,7 +2,9 @@
 
 from libc.math cimport sqrt
 
-from streamols._core.arithmetic.simd cimport LANES, specialised, vmax, vmuladd, vsqrt, vstore, vsum, vzero
+from streamols._core.arithmetic.simd cimport (
+    LANES, specialised, vload, vmax, vmuladd, vsqrt, vstore, vsum, vzero,
+)
 
 import numpy as np
 
@@ -81,7 +83,7 @@ cdef inline specialised measure_as(
     cdef vec fitted, residual, standardized, studentized, own_share, deleted_studentized
     cdef Py_ssize_t row
     for row from 0 <= row < rows.block.length by LANES:
-        gain = gain_at(rows, row)
+        gain = gains_of(rows, vload(&rows.share[row]))
         root_gain = vsqrt(gain) if has_gain else one
         distance = vload(&rows.distance[row]) * per_observation
         variance = distance + intercept * per_observation

@@ -11,7 +11,7 @@ from streamols._core.arithmetic.simd cimport (
 from streamols._core.kernels.tiles cimport HELD
 from streamols._core.residuals.basis cimport Basis
 from streamols._core.residuals.coordinates cimport add_outer, add_row, add_squares, mirrored
-from streamols._core.residuals.measures cimport gain_at, gain_of, room_left
+from streamols._core.residuals.measures cimport gain_of, gains_of, room_left
 from streamols._core.residuals.whitened cimport Whitened, new_whitened, whiten
 from streamols._core.rows.block cimport fill
 from streamols._core.rows.rows cimport Rows
@@ -39,7 +39,7 @@ def heteroskedastic(Rows data not None, Basis basis not None, int power, Py_ssiz
                 root = vload(&rows.residual[row]) * (vsqrt(share) if rows.frequency else share)
                 if power:
                     room = room_left(
-                        gain_at(rows, row) * (vload(&rows.distance[row]) + intercept) * per_observation
+                        gains_of(rows, share) * (vload(&rows.distance[row]) + intercept) * per_observation
                     )
                     root = root / (room if power == 2 else vsqrt(room))
                 vstore(&roots[row], root)

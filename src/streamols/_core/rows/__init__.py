@@ -1,1 +1,1 @@
-"""From the caller's columns, where they lie, to blocks that stay in cache."""
+"""From the caller's columns, read in place, to blocks that stay in cache."""

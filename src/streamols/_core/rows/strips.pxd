@@ -28,11 +28,12 @@ cdef inline void open_strips(Strips* strips, Arena arena, Block block) except *:
     strips.values = <double*>arena.zeros((block.width // LANES + 1) * strips.stride, sizeof(double))
 
 
-cdef inline vec turn(Strips* strips, Py_ssize_t strip, Block block, Py_ssize_t column) noexcept nogil:
-    """Fill a strip from the block's columns from `column` on. Returns the sum of its rows."""
-    cdef const double* source = &block.hi[column, 0]
+cdef inline vec turn(
+    Strips* strips, Py_ssize_t strip, const double* source, Py_ssize_t stride
+) noexcept nogil:
+    """Fill a strip from LANES columns that lie `stride` apart. Returns the sum of its rows."""
     cdef double* out = strips.values + strip * strips.stride
-    cdef Py_ssize_t step = block.stride * sizeof(double)
+    cdef Py_ssize_t step = stride * sizeof(double)
     cdef vec[HALF] rows
     cdef vec total = vzero()
     cdef vec few
@@ -51,7 +52,7 @@ cdef inline void turn_block(Strips* strips, Block block) noexcept nogil:
     cdef Py_ssize_t strip
     strips.n_rows = block.length
     for strip in range(block.width // LANES + 1):
-        turn(strips, strip, block, strip * LANES)
+        turn(strips, strip, &block.hi[strip * LANES, 0], block.stride)
 
 
 cdef inline void difference_strips(
@@ -120,5 +121,5 @@ cdef inline bint pack_strips(
     for strip in range(strips.n_adjacent, last + 1):
         place = strip * LANES if strip == last else 0  # the same few columns, which stay in cache
         pack_columns(block, strip * LANES, min((strip + 1) * LANES, block.width), place, start, origin)
-        total = total + turn(strips, strip, block, place)
+        total = total + turn(strips, strip, &block.hi[place, 0], block.stride)
     return vsum(total) * 0.0 == 0.0
