@@ -118,12 +118,12 @@ def intervals(
                 fitted = vload(&rows.fitted[row])
                 narrow = vsplat(critical) * vsqrt(vload(&variances[row]))
                 wide = vsplat(critical) * vsqrt(vload(&variances[row]) + vload(&noises[row]))
-                vstore(&limits[FITTED, row], fitted)
                 vstore(&limits[MEAN_LOW, row], fitted - narrow)
                 vstore(&limits[MEAN_HIGH, row], fitted + narrow)
                 vstore(&limits[LOW, row], fitted - wide)
                 vstore(&limits[HIGH, row], fitted + wide)
-            for k in range(N_LIMITS):
+            write_column(rows.block, rows.fitted, basis.unit, basis.centre, &out[FITTED, start])
+            for k in range(MEAN_LOW, N_LIMITS):
                 write_column(rows.block, limits[k], basis.unit, basis.centre, &out[k, start])
             start += rows.block.count
     if start < stop:

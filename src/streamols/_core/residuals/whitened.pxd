@@ -7,7 +7,9 @@
 # Contract: over the fitted rows, Σ share·z·zᵀ is nobs · I. Unusable rows stay in place, as zeros.
 
 cimport cython
+from libc.math cimport NAN
 
+from streamols._core.arithmetic.simd cimport specialised
 from streamols._core.residuals.affine cimport Evaluator
 from streamols._core.residuals.basis cimport Basis
 from streamols._core.rows.block cimport Block
@@ -44,7 +46,15 @@ cdef bint whiten(Whitened rows, Py_ssize_t start, Py_ssize_t stop, bint allow_mi
 cdef void add_level_form(Whitened rows, const double[:, ::1] form, double[::1] out) noexcept nogil
 # The block's own values of a number, or after the last of those, of the response.
 cdef void read_number(Whitened rows, Py_ssize_t number, double[::1] out) noexcept nogil
-# Give the caller a column in their own units, with NaN for the unusable rows.
-cdef void write_column(
+
+
+cdef inline specialised write_column(
     Block block, const double[::1] values, double scale, double offset, double* out
-) noexcept nogil
+) noexcept nogil:
+    """Give the caller a column in their own units, with NaN for the unusable rows."""
+    cdef Py_ssize_t row
+    for row in range(block.count):
+        out[row] = values[row] * scale + offset
+    if block.n_unusable:
+        for row in range(block.count):
+            out[row] = out[row] if block.usable[row] else NAN

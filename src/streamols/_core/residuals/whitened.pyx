@@ -1,7 +1,6 @@
 """Whitening blocks of rows. The contract is in whitened.pxd."""
 
 cimport cython
-from libc.math cimport NAN
 
 from streamols._core.arena cimport Arena, new_arena, new_indices, new_matrix, new_vector
 from streamols._core.arithmetic.simd cimport LANES, round_up, vec, vload, vmuladd, vsplat, vstore, vsum, vzero
@@ -136,14 +135,3 @@ cdef void read_number(Whitened rows, Py_ssize_t number, double[::1] out) noexcep
         rows.block.layout, rows.evaluator.columns[number], rows.block.start, rows.block.count, NULL, &out[0],
         &rows.scratch[0, 0],
     )
-
-
-cdef void write_column(
-    Block block, const double[::1] values, double scale, double offset, double* out
-) noexcept nogil:
-    cdef Py_ssize_t row
-    for row in range(block.count):
-        out[row] = values[row] * scale + offset
-    if block.n_unusable:
-        for row in range(block.count):
-            out[row] = out[row] if block.usable[row] else NAN
