@@ -17,7 +17,7 @@ import pytest
 
 from streamols._data.adapters import arrow
 from streamols._data.columns import to_column
-from streamols._data.files import open_files
+from streamols._data.files.source import Files
 from streamols._data.labels import Labels, spell
 from streamols._data.request import Request
 
@@ -52,7 +52,7 @@ def values(series):
 
 
 def read(path, name="x"):
-    return [value for rows in open_files(path).batches(Request([name])) for value in values(rows.frame[name])]
+    return [value for rows in Files(path).batches(Request([name])) for value in values(rows.columns[name])]
 
 
 def write_ipc(table, path):

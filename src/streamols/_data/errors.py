@@ -24,6 +24,12 @@ class UnusableCell(Exception):
         self.row, self.problem = row, problem
 
 
+def printable(text: object) -> str:
+    """On one line, with escapes in place of the characters that would steer a terminal."""
+    text = str(text)
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def listing(names: Iterable[object], limit: int = 8, spell: Callable[[object], str] = repr) -> str:
     """The first few names, quoted."""
     names = list(names)

@@ -113,7 +113,7 @@ class Data:
 
 def open_source(data: Any, read_options: ReadOptions = None, reading: Reading | None = None) -> Source:
     if isinstance(data[0] if isinstance(data, list | tuple) and data else data, str | os.PathLike):
-        from streamols._data.files import is_path
+        from streamols._data.files.paths import is_path
 
         if is_path(data):
             from streamols._data.files.source import Files

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamols._data.errors import printable
 from streamols._extras import require
 from streamols._inference.arithmetic import Floats
 from streamols._inference.residuals import Density
-from streamols._report.formatting import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from textwrap import fill
 
-from streamols._report.formatting import printable
+from streamols._data.errors import printable
 from streamols._report.table import Table, as_html
 
 WIDTH = 100

@@ -24,11 +24,3 @@ def count(value: float) -> str:
 
 def probability(value: float) -> str:
     return "<1e-300" if value < 1e-300 else number(value, 4)
-
-
-def printable(text: object) -> str:
-    """With escapes in place of the characters that would steer a terminal."""
-    text = str(text)
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from jinja2 import Environment
 
+from streamols._data.errors import printable
 from streamols._report.document import Document
-from streamols._report.formatting import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

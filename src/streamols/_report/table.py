@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._data.errors import UnknownKey, unknown_name
+from streamols._data.errors import UnknownKey, printable, unknown_name
 from streamols._extras import require
-from streamols._report.formatting import DIGITS, number, printable, probability
+from streamols._report.formatting import DIGITS, number, probability
 from streamols._report.plain import plain
 
 MAX_COLUMNS = 30

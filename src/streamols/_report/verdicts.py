@@ -7,11 +7,12 @@ from textwrap import fill
 
 import numpy as np
 
+from streamols._data.errors import printable
 from streamols._inference.arithmetic import quotient
 from streamols._inference.assumptions import COOKS_DISTANCE, Check, Checks, Finding
 from streamols._inference.residuals import Columns, ResidualSummary
 from streamols._report.document import WIDTH
-from streamols._report.formatting import count, number, printable, probability
+from streamols._report.formatting import count, number, probability
 from streamols._report.table import Table
 
 ASSUMPTIONS = (

@@ -1,6 +1,7 @@
 import pytest
 
-from streamols._data.files import delimited, open_files
+from streamols._data.files import delimited
+from streamols._data.files.source import Files
 from streamols._data.request import Request
 
 
@@ -9,9 +10,9 @@ def read():
     """Read files whole, into a dict of lists."""
 
     def read(paths, columns=None, labels=(), numbers=(), **options):
-        table = open_files(paths, options)
-        request = Request(columns or table.names, frozenset(labels), frozenset(numbers))
-        frames = [batch.frame for batch in table.batches(request)]
+        table = Files(paths, options)
+        request = Request(columns or table.schema.names, frozenset(labels), frozenset(numbers))
+        frames = [batch.columns for batch in table.batches(request)]
         return {name: [cell for frame in frames for cell in frame[name]] for name in request.columns}
 
     return read

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamols as so
-from streamols._data.files import columnar, open_files
+from streamols._data.files import columnar
+from streamols._data.files.source import Files
 from streamols._data.request import Request
 
 WRITERS = ["write_parquet", "write_ipc", "write_ipc_stream"]
@@ -31,18 +32,18 @@ def test_declared_types_are_kept(tmp_path, writer):
         }
     )
     getattr(frame, writer)(tmp_path / "data")
-    table = open_files(tmp_path / "data")
-    (batch,) = table.batches(Request(table.names))
-    assert batch.frame.schema == {**frame.schema, "count": pl.Float64, "price": pl.Float64}
-    assert batch.frame.rows() == frame.rows()
+    table = Files(tmp_path / "data")
+    (batch,) = table.batches(Request(table.schema.names))
+    assert pl.DataFrame(batch.columns).schema == {**frame.schema, "count": pl.Float64, "price": pl.Float64}
+    assert pl.DataFrame(batch.columns).rows() == frame.rows()
 
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_rows_are_located_across_batches(tmp_path, monkeypatch, writer):
     monkeypatch.setattr(columnar, "rows_per_batch", lambda _: 30)
     getattr(pl.DataFrame({"x": range(100)}), writer)(tmp_path / "data")
-    batches = list(open_files(tmp_path / "data", display_name="input").batches(Request(["x"])))
-    assert [x for batch in batches for x in batch.frame["x"]] == list(range(100))
+    batches = list(Files(tmp_path / "data", titles={tmp_path / "data": "input"}).batches(Request(["x"])))
+    assert [x for batch in batches for x in batch.columns["x"]] == list(range(100))
     assert batches[2].locate(5) == "row 66 of input"
 
 
@@ -57,10 +58,10 @@ def test_a_truncated_file_is_refused(read, save, tmp_path, writer):
 def test_pandas_categories_keep_their_order(tmp_path, writer):
     frame = pd.DataFrame({"cut": pd.Categorical(["hi", "lo"], ["mid", "lo", "hi"])}, index=["p", "q"])
     getattr(frame, writer)(tmp_path / "data")
-    table = open_files(tmp_path / "data")
-    (batch,) = table.batches(Request(table.names))
-    assert batch.frame.schema == {"cut": pl.Enum(["mid", "lo", "hi"])}
-    assert batch.frame["cut"].to_list() == ["hi", "lo"]
+    table = Files(tmp_path / "data")
+    (batch,) = table.batches(Request(table.schema.names))
+    assert pl.DataFrame(batch.columns).schema == {"cut": pl.Enum(["mid", "lo", "hi"])}
+    assert batch.columns["cut"].to_list() == ["hi", "lo"]
 
 
 @pytest.mark.parametrize("writer", ["to_parquet", "to_feather"])
@@ -85,7 +86,7 @@ def test_partition_folders_give_columns(read, tmp_path):
     frame = pd.DataFrame({"x": [1, 2], "cut": ["Fair", "Very Good"], "year": [2024, 2023]})
     frame.to_parquet(tmp_path / "run=1", partition_cols=["cut", "year"])
     assert read(tmp_path / "run=1") == {**frame.to_dict("list"), "run": [1, 1]}
-    assert open_files(tmp_path / "run=1").index_columns == {"run"}
+    assert Files(tmp_path / "run=1").schema.index == {"run"}
     assert read(tmp_path / "run=1", ["year"]) == {"year": [2024, 2023]}
 
 
@@ -99,8 +100,8 @@ def test_a_part_with_an_empty_column_fits_any_kind(read, tmp_path):
 def test_a_stored_index_enters_only_by_name(read, tmp_path, writer):
     frame = pd.DataFrame({"x": [1, 2, 3], "id": [7, 5, 6]}, index=[4, 1, 2]).set_index("id", append=True)
     getattr(frame, writer)(tmp_path / "data")
-    table = open_files(tmp_path / "data")
-    assert (table.names, table.index_columns) == (("x", "id"), {"id"})
+    table = Files(tmp_path / "data")
+    assert (table.schema.names, table.schema.index) == (("x", "id"), {"id"})
     assert read(tmp_path / "data", ["id"]) == {"id": [7, 5, 6]}
 
 

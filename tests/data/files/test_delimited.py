@@ -5,11 +5,13 @@ import io
 import lzma
 import os
 
+import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from streamols._data.files import delimited, open_files
+from streamols._data.files import delimited
+from streamols._data.files.source import Files
 from streamols._data.request import Request
 
 CLEAN = "x,y,cut\n1.5,10,Good\n-2.25,20,Very Good\n3,40,Idéal\n"
@@ -206,7 +208,7 @@ def test_a_level_named_average_is_data(read, save):
 
 def test_names_may_be_years_empty_or_repeated(read, save):
     path = save("Title\ncountry,2019,2020,,z,z\nPeru,1,2,3,4,5\nChad,6,7,8,9,1\n")
-    assert open_files(path).names == ("country", "2019", "2020", "column 4", "z")
+    assert Files(path).schema.names == ("country", "2019", "2020", "column 4", "z")
     assert read(path, ["2020"]) == {"2020": [2, 7]}
     assert read(save("0,1\n5,6\n"), skip_rows=0) == {"0": [5], "1": [6]}
 
@@ -238,11 +240,11 @@ def test_rows_and_lines_survive_any_cut_into_blocks(
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, lineterminator=line_end, quoting=quoting)
     writer.writerows([("n", "note", "x"), *rows])
-    table = open_files(save(text.getvalue()), display_name="input")
-    batches = list(table.batches(Request(table.names)))
-    assert [row for batch in batches for row in batch.frame.rows()] == rows
+    table = Files(path := save(text.getvalue()), titles={path: "input"})
+    batches = list(table.batches(Request(table.schema.names, labels=frozenset(["note"]))))
+    assert [row for batch in batches for row in pl.DataFrame(batch.columns).rows()] == rows
     lines = [2 + at + sum(row[1].count("\n") for row in rows[:at]) for at in range(len(rows))]
-    places = [batch.locate(row) for batch in batches for row in range(batch.frame.height)]
+    places = [batch.locate(row) for batch in batches for row in range(batch.n_rows)]
     assert places == [f"line {line} of input" for line in lines]
 
 
@@ -360,7 +362,7 @@ def test_numbers_name_columns_beside_a_word_that_does(read, save):
 )
 def test_a_file_that_changes_while_it_is_read_is_refused(save, replacement):
     os.utime(path := save(long_file()), (0, 0))
-    batches = open_files(path).batches(Request(["x"]))
+    batches = Files(path).batches(Request(["x"]))
     next(batches)
     save(replacement)
     with pytest.raises(ValueError, match="changed while it was read"):

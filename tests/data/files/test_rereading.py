@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import streamols as so
-from streamols._data.files import Reading, open_files
+from streamols._data.files.options import Reading
+from streamols._data.files.source import Files
 from streamols._data.request import Request
 
 
@@ -84,8 +85,8 @@ def later(save):
     def later(*contents, **known):
         reading = Reading()
         for content in contents:
-            table = open_files(save(content), earlier=reading)
-            cells = [x for rows in table.batches(Request(["x"], **known)) for x in rows.frame["x"]]
+            table = Files(save(content), earlier=reading)
+            cells = [x for rows in table.batches(Request(["x"], **known)) for x in rows.columns["x"]]
             reading = Reading.from_dict(json.loads(json.dumps(reading.union(table.reading).to_dict())))
         return cells
 
@@ -131,11 +132,11 @@ def test_a_model_knows_its_dates_durations_and_levels(later):
 
 def test_each_file_keeps_its_own_layout_and_no_path_is_saved(save):
     first, second = save("x\n1\nthe end\n", "first.csv"), save("x\n2\n", "second.csv")
-    reading = open_files(first, {"skip_footer": 1}).reading.union(open_files(second).reading)
+    reading = Files(first, {"skip_footer": 1}).reading.union(Files(second).reading)
     assert "first" not in str(reading.to_dict())
     assert Reading.from_dict(reading.to_dict()) == reading
-    table = open_files([first, second], earlier=reading)
-    assert [rows.frame["x"].to_list() for rows in table.batches(Request(["x"]))] == [[1], [2]]
+    table = Files([first, second], earlier=reading)
+    assert [rows.columns["x"].to_list() for rows in table.batches(Request(["x"]))] == [[1], [2]]
 
 
 @pytest.mark.parametrize("damage", [{"options": {"nope": 1}}, {"layouts": []}, {"spellings": [["x", ";"]]}])

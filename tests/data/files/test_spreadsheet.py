@@ -7,7 +7,8 @@ from odf.opendocument import OpenDocumentSpreadsheet
 from odf.table import Table, TableCell, TableRow
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from streamols._data.files import Reading, open_files
+from streamols._data.files.options import Reading
+from streamols._data.files.source import Files
 from streamols._data.request import Request
 
 ROWS = [
@@ -151,5 +152,5 @@ def test_a_total_is_found_between_the_rows_of_a_long_sheet(read, tmp_path):
 
 def test_an_earlier_decimal_comma_applies_to_text_cells_only(workbook):
     earlier = Reading(spellings=frozenset([("x", ",")]))
-    (rows,) = open_files(workbook(data=[["x"], [1.234], ["1.234"]]), earlier=earlier).batches(Request(["x"]))
-    assert rows.frame["x"].to_list() == [1.234, 1234]
+    (rows,) = Files(workbook(data=[["x"], [1.234], ["1.234"]]), earlier=earlier).batches(Request(["x"]))
+    assert rows.columns["x"].to_list() == [1.234, 1234]

@@ -6,7 +6,9 @@ import polars as pl
 import pyreadstat
 import pytest
 
-from streamols._data.files import open_files, spss
+from streamols._data.batch import KEPT
+from streamols._data.files import spss
+from streamols._data.files.source import Files
 from streamols._data.request import Request
 
 
@@ -52,8 +54,10 @@ def test_only_fully_labelled_variables_that_are_not_scales_become_factors(read, 
 
 
 def test_levels_follow_their_codes_in_every_batch(survey):
-    batches = list(open_files(survey, display_name="survey").batches(Request(["region"])))
-    assert [batch.frame["region"].dtype for batch in batches] == [pl.Enum(["South", "North", "Unknown"])] * 2
+    batches = list(Files(survey, titles={survey: "survey"}).batches(Request(["region"])))
+    assert [batch.columns["region"].dtype for batch in batches] == [
+        pl.Enum(["South", "North", "Unknown"])
+    ] * 2
     assert batches[1].locate(0) == "case 3 of survey"
 
 
@@ -69,11 +73,11 @@ def test_a_truncated_file_is_refused(read, save, survey):
 
 def test_the_saved_weight_is_known(tmp_path):
     weighted = Path(__file__).parents[2] / "fixtures" / "weighted.sav"
-    assert open_files(weighted).weights == "n"
+    assert Files(weighted).schema.weights == "n"
     pyreadstat.write_sav(pd.DataFrame({"x": [1.0], "y": [2.0], "n": [3.0]}), tmp_path / "plain.sav")
-    assert open_files(tmp_path / "plain.sav").weights is None
+    assert Files(tmp_path / "plain.sav").schema.weights is None
     with pytest.raises(ValueError, match="WEIGHT BY"):
-        open_files([weighted, tmp_path / "plain.sav"])
+        Files([weighted, tmp_path / "plain.sav"])
 
 
 @pytest.mark.parametrize("width", [1, 8, 9, 250, 255, 256, 504, 505, 1000])
@@ -82,7 +86,7 @@ def test_the_weight_is_found_behind_text_of_any_width(save, tmp_path, width):
     pyreadstat.write_sav(frame, tmp_path / "data.sav")
     data = bytearray((tmp_path / "data.sav").read_bytes())
     data[76:80] = ((data.index(b"WEIGHT") - 176) // 32 + 1).to_bytes(4, "little")  # a record a slot
-    assert open_files(save(data)).weights == "weight"
+    assert Files(save(data)).schema.weights == "weight"
 
 
 def test_labels_that_are_the_values_leave_a_number(read, tmp_path):
@@ -95,10 +99,10 @@ def test_labels_that_are_the_values_leave_a_number(read, tmp_path):
         variable_measure=dict.fromkeys(frame, "ordinal"),
     )
     assert read(path) == {"years": [8, 12, 16], "size": ["8", "12", "16"]}
-    (rows,) = open_files(path).batches(Request(["size"], numeric=frozenset(["size"])))
-    assert rows.frame["size"].to_list() == [1, 2, 3]
-    (rows,) = open_files(path).batches(Request(["size"], verbatim=["size"]))
-    assert (rows.frame["size"][0], rows.verbatim["size"][0]) == ("8", 1)
+    (rows,) = Files(path).batches(Request(["size"], numeric=frozenset(["size"])))
+    assert rows.columns["size"].to_list() == [1, 2, 3]
+    (rows,) = Files(path).batches(Request(["size"], verbatim=["size"]))
+    assert (rows.columns["size"][0], rows.columns[KEPT][0]) == ("8", 1)
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,17 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from streamols._data.files import ReadOptions, is_path, open_files
+from streamols._data.batch import KEPT, Role
+from streamols._data.files.options import ReadOptions
+from streamols._data.files.paths import is_path
+from streamols._data.files.source import Files
 from streamols._data.request import Request
 
 
 def test_importing_the_readers_imports_no_extra():
-    code = "import sys, streamols._data.files; sys.exit(bool({'polars', 'pyarrow'} & set(sys.modules)))"
+    code = (
+        "import sys, streamols._data.files.source; sys.exit(bool({'polars', 'pyarrow'} & set(sys.modules)))"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -40,15 +45,15 @@ def test_a_name_that_looks_like_a_glob_is_taken_literally(read, save, tmp_path):
 def test_bad_paths_are_refused(save, tmp_path):
     for missing in (tmp_path / "none.csv", tmp_path / "*.csv", tmp_path):
         with pytest.raises(FileNotFoundError) as caught:
-            open_files(missing)
+            Files(missing)
         assert isinstance(caught.value, ValueError)
     with pytest.raises(ValueError, match="URL"):
-        open_files((tmp_path / "none.csv").as_uri())
+        Files((tmp_path / "none.csv").as_uri())
     with pytest.raises(ValueError, match="twice"):
-        open_files([save("x\n1\n"), tmp_path / "*.csv"])
+        Files([save("x\n1\n"), tmp_path / "*.csv"])
     save("PAR1", "data.parquet")
     with pytest.raises(ValueError, match="mixes csv and parquet"):
-        open_files(tmp_path)
+        Files(tmp_path)
 
 
 def test_parts_are_matched_by_name(read, save):
@@ -82,9 +87,9 @@ def test_labels_are_spelled_alike_in_every_part(read, save, tmp_path):
 
 @pytest.mark.usefixtures("small_blocks")
 def test_each_pass_gives_the_same_batches_with_rising_progress(save):
-    table = open_files([save("x\n" + "1.5\n" * 5000, name) for name in ("a.csv", "b.csv")])
+    table = Files([save("x\n" + "1.5\n" * 5000, name) for name in ("a.csv", "b.csv")])
     next(table.batches(Request(["x"])))
-    first, second = ([(b.frame.height, b.progress) for b in table.batches(Request(["x"]))] for _ in range(2))
+    first, second = ([(b.n_rows, b.progress) for b in table.batches(Request(["x"]))] for _ in range(2))
     heights, progress = zip(*first, strict=True)
     assert first == second
     assert sum(heights) == 10_000
@@ -99,7 +104,7 @@ def test_each_pass_gives_the_same_batches_with_rising_progress(save):
 )
 def test_a_bad_option_is_named(save, options):
     with pytest.raises(ValueError, match=next(iter(options))):
-        open_files(save("x\n1\n"), options)
+        Files(save("x\n1\n"), options)
 
 
 def test_the_options_describe_their_own_flags():
@@ -118,7 +123,7 @@ def test_a_table_with_a_log_is_refused_however_it_is_reached(read, save, tmp_pat
     files = [save("x\n1\n", f"table/data/{name}.csv") for name in "ab"]
     for paths in (tmp_path, tmp_path / "table", tmp_path / "table/data", tmp_path / "**/*.csv", files):
         with pytest.raises(ValueError, match=r"table is .* deleted rows: pass"):
-            open_files(paths)
+            Files(paths)
     assert read(files[0]) == {"x": [1]}
 
 
@@ -130,8 +135,8 @@ def test_a_folders_key_is_missing_only_by_hives_own_name(read, save, tmp_path, s
     expected = {"x": [1] * 3, "year": [2024] * 3, "region": ["EU", "NA", None]}
     assert read(tmp_path) == read(tmp_path / "year=2024") == read(tmp_path, labels=["region"]) == expected
     assert read(tmp_path / "year=2024/region=NA", ["region"]) == {"region": ["NA"]}
-    assert open_files(tmp_path / f"*/*/*.{suffix}").index_columns == set()
-    assert open_files(tmp_path / "year=2024").index_columns == {"year"}
+    assert Files(tmp_path / f"*/*/*.{suffix}").schema.index == set()
+    assert Files(tmp_path / "year=2024").schema.index == {"year"}
 
 
 def test_na_is_asked_about_when_each_region_has_its_file(read, save, tmp_path):
@@ -142,13 +147,16 @@ def test_na_is_asked_about_when_each_region_has_its_file(read, save, tmp_path):
 
 
 def test_ids_come_as_they_are_stored(save, tmp_path):
-    table = open_files(save("id,x\n007,1.50\nNA,2\n,3\n"))
+    table = Files(save("id,x\n007,1.50\nNA,2\n,3\n"))
     (rows,) = table.batches(Request(["x"], verbatim=["id", "x"]))
-    assert rows.frame.to_dict(as_series=False) == {"x": [1.5, 2, 3]}
-    assert [cells.to_list() for cells in rows.verbatim.values()] == [["007", "NA", None], ["1.50", "2", "3"]]
+    assert rows.columns["x"].to_list() == [1.5, 2, 3]
+    assert [rows.columns[Role(KEPT.part, j)].to_list() for j in range(2)] == [
+        ["007", "NA", None],
+        ["1.50", "2", "3"],
+    ]
     pl.DataFrame({"id": [7], "x": [1]}).write_parquet(tmp_path / "typed")
-    typed, mixed = open_files(tmp_path / "typed"), open_files([tmp_path / "typed", *table.paths])
+    typed, mixed = Files(tmp_path / "typed"), Files([tmp_path / "typed", *table.paths])
     assert [files.is_typed("id") for files in (table, typed, mixed)] == [False, True, False]
     assert [
-        next(files.batches(Request(["x"], verbatim=["id"]))).verbatim["id"][0] for files in (typed, mixed)
+        next(files.batches(Request(["x"], verbatim=["id"]))).columns[KEPT][0] for files in (typed, mixed)
     ] == [7, "7"]

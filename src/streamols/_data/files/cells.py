@@ -7,7 +7,7 @@ import polars as pl
 
 from streamols._data.files import spellings
 from streamols._data.files.options import ReadOptions
-from streamols._data.files.part import NOTE_FIX, Part, StoredRows
+from streamols._data.files.part import NOTE_FIX, StoredRows
 from streamols._data.files.spellings import AMBIGUOUS_NUMBER, GAPS
 
 _TEXT_FIX = "correct it, add it to the read option missing_values, or declare the column categorical"
@@ -17,9 +17,9 @@ _MARK_FIX = "correct it, or set the read option decimal"
 class TextCells:
     """One batch of a column that is stored as text."""
 
-    def __init__(self, cells: pl.Series, rows: StoredRows, part: Part, missing: Set[str] = GAPS) -> None:
-        self.name, self.rows, self.part = cells.name, rows, part
-        self.cells = present(cells, part.options, missing)
+    def __init__(self, cells: pl.Series, rows: StoredRows, missing: Set[str] = GAPS) -> None:
+        self.name, self.rows, self.part = cells.name, rows, rows.part
+        self.cells = present(cells, rows.part.options, missing)
 
     def booleans(self) -> pl.Series:
         truths = self.cells.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
@@ -49,10 +49,7 @@ class TextCells:
         numbers = plain.cast(pl.Float64, strict=False)
         if (unread := numbers.is_null() & self.cells.is_not_null()).any():
             first, other = self.cells.filter(unread).head(1), "." if mark == "," else ","
-            if (
-                other in first[0]
-                and spellings.plain_numbers(first, other).cast(pl.Float64, strict=False).count()
-            ):
+            if other in first[0] and spellings.numbers(first, other).count():
                 self.refuse(unread, f"has the decimal mark {other!r}", _MARK_FIX)
             fix = "the column holds text, which can only be a predictor" if holds_text else _TEXT_FIX
             self.refuse(unread, "is not a number", fix)
@@ -114,7 +111,8 @@ class TextCells:
             fix += f"; {NOTE_FIX}"
         elif fix == _TEXT_FIX and self.rows.progress == 1 and row >= len(self.cells) - 3:
             fix += "; to leave out a footer, set the read option skip_footer"
-        raise ValueError(f"{self.rows.locate(row)}, column {self.name!r}: {cell[:60]!r} {problem}; {fix}")
+        place = self.part.locate(self.rows.lines, row)
+        raise ValueError(f"{place}, column {self.name!r}: {cell[:60]!r} {problem}; {fix}")
 
 
 def exceeds_float(numbers: pl.Series) -> bool:

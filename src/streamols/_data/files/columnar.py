@@ -14,6 +14,9 @@ from streamols._data.labels import in_order, spell
 from streamols._data.request import Request
 from streamols._extras import require
 
+arrow = require("pyarrow", "files")
+_FAULTS = arrow.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException
+
 
 class Columnar(Part):
     IS_TYPED = True
@@ -29,12 +32,10 @@ class Columnar(Part):
     def _scan(self) -> pl.LazyFrame: ...
 
     def _open(self) -> None:
-        self._arrow = arrow = require("pyarrow", "files")
-        self._faults = arrow.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException
         self._intervals: set[str] = set()
         self._types: dict[int, pl.DataType] = {}
         self._lazy: pl.LazyFrame | None = None
-        with self.reading(*self._faults), arrow.OSFile(str(self.path)) as file:
+        with self.reading(*_FAULTS), arrow.OSFile(str(self.path)) as file:
             try:
                 self._schema = self._read_schema(file)
             except arrow.ArrowNotImplementedError:  # only polars can open a file with its 128-bit integers
@@ -49,22 +50,20 @@ class Columnar(Part):
 
     def _type(self, place: int, request: Request) -> pl.DataType:
         if place not in self._types:
-            with self.reading(*self._faults):
+            with self.reading(*_FAULTS):
                 self._types[place] = self._find_type(place)
         return self._types[place]
 
     def _batches(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
         tables, start = self._tables(list(places)), 0
-        with self.reading(*self._faults):
+        with self.reading(*_FAULTS):
             for item in map_ahead(lambda _: next(tables, None), repeat(None), 0 if self.is_small else 1):
                 if item is None:
                     return
                 table, progress = item
-                columns = {
-                    name: self._series(self._array(table, at)) for at, name in enumerate(places.values())
-                }
+                columns = {name: _series(self._array(table, at)) for at, name in enumerate(places.values())}
                 rows = range(start + 1, start + len(table) + 1)
-                yield StoredRows(pl.DataFrame(columns), self.locator("row", rows), progress)
+                yield StoredRows(self, pl.DataFrame(columns), rows, progress)
                 start += len(table)
 
     def _tables(self, places: Sequence[int]) -> Iterator[tuple[Any, float]]:
@@ -74,11 +73,11 @@ class Columnar(Part):
             for frame in self._lazy.select(pl.nth(places)).collect_batches(chunk_size=step):
                 yield frame.to_arrow(), (done := done + len(frame)) / max(n_rows, 1)
             return
-        with self._arrow.OSFile(str(self.path)) as file:
+        with arrow.OSFile(str(self.path)) as file:
             yield from self._read(file, places, step)
 
     def _array(self, table: Any, position: int) -> Any:
-        name, arrow = table.field(position).name, self._arrow
+        name = table.field(position).name
         try:
             array = adapter.simplified(adapter.column(table, position))
             if name in self._intervals:
@@ -91,26 +90,18 @@ class Columnar(Part):
         is_coded = name in self._categories and arrow.types.is_primitive(array.type)
         return adapter.simplified(array.dictionary_encode()) if is_coded else array
 
-    def _series(self, array: Any) -> pl.Series:
-        """A dictionary is a factor whatever its values, which polars allows only for text."""
-        if self._arrow.types.is_dictionary(array.type) and "string" not in str(array.type.value_type):
-            spelled = self._arrow.array(map(spell, array.dictionary.to_pylist()), self._arrow.string())
-            array = self._arrow.DictionaryArray.from_arrays(array.indices, spelled)
-        return pl.Series(array)
-
     def _find_type(self, place: int) -> pl.DataType:
-        arrow, field = self._arrow, self._schema.field(place)
+        field = self._schema.field(place)
         schema, writers = arrow.schema([field]), (self._schema.metadata or {}).keys()
         is_plain = str(field.type) in adapter.NUMBERS and field.name not in self._categories
-        if (is_plain and not field.metadata) or any(
-            key.startswith(b"_PL_ENUM") for key in field.metadata or ()
-        ):
+        is_enum = any(key.startswith(b"_PL_ENUM") for key in field.metadata or ())
+        if is_enum or (is_plain and not field.metadata):
             return pl.Schema(schema).dtypes()[0]
         array = self._array(arrow.Table.from_batches([], schema), 0)
-        if not (
-            arrow.types.is_dictionary(array.type) and (array.type.ordered or writers & {b"pandas", b"r"})
+        if not arrow.types.is_dictionary(array.type) or not (
+            array.type.ordered or writers & {b"pandas", b"r"}
         ):
-            return self._series(array).dtype
+            return _series(array).dtype
         # pandas and R declare an order of levels, which only the stored dictionaries show.
         levels: dict[str, None] = {}
         for table, _ in self._tables([place]):
@@ -119,8 +110,6 @@ class Columnar(Part):
 
 
 class Parquet(Columnar):
-    MAGIC = (b"PAR1",)
-
     def _reader(self, file: Any, coded: Sequence[str] = ()) -> Any:
         return require("pyarrow.parquet", "files").ParquetFile(
             file,
@@ -139,7 +128,7 @@ class Parquet(Columnar):
     def _read(self, file: Any, places: Sequence[int], step: int) -> Iterator[tuple[Any, float]]:
         fields, done = list(map(self._schema.field, places)), 0
         names = [field.name for field in fields]
-        reader = self._reader(file, [f.name for f in fields if self._arrow.types.is_dictionary(f.type)])
+        reader = self._reader(file, [f.name for f in fields if arrow.types.is_dictionary(f.type)])
         for batch in reader.iter_batches(step, columns=names):
             yield batch.select(names), (done := done + len(batch)) / max(reader.metadata.num_rows, 1)
 
@@ -148,14 +137,13 @@ class Parquet(Columnar):
 
 
 class ArrowFile(Columnar):
-    MAGIC = b"ARROW1\0", b"\xff\xff\xff\xff"  # a file, and a stream
+    """In the file format or the stream format."""
 
     def _reader(self, file: Any, places: Sequence[int] | None = None) -> Any:
-        ipc = self._arrow.ipc
-        self._is_stream = file.read(4) == self.MAGIC[1]
+        self._is_stream = file.read(4) == b"\xff\xff\xff\xff"
         file.seek(0)
-        options = ipc.IpcReadOptions(included_fields=places and sorted(places))
-        return (ipc.open_stream if self._is_stream else ipc.open_file)(file, options=options)
+        options = arrow.ipc.IpcReadOptions(included_fields=places and sorted(places))
+        return (arrow.ipc.open_stream if self._is_stream else arrow.ipc.open_file)(file, options=options)
 
     def _read_schema(self, file: Any) -> Any:
         return self._reader(file).schema
@@ -167,14 +155,22 @@ class ArrowFile(Columnar):
         for index, batch in enumerate(reader if self._is_stream else map(reader.get_batch, range(count)), 1):
             held.append(batch.select(order))
             if (n_held := n_held + len(batch)) >= step // 4:
-                table = self._arrow.Table.from_batches(held)
+                table = arrow.Table.from_batches(held)
                 progress = index / count if count else file.tell() / file.size()
                 yield from ((table.slice(start, step), progress) for start in range(0, n_held, step))
                 held, n_held = [], 0
         if held:
-            yield self._arrow.Table.from_batches(held), 1.0
+            yield arrow.Table.from_batches(held), 1.0
 
     def _scan(self) -> pl.LazyFrame:
         if self._is_stream:
             return pl.read_ipc_stream(self.path.read_bytes()).lazy()
         return pl.scan_ipc(self.path, glob=False, hive_partitioning=False)
+
+
+def _series(array: Any) -> pl.Series:
+    """A dictionary is a factor whatever its values, which polars allows only for text."""
+    if arrow.types.is_dictionary(array.type) and "string" not in str(array.type.value_type):
+        spelled = arrow.array(map(spell, array.dictionary.to_pylist()), arrow.string())
+        array = arrow.DictionaryArray.from_arrays(array.indices, spelled)
+    return pl.Series(array)

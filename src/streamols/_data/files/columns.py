@@ -1,7 +1,7 @@
 """One kind for each column, settled before the first batch and enforced on every cell."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -23,13 +23,8 @@ class ColumnReader:
     def __init__(
         self, name: str, guess: Likeliest, dtype: pl.DataType | None, parts: Sequence[Part], request: Request
     ) -> None:
-        self.name, self.kind, self._guess, self._dtype, self._request = (
-            name,
-            guess.kind,
-            guess,
-            dtype,
-            request,
-        )
+        self.name, self.kind, self._guess, self._dtype = name, guess.kind, guess, dtype
+        self._parts, self._request = parts, request
         if self.kind == "text" and name in request.numbers:
             self.kind, self._dtype = "number", None
         is_text = self.kind in ("text", "label") and not all(part.is_typed(name) for part in parts)
@@ -38,10 +33,11 @@ class ColumnReader:
         if len(self._orders) > 1 and len(known := parts[0].earlier.found(name) & {*self._orders}) == 1:
             self._orders = tuple(known)
 
-    def read(self, rows: StoredRows, part: Part) -> pl.Series:
+    def read(self, rows: StoredRows) -> pl.Series:
+        part = rows.part
         cells = part.labelled(rows.frame[self.name], self._request)
         if cells.dtype == pl.String and not part.is_typed(self.name):
-            cells = self._from_text(rows, part)
+            cells = self._from_text(rows)
         elif cells.null_count() < len(cells) and self.kind not in (kind_of(cells.dtype), "label"):
             raise ValueError(
                 f"column {self.name!r} holds {cells.dtype} values in {part.title}, where a {self.kind} is "
@@ -52,23 +48,23 @@ class ColumnReader:
             cells = _without(cells, codes)
         return self._conform(cells).alias(self.name)
 
-    def finish(self, parts: Sequence[Part]) -> set[str]:
+    def finish(self) -> set[str]:
         """Make the checks that need every row, and tell which spellings the pass found."""
         if self._vocabulary:
             self._vocabulary.finish()
         if self.kind == "number":
-            return {mark for part in parts if (mark := part.mark(self.name)) and not part.is_typed(self.name)}
+            return {mark for p in self._parts if (mark := p.mark(self.name)) and not p.is_typed(self.name)}
         # A month's name or a leading year says nothing about 01/02/2024.
         is_telling = self.kind == "date" and any(re.match(r"\d\d?[-/. ]+\d", v) for v in self._guess.values)
         return set(self._orders) if is_telling and len(self._orders) == 1 else set()
 
-    def _from_text(self, rows: StoredRows, part: Part) -> pl.Series:
+    def _from_text(self, rows: StoredRows) -> pl.Series:
         if self._vocabulary:
-            return self._vocabulary.read(rows, part)
+            return self._vocabulary.read(rows)
         if self.kind == "number":
             holds_text = self._guess.kind == "text" and len(self._guess.values) > 1
-            return TextCells(rows.text_of(self.name), rows, part).numbers(holds_text)
-        cells = TextCells(rows.frame[self.name], rows, part)
+            return TextCells(rows.text_of(self.name), rows).numbers(holds_text)
+        cells = TextCells(rows.frame[self.name], rows)
         if self.kind == "date":
             return cells.dates(self._orders, allows_months=self.name in self._request.dates)
         return cells.durations() if self.kind == "duration" else cells.booleans()
@@ -121,17 +117,21 @@ def settle(parts: Sequence[Part], request: Request) -> list[ColumnReader]:
     return [ColumnReader(n, guesses.get(n, number), declared[n][1], parts, request) for n in request.columns]
 
 
-def verbatim_reader(name: str, parts: Sequence[Part]) -> Callable[[pl.Series, Part], pl.Series]:
-    """A column as it is stored, or as text where the parts store it differently."""
+def stored_type(name: str, parts: Sequence[Part]) -> pl.DataType:
+    """The type of an id: that which the parts share, or else whole numbers if nothing is lost, or text."""
     types = {part.declared_type(name, Request([], numeric=frozenset([name]))) for part in parts} - {pl.Null()}
-    shared = types.pop() if len(types) == 1 else None
+    if None not in types:
+        shared = types.pop() if len(types) == 1 else None
+        return shared if shared and kind_of(shared) != "text" else pl.String()
+    # Only all the rows can tell that none is like 007.
+    texts = (as_stored(rows, name).cast(pl.String) for part in parts for rows in part.batches([name]))
+    are_whole = all(text.cast(pl.Int64, strict=False).cast(pl.String).equals(text) for text in texts)
+    return pl.Int64() if are_whole else pl.String()
 
-    def read(cells: pl.Series, part: Part) -> pl.Series:
-        if part.is_typed(name):
-            return cells.cast(shared if shared and kind_of(shared) != "text" else pl.String)
-        return cells.str.strip_chars().replace("", None)
 
-    return read
+def as_stored(rows: StoredRows, name: str) -> pl.Series:
+    cells = rows.frame[name]
+    return cells if rows.part.is_typed(name) else cells.str.strip_chars().replace("", None)
 
 
 def _plain_numbers(frame: pl.DataFrame, options: ReadOptions) -> set[str]:

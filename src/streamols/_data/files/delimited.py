@@ -13,6 +13,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec, module_from_spec
 from itertools import islice
 from typing import IO, Any, NamedTuple
@@ -52,11 +53,10 @@ class _Block(NamedTuple):
 
 
 class Delimited(Part):
+    ROW = "line"
+
     def _open(self) -> None:
         options, title = self.options, self.title
-        with self.reading(), self.path.open("rb") as file:
-            magic = file.read(16)
-        self._decompress = next((use for mark, use in _DECOMPRESSORS.items() if re.match(mark, magic)), None)
         with self._streams() as (stream, _):
             start = stream.read(1 << 16)
             while not start[-1:].isascii() and (more := stream.read(4)):  # to the end of a character
@@ -71,11 +71,11 @@ class Delimited(Part):
         has_commas = self.expects_commas and not options.column_names
         self._separator = options.separator or _likeliest_separator(lines, has_commas)
         numbered = _lenient_rows(lines, self._separator)
-        rows = [row for row, _ in numbered]
+        rows = list(numbered.values())
         self.names, first = layout.find_header(rows, self)
         if garbled := self.garbled(pl.Series(self.names), start):
             raise ValueError(f"the name {garbled[:40]!r} in {title} is garbled: set the read option encoding")
-        n_above = numbered[first - 1][1] if first else 0
+        n_above = [0, *numbered][first]
         self._n_skipped += n_above
         body = [row for row in rows[first:] if layout.extent(row)]
         if first and _has_unnamed_labels(self.names, body, lines[n_above - 1 :]):
@@ -90,35 +90,24 @@ class Delimited(Part):
         # A separator may end each row but not the header, or the reverse.
         if usual >= layout.extent(self.names) and all(layout.extent(row) <= self._width for row in rows):
             self._width = usual
-        full_rows = [row for row in rows if len(row) == self._width]
-        columns = list(zip(*full_rows, strict=True))
+        columns = dict(enumerate(zip(*(row for row in rows if len(row) == self._width), strict=True)))
         self.continental = self.doubts_points = self._separator == ";"
-        self.learn_marks(dict(enumerate(columns)))
-        self._whole = {
-            index
-            for index in range(self._width)
-            if not any(re.search(r"[.,]0*[1-9]", row[index]) for row in full_rows)
-        }
+        self.learn_marks(columns)
+        self._fractions = {at for at, cells in columns.items() if re.search(r"[.,]0*[1-9]", " ".join(cells))}
         # polars takes one spelling of missing for each column.
-        self._gaps = {
-            index: min((MISSING - {"", *self.options.text_values}).intersection(cells), default="NA")
-            for index, cells in enumerate(columns)
-        }
+        gaps = MISSING - {"", *self.options.text_values}
+        self._gaps = {at: min(gaps.intersection(cells), default="NA") for at, cells in columns.items()}
 
     def garbled(self, cells: pl.Series, text: bytes) -> str | None:
         is_western = self._encoding == "cp1252"
         suspects = cells.filter(cells.str.contains(_MISREAD if is_western else "\ufffd"))
+        if not self._is_narrow or suspects.is_empty():
+            return None
         # In UTF-8, the character that stands for bad bytes is also a good one.
-        if (
-            self._is_narrow
-            and len(suspects)
-            and (is_western or text.decode(errors="replace").encode() != text)
-        ):
-            return str(suspects[0])
-        return None
+        return str(suspects[0]) if is_western or text.decode(errors="replace").encode() != text else None
 
     def samples(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        rows = [row for row, _ in _lenient_rows(self._head_lines(), self._separator) if layout.extent(row)]
+        rows = list(filter(layout.extent, _lenient_rows(self._head_lines(), self._separator).values()))
         rows = rows[: len(rows) - (self.options.skip_footer or 0)]
         columns = list(zip(*(row for row in rows if len(row) == self._width), strict=True))
         if columns and all(self.key(name) is None for name in names):
@@ -127,56 +116,50 @@ class Delimited(Part):
 
     def _batches(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
         n_rows = 0
-        for rows, lines, following in self._parsed(places, numbers):
-            if following is not None:
-                tail = _split_lines(rows.text[-(1 << 16) :])[len(rows.text) > 1 << 16 :]
-                last = _lenient_rows(tail, self._separator)
-                ends = self.locator("line", [end for _, end in last], following - len(tail) - 1)
-                totals.refuse_at_ends(
-                    [row for row, _ in last], ends, self, rows.is_first and len(rows.text) <= 1 << 16
-                )
+        for rows in self._parsed(places, numbers):
             if not self._is_searched and n_rows <= totals.MAX_ROWS and totals.may_hold_totals(rows.text):
                 self._refuse_inner_totals(places)
-            n_rows += len(lines)
+            n_rows += len(rows.lines)
             yield rows
 
     def _refuse_inner_totals(self, used: Iterable[int]) -> None:
         places = {*range(min(self._width, 30)), *islice(used, 10)}  # enough to tell, in bounded memory
         frames: list[pl.DataFrame] = []
-        numbers: list[int] = []
-        for rows, lines, _ in self._parsed({at: str(at) for at in sorted(places)}, set()):
+        lines: list[int] = []
+        for rows in self._parsed({at: str(at) for at in sorted(places)}, set()):
             frames.append(rows.frame)
-            numbers += lines
-            if len(numbers) > totals.MAX_ROWS:
+            lines += rows.lines
+            if len(lines) > totals.MAX_ROWS:
                 break
-        totals.refuse_within(pl.concat(frames).head(totals.MAX_ROWS + 1), self.locator("line", numbers), self)
+        totals.refuse_within(pl.concat(frames).head(totals.MAX_ROWS + 1), lines, self)
         self._is_searched = True
 
-    def _parsed(
-        self, places: Mapping[int, str], numbers: Set[str]
-    ) -> Iterator[tuple[StoredRows, Sequence[int], int | None]]:
-        """Each block, with the lines of its rows and, if it is the last, the line after it."""
+    def _parsed(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
         line = first = self._n_skipped + 1
         n_threads = 0 if self.is_small else 2
-        parsed = map_ahead(
-            lambda b: (b, self._parse_regular(b.data, places, numbers)), self._blocks(), n_threads
-        )
-        for block, frame in parsed:
+        parse = partial(self._parse_regular, places=places, numbers=numbers)
+        for block, frame in map_ahead(lambda block: (block, parse(block.data)), self._blocks(), n_threads):
             lines: Sequence[int]
             if frame is None:
                 frame, lines, n_lines = self._parse_irregular(block, places, line)
             else:
                 lines, n_lines = range(line, line + frame.height), frame.height
-            rows = StoredRows(frame, self.locator("line", lines), block.progress, line == first, block.data)
+            if block.is_last:
+                is_cut = len(block.data) > 1 << 16
+                tail = _split_lines(block.data[-(1 << 16) :])[is_cut:]
+                last = _lenient_rows(tail, self._separator)
+                ends = [line + n_lines - len(tail) - 1 + end for end in last]
+                totals.refuse_at_ends(list(last.values()), ends, self, line == first and not is_cut)
+            yield StoredRows(self, frame, lines, block.progress, line == first, block.data)
             line += n_lines
-            yield rows, lines, line if block.is_last else None
 
     @contextmanager
     def _streams(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """The decompressed bytes, and the file under them."""
         with self.reading(EOFError, zlib.error, lzma.LZMAError), self.path.open("rb") as file:
+            unpacked = (use(file) for magic, use in _DECOMPRESSORS.items() if re.match(magic, file.peek()))
             try:
-                yield self._decompress(file) if self._decompress else file, file
+                yield next(unpacked, file), file
             except UnicodeError:
                 problem = f"{self.title} is not {self._encoding} text: correct the read option encoding"
                 raise ValueError(problem) from None
@@ -212,7 +195,7 @@ class Delimited(Part):
                 data = following
 
     def _read_block(self, stream: IO[Any]) -> bytes:
-        if self._decompress or not self._is_plain:
+        if not isinstance(stream, io.BufferedReader):
             pieces = [self._utf8([stream.read(self._block_bytes), stream.readline()])]
         else:  # Finding the end of the line first saves a copy of the block.
             start = stream.tell()
@@ -229,19 +212,13 @@ class Delimited(Part):
 
     def _utf8(self, lines: Sequence[Any]) -> bytes:
         """Lines as UTF-8. ASCII leaves the encoding open, until the first line that is not."""
-        data = (
-            b"".join(lines)
-            if self._is_plain
-            else "".join(lines).encode("latin-1" if self._is_narrow else "utf-8")
-        )
+        if not self._is_narrow:
+            return "".join(lines).encode()
+        data = b"".join(lines) if self._is_plain else "".join(lines).encode("latin-1")
         if self._encoding is None and (codes := np.frombuffer(data, np.uint8)).max(initial=0) > 127:
             start = data.rfind(b"\n", 0, int((codes > 127).argmax())) + 1
             self._encoding = _encoding_of(data[start : data.find(b"\n", start + (1 << 16)) + 1 or None])
-        return (
-            data.decode("cp1252", "replace").encode()
-            if self._is_narrow and self._encoding == "cp1252"
-            else data
-        )
+        return data.decode("cp1252", "replace").encode() if self._encoding == "cp1252" else data
 
     def _without_footer(self, data: bytes) -> bytes:
         blank = b" \t\r\n\x1a" + self._separator.encode()
@@ -266,7 +243,8 @@ class Delimited(Part):
         parsed = {"," if is_comma else ".": pl.Float64(), None: pl.Int64()}
         types = {at: parsed[mark] for at, mark in marks.items() if mark in parsed}
         frame = self._read_csv(data, places, types, is_comma) if types else None
-        if frame is None or any(marks[at] and exceeds_float(frame[str(at)]) for at in self._whole & {*types}):
+        whole = [str(at) for at in types if marks[at] and at not in self._fractions]
+        if frame is None or any(exceeds_float(frame[at]) for at in whole):
             frame = self._read_csv(data, places, {}, False)
         if frame is None or (has_quotes and frame.height != _count(data, "\n")):
             return None
@@ -356,7 +334,7 @@ def _likeliest_separator(lines: Sequence[str], expects_commas: bool) -> str:
         return ";"  # One column, in which a comma is part of a number.
     scores: dict[str, int] = {}
     for separator in "\t;|, ":
-        rows = [row for row, _ in _lenient_rows(lines[:60], separator) if layout.extent(row)]
+        rows = list(filter(layout.extent, _lenient_rows(lines[:60], separator).values()))
         widths = Counter(len(row) for row in rows if len(row) > 1)
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
         scores[separator] = count if 3 * count > len(rows) or width > 2 else 0
@@ -391,13 +369,10 @@ def _reader(lines: Sequence[str], separator: str, *, strict: bool) -> Any:
     return _csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _lenient_rows(lines: Sequence[str], separator: str) -> list[tuple[list[str], int]]:
-    """The rows as far as they can be read, each with the number of its last line."""
-    reader, rows = _reader(lines, separator, strict=False), []
-    with suppress(_csv.Error):
-        for row in reader:
-            rows.append((row, reader.line_num))
-    return rows
+def _lenient_rows(lines: Sequence[str], separator: str) -> dict[int, list[str]]:
+    """The rows, by the number of their last line."""
+    reader = _reader(lines, separator, strict=False)
+    return {reader.line_num: row for row in reader}  # noqa: B035 (line_num moves with each row)
 
 
 def _split_lines(data: bytes) -> list[str]:

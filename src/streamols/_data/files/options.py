@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from hashlib import sha256
 from pathlib import Path
@@ -98,9 +98,9 @@ class Reading:
         layouts = ((_digest(path), own) for path, own in options.items() if own != shared)
         return cls(shared, frozenset(layouts))
 
-    def options_for(self, paths: Iterable[Path]) -> list[ReadOptions]:
+    def options_for(self, paths: Sequence[Path]) -> dict[Path, ReadOptions]:
         layouts = dict(self.layouts)
-        return [layouts.get(_digest(path), self.options) if layouts else self.options for path in paths]
+        return {path: layouts.get(_digest(path), self.options) if layouts else self.options for path in paths}
 
     def found(self, name: str) -> set[str]:
         """A column's spellings. Files match names whatever their case."""

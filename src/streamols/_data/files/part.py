@@ -7,17 +7,16 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
+import polars as pl
+
+from streamols._data.errors import printable
 from streamols._data.files.options import Reading, ReadOptions
-from streamols._data.files.paths import printable
+from streamols._data.files.spellings import decimal_marks
 from streamols._data.request import Request
-from streamols._extras import require
-
-if TYPE_CHECKING:
-    import polars as pl
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -30,8 +29,10 @@ NOTE_FIX = (
 class StoredRows(NamedTuple):
     """Consecutive rows of one file, with their cells as stored."""
 
+    part: Part
     frame: pl.DataFrame
-    locate: Callable[[int], str]
+    lines: Sequence[int]
+    """The number by which the user knows each row."""
     progress: float
     is_first: bool = False
     text: bytes = b""
@@ -48,7 +49,7 @@ class StoredRows(NamedTuple):
 class Part(ABC):
     """One file. `names` holds a name for each position: they may repeat, and "" hides a column."""
 
-    MAGIC: ClassVar[tuple[bytes, ...]]
+    ROW: ClassVar[str] = "row"
     IS_TYPED: ClassVar[bool] = False
     names: Sequence[str]
     weights: str | None = None
@@ -59,7 +60,14 @@ class Part(ABC):
     assumes_points = False
     """Whether 1.234 was taken for a fraction though nothing showed it to be one."""
 
-    def __init__(self, path: Path, title: str, options: ReadOptions, earlier: Reading) -> None:
+    def __init__(
+        self,
+        path: Path,
+        title: str,
+        options: ReadOptions,
+        earlier: Reading,
+        keys: Iterable[tuple[str, str, bool]],
+    ) -> None:
         self.path, self.title, self.options, self.earlier = path, title, options, earlier
         self.marks: dict[int, str] = {}
         """The decimal mark at each position, once it is known."""
@@ -68,10 +76,14 @@ class Part(ABC):
         marks = {options.decimal_mark} if options.decimal_mark else {mark for _, mark in earlier.spellings}
         self.expects_commas = "," in marks
         self._keys: dict[int, str] = {}
-        self.stamp = stamp(path)
-        self.size = self.stamp[0]
+        self.size = path.stat().st_size
         self.is_small = self.size < 4 << 20  # a thread would cost more than reading ahead saves
         self._open()
+        for name, value, is_by_name_only in keys:  # partitioned data sets hold these in their folders' names
+            if name.casefold() not in map(str.casefold, self.names):
+                self._keys[len(self.names)] = value
+                self.index |= {len(self.names)} if is_by_name_only else set()
+                self.names = [*self.names, name]
 
     @abstractmethod
     def _open(self) -> None:
@@ -97,20 +109,18 @@ class Part(ABC):
 
     def learn_marks(self, columns: Mapping[int, Iterable[str]]) -> None:
         """Take the decimal marks that these cells show. Where all agree, that goes for every column."""
-        from streamols._data.files.spellings import decimal_marks  # it needs polars, which may be absent
-
         shown = {at: marks.pop() for at, cells in columns.items() if len(marks := decimal_marks(cells)) == 1}
         if len(marks := set(shown.values())) == 1:
             shown = dict.fromkeys(columns, *marks)
         self.marks = shown | self.marks
         self.doubts_points |= "," in marks
 
-    def add_key(self, name: str, value: str, by_name_only: bool) -> None:
-        """A column that a folder's name holds, since partitioned data sets leave it out of their files."""
-        if name.casefold() not in map(str.casefold, self.names):
-            self._keys[len(self.names)] = value
-            self.index |= {len(self.names)} if by_name_only else set()
-            self.names = [*self.names, name]
+    def require_columns(self, names: Iterable[str]) -> None:
+        for name in names:
+            if not name or name not in self.names:
+                raise ValueError(f"{self.title} has no column {name!r}")
+            if (count := self.names.count(name)) > 1:
+                raise ValueError(f"{self.title} has {count} columns named {name!r}: rename all but one")
 
     def key(self, name: str) -> str | None:
         return self._keys.get(self.names.index(name)) if self._keys else None
@@ -123,20 +133,21 @@ class Part(ABC):
         return self._type(self.names.index(name), request) if self.is_typed(name) else None
 
     def batches(self, names: Sequence[str], numbers: Set[str] = frozenset()) -> Iterator[StoredRows]:
-        polars = require("polars", "files")
+        """In batches of at least one row."""
         keys = {name: key for name in names if (key := self.key(name)) is not None}
         places = {self.names.index(name): name for name in names if name not in keys}
         # Any one column counts the rows, should only keys be asked for.
         for rows in self._batches(places or {0: "\0"}, numbers):
-            columns = [polars.repeat(key, len(rows.frame), eager=True).alias(n) for n, key in keys.items()]
-            yield rows._replace(frame=rows.frame.hstack(columns)) if keys else rows
+            if n_rows := len(rows.lines):
+                columns = [pl.repeat(key, n_rows, eager=True).alias(name) for name, key in keys.items()]
+                yield rows._replace(frame=rows.frame.hstack(columns)) if keys else rows
 
     def samples(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """The cells of undeclared columns, for as long as they are wanted."""
         return (rows.frame for rows in self.batches(names))
 
-    def locator(self, unit: str, numbers: Sequence[int] | pl.Series, offset: int = 0) -> Callable[[int], str]:
-        return lambda row: f"{unit} {numbers[int(row)] + offset} of {self.title}"
+    def locate(self, lines: Sequence[int], row: int) -> str:
+        return f"{self.ROW} {lines[int(row)]} of {self.title}"
 
     @contextmanager
     def reading(self, *faults: type[BaseException]) -> Iterator[None]:
@@ -149,13 +160,6 @@ class Part(ABC):
         except faults as error:
             cause = printable(str(error).partition("\n")[0][:150])
             raise ValueError(f"{self.title} is cut short or damaged ({cause}): save it again") from error
-
-
-def stamp(path: Path) -> tuple[int, ...]:
-    """A file's size, and what else changes when it is written."""
-    with suppress(OSError):
-        return (status := path.stat()).st_size, status.st_mtime_ns, status.st_ino
-    return (0,)
 
 
 def tidy(name: str) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from streamols._data.errors import printable
+
 PathLike = str | os.PathLike[str]
 
 _DATA_FILE = re.compile(
@@ -14,6 +16,7 @@ _DATA_FILE = re.compile(
 )
 # What tools leave beside the parts: .crc files, _SUCCESS, Excel's locks, notes.
 _CLUTTER = re.compile(r"[._]|~\$|readme", re.I)
+_MARKER = re.compile(r"_SUCCESS|_(common_)?metadata$|~\$")  # those that a glob skips too
 # Such a table keeps its deleted rows in its folder, and only its log tells them from the live ones.
 _LOGS = {
     "_delta_log": ("a Delta Lake", "polars.scan_delta(path)"),
@@ -30,11 +33,6 @@ def is_path(data: object) -> bool:
     """Whether `data` is a path, or a non-empty list or tuple of them."""
     items = data if isinstance(data, list | tuple) and data else [data]
     return all(isinstance(item, str | os.PathLike) for item in items)
-
-
-def printable(text: object) -> str:
-    """`text` on one line, with its control characters escaped."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
 def expand(paths: PathLike | Sequence[PathLike]) -> tuple[tuple[Path, ...], Path]:
@@ -75,13 +73,9 @@ def _refuse_logged_tables(folders: set[Path]) -> None:
 def _expand_one(pattern: str) -> list[Path]:
     if re.match(r"[a-zA-Z][\w+.-]+://", pattern):
         raise ValueError(f"{printable(pattern)} is a URL: download it first, as only local files are read")
-    found = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
-    if found != [pattern]:
-        found = [
-            match
-            for match in found
-            if not re.match(r"_SUCCESS|_(common_)?metadata$|~\$", os.path.basename(match))
-        ]
+    found = [pattern]
+    if not os.path.exists(pattern):
+        found = [m for m in glob.glob(pattern, recursive=True) if not _MARKER.match(os.path.basename(m))]
     if not found:
         raise MissingFileError(f"no file matches {printable(pattern)}")
     files = {file for path in map(Path, found) for file in (_parts_in(path) if path.is_dir() else [path])}

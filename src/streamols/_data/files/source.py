@@ -1,61 +1,151 @@
-"""Files as a source."""
+"""Several files as one source. The readers need optional libraries, so they are imported on first use."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamols._data.batch import KEPT, Batch, Name, Role, Series
-from streamols._data.files.options import Reading
-from streamols._data.files.paths import PathLike
-from streamols._data.files.table import open_files
+from streamols._data.errors import listing, printable
+from streamols._data.files.options import Reading, ReadOptions
+from streamols._data.files.paths import PathLike, expand, partition_keys
 from streamols._data.request import Request
 from streamols._data.source import Schema, Source
+from streamols._extras import require
+
+if TYPE_CHECKING:
+    from streamols._data.files.part import Part
+
+_READERS = {
+    (b"PAR1",): ("columnar", "Parquet"),
+    (b"ARROW1\0", b"\xff\xff\xff\xff"): ("columnar", "ArrowFile"),
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): ("spreadsheet", "Spreadsheet"),
+    (b"$FL2", b"$FL3"): ("spss", "Spss"),
+}
 
 
 class Files(Source):
-    """Messages call a file by its name in `titles`, if it has one there."""
+    """A file, glob, folder or list of them, with columns matched by name. None stays open between passes.
+
+    `options` go on top of those that `earlier` carries over. Messages call a file by its name in `titles`.
+    """
 
     has_end = True
 
     def __init__(
         self,
         paths: PathLike | Sequence[PathLike],
-        options: Mapping[str, Any] | None = None,
+        options: ReadOptions | Mapping[str, Any] | None = None,
         earlier: Reading | None = None,
         titles: Mapping[Path, str] | None = None,
     ) -> None:
-        self._table = table = open_files(paths, options, earlier=earlier, display_name=titles)
-        self.schema = Schema(table.names, index=table.index_columns, weights=table.weights, loose=True)
-        self.paths = table.paths
+        (self.paths, root), earlier = expand(paths), earlier or Reading()
+        chosen = {path: own.updated(options) for path, own in earlier.options_for(self.paths).items()}
+        require("polars", "files")
+        self._reading, self._stamps = Reading.of(chosen), list(map(_stamp, self.paths))
+        self._parts: list[Part] = []
+        for path in self.paths:
+            title = printable((titles or {}).get(path, path))
+            reader = _reader_of(path, title)
+            self._parts.append(reader(path, title, chosen[path], earlier, partition_keys(path, root)))
+        self.schema = _matched(self._parts)
+        # Decimal commas in one part make 1.234 doubtful in the others.
+        if any("," in part.marks.values() for part in self._parts):
+            for part in self._parts:
+                part.doubts_points = True
 
     @property
     def reading(self) -> Reading:
-        return self._table.reading
+        return self._reading
 
     def is_typed(self, name: str) -> bool:
-        return self._table.is_typed(name)
+        return all(name in part.names and part.is_typed(name) for part in self._parts)
 
     def batches(self, request: Request) -> Iterator[Batch]:
-        whole, row = self._whole_numbers(request.verbatim), 0
-        for read in self._table.batches(request):
-            columns: dict[Name, Series] = {series.name: series for series in read.frame}
-            for j, name in enumerate(request.verbatim):
-                columns[Role(KEPT.part, j)] = (
-                    read.verbatim[name].cast(int) if name in whole else read.verbatim[name]
-                )
-            yield Batch(columns, read.frame.height, row, read.locate, read.progress)
-            row += read.frame.height
+        try:
+            yield from self._batches(request._replace(columns=list(dict.fromkeys(request.columns))))
+        except Exception:  # a file that changes also fails in other ways, which would name the wrong cause
+            self._require_unchanged()
+            raise
+        self._require_unchanged()
 
-    def _whole_numbers(self, names: Sequence[str]) -> Sequence[str]:
-        """The text columns that lose nothing as integers, as 007 would. Only all their rows can tell."""
-        if names := [name for name in names if not self.is_typed(name)]:
-            for read in self._table.batches(Request((), verbatim=names)):
-                if not (names := [name for name in names if _is_whole(read.verbatim[name])]):
-                    break
-        return names
+    def _require_unchanged(self) -> None:
+        for part, stamp in zip(self._parts, self._stamps, strict=True):
+            if stamp != _stamp(part.path):
+                problem = f"{part.title} changed while it was read: try again once it is written"
+                raise ValueError(problem) from None
+
+    def _batches(self, request: Request) -> Iterator[Batch]:
+        from streamols._data.files.columns import as_stored, settle, stored_type
+
+        parts, wanted = self._parts, list(dict.fromkeys([*request.columns, *request.verbatim]))
+        for part in parts:
+            part.require_columns(wanted)
+        # New rows to predict have no response, and may well have a gap in every row.
+        unfilled = list(request.columns) if request.numbers else []
+        readers = settle(parts, request)
+        ids = {name: stored_type(name, parts) for name in request.verbatim}
+        numbers = frozenset(reader.name for reader in readers if reader.kind == "number").difference(ids)
+        n_rows, done, total = 0, 0, sum(part.size for part in parts)
+        for part in parts:
+            for rows in part.batches(wanted, numbers):
+                columns: dict[Name, Series] = {reader.name: reader.read(rows) for reader in readers}
+                for j, name in enumerate(request.verbatim):
+                    columns[Role(KEPT.part, j)] = as_stored(rows, name).cast(ids[name])
+                unfilled = [name for name in unfilled if not columns[name].count()]
+                progress = (done + rows.progress * part.size) / total
+                yield Batch(columns, len(rows.lines), n_rows, partial(part.locate, rows.lines), progress)
+                n_rows += len(rows.lines)
+            done += part.size
+        if not n_rows:
+            raise ValueError(f"{parts[0].title} has column names but no rows of data")
+        found = frozenset((reader.name, spelling) for reader in readers for spelling in reader.finish())
+        self._reading = self._reading.union(Reading(spellings=found))
+        if unfilled:
+            raise ValueError(f"column {unfilled[0]!r} of {parts[0].title} has no values: leave it out")
 
 
-def _is_whole(texts: Series) -> bool:
-    return bool(texts.cast(int, strict=False).cast(str).equals(texts))
+def _matched(parts: Sequence[Part]) -> Schema:
+    """Parts may differ in the case of a name: give them all its first spelling."""
+    names: dict[str, None] = {}
+    for part in parts:
+        known = {name.casefold(): name for name in names if name not in part.names}
+        part.names = [name if name in names else known.get(name.casefold(), name) for name in part.names]
+        names |= dict.fromkeys(filter(None, part.names))
+    index = frozenset(part.names[at] for part in parts for at in part.index) - {""}
+    weights = {part.weights and part.weights.casefold(): part.title for part in parts}
+    if len(weights) > 1:
+        titles = listing(weights.values())
+        raise ValueError(f"{titles} differ in their WEIGHT BY: save them all with the same, or with none")
+    weight = next((name for name in names if name.casefold() in weights), None)
+    return Schema(tuple(names), index=index, weights=weight, loose=True)
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    """What changes when a file is written."""
+    with suppress(OSError):
+        return (status := path.stat()).st_size, status.st_mtime_ns, status.st_ino
+    return ()
+
+
+def _reader_of(path: Path, title: str) -> type[Part]:
+    """Choose by the first bytes, since a suffix may be absent or wrong."""
+    try:
+        with path.open("rb") as file:
+            magic = file.read(16)
+    except OSError as error:
+        raise ValueError(f"cannot read {title}: {error.strerror}") from None
+    if not magic:
+        raise ValueError(f"{title} is empty")
+    if (suffix := path.suffix.lower()) == ".zip":
+        raise ValueError(f"{title} is an archive: unpack it first")
+    known = [reader for starts, reader in _READERS.items() if magic.startswith(starts)]
+    if not known and suffix in {".parquet", ".arrow", ".feather", ".xlsx", ".ods", ".sav"}:
+        raise ValueError(f"{title} is damaged, or not the {suffix} file that its name says: save it again")
+    module, name = known[0] if known else ("delimited", "Delimited")
+    reader: type[Part] = getattr(import_module(f"streamols._data.files.{module}"), name)
+    return reader

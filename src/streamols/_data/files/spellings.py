@@ -62,6 +62,10 @@ def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     return pl.select(pl.when(cells.str.contains(_NUMBER[decimal])).then(plain)).to_series()
 
 
+def numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    return plain_numbers(cells, decimal).cast(pl.Float64, strict=False)
+
+
 def label(text: pl.Series) -> pl.Series:
     """One spelling for what writers spell differently: 1.0 and 1, TRUE and true, a day and its midnight."""
     text = text.replace(["true", "TRUE", "false", "FALSE"], ["True", "True", "False", "False"])

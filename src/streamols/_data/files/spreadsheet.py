@@ -11,11 +11,10 @@ from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 
-from streamols._data.errors import listing
+from streamols._data.errors import listing, printable
 from streamols._data.files import layout, totals
 from streamols._data.files.cells import blank
 from streamols._data.files.part import Part, StoredRows, rows_per_batch
-from streamols._data.files.paths import printable
 from streamols._extras import require
 
 if TYPE_CHECKING:
@@ -28,8 +27,6 @@ _ODS_TIME = re.compile(rb'office:time-value="(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d
 
 
 class Spreadsheet(Part):
-    MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-
     def _open(self) -> None:
         fastexcel, options = require("fastexcel", "files"), self.options
         with self.reading(fastexcel.FastExcelError, pl.exceptions.PanicException, BadZipFile, zlib.error):
@@ -48,18 +45,17 @@ class Spreadsheet(Part):
         rows = grid.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series().arg_true()
         rows = rows.filter(rows >= n_skipped + first)
         rows = rows.head(max(0, len(rows) - (options.skip_footer or 0)))
-        self._row_numbers, self._cells, self._numbers = rows + 1, grid[rows], numbers[rows]
-        last = self.locator("row", rows.tail(2000), 1)
-        totals.refuse_at_ends(_rows(self._cells.tail(2000)), last, self, len(rows) <= 2000)
-        totals.refuse_within(self._cells, self.locator("row", rows, 1), self)
+        self._lines, self._cells, self._numbers = (rows + 1).to_list(), grid[rows], numbers[rows]
+        totals.refuse_at_ends(_rows(self._cells.tail(2000)), self._lines[-2000:], self, len(rows) <= 2000)
+        totals.refuse_within(self._cells, self._lines, self)
 
     def _batches(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
         frame = pl.DataFrame({name: self._cells.to_series(at) for at, name in places.items()})
         step = rows_per_batch(frame.width)
         for start in range(0, frame.height, step):
-            locate, progress = self.locator("row", self._row_numbers[start:]), (start + step) / frame.height
+            lines, progress = self._lines[start : start + step], min(1.0, (start + step) / frame.height)
             typed = {name: self._numbers.to_series(at).slice(start, step) for at, name in places.items()}
-            yield StoredRows(frame.slice(start, step), locate, min(1.0, progress), not start, numbers=typed)
+            yield StoredRows(self, frame.slice(start, step), lines, progress, not start, numbers=typed)
 
     def _choose_sheet(self, book: ExcelReader) -> tuple[str, pl.DataFrame]:
         """The stated sheet, or else the one that is visible and holds a table of numbers."""

@@ -23,7 +23,7 @@ _SECONDS_TO_1970 = 12_219_379_200
 
 
 class Spss(Part):
-    MAGIC = b"$FL2", b"$FL3"
+    ROW = "case"
     IS_TYPED = True
 
     def _open(self) -> None:
@@ -68,15 +68,12 @@ class Spss(Part):
     def _batches(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
         start, limit, n_rows = 0, rows_per_batch(len(places)), self._metadata.number_rows
         while True:
-            frame, _ = self._read(
-                usecols=[self._stored[at] for at in places], row_offset=start, row_limit=limit
-            )
-            columns = {
-                name: _as(frame[self._stored[at]], self._stored_type(at)) for at, name in places.items()
-            }
+            stored = [self._stored[at] for at in places]
+            frame, _ = self._read(usecols=stored, row_offset=start, row_limit=limit)
+            columns = {n: _as(frame[self._stored[at]], self._stored_type(at)) for at, n in places.items()}
             end = start + frame.height
-            cases = self.locator("case", range(start + 1, end + 1))
-            yield StoredRows(pl.DataFrame(columns), cases, min(1.0, end / (n_rows or float("inf"))))
+            cases = range(start + 1, end + 1)
+            yield StoredRows(self, pl.DataFrame(columns), cases, min(1.0, end / (n_rows or float("inf"))))
             if frame.height < limit or (start := end) == n_rows:
                 return
 
@@ -94,9 +91,8 @@ class Spss(Part):
             self._codes[place] = {code for frame in frames for code in frame[name].drop_nulls().unique()}
         found = self._codes[place]
         # Labels on a few values only, such as the ends of a rating, leave it a number. So do its own values.
-        if not is_factor and (
-            not labels.keys() >= found or all(_shows(labels[c], c) for c in found or labels)
-        ):
+        is_scale = not labels.keys() >= found or all(_shows(labels[code], code) for code in found or labels)
+        if is_scale and not is_factor:
             return {}
         levels = {code: labels.get(code, "").strip() or spell(code) for code in sorted(found | labels.keys())}
         uses = Counter(levels.values())
@@ -121,9 +117,6 @@ def _as(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
     cells = cells.cast(pl.Float64)
     if dtype == pl.Float64:
         return cells
-    ticks = (
-        ((cells - (0 if dtype == pl.Duration else _SECONDS_TO_1970)) * 1e6)
-        .round()
-        .cast(pl.Int64, strict=False)
-    )
+    seconds = cells if dtype == pl.Duration else cells - _SECONDS_TO_1970
+    ticks = (seconds * 1e6).round().cast(pl.Int64, strict=False)
     return ticks.cast(dtype) if dtype == pl.Duration else ticks.cast(pl.Datetime("us")).cast(dtype)

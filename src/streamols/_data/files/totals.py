@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from streamols._data.files import spellings
 from streamols._data.files.layout import Row, extent, is_value
 from streamols._data.files.part import Part
-from streamols._data.files.spellings import plain_numbers
 
 MAX_ROWS = 100_000
 """How far down a text file is searched for totals between its rows."""
@@ -22,35 +22,29 @@ _STATISTIC = r"total .+|(grand )?(average|mean|median|std?\.? ?dev\.?|standard d
 _ONLY_DIGITS = re.compile(r"[-.,0-9]*")
 
 
-def refuse_at_ends(rows: Sequence[Row], locate: Callable[[int], str], part: Part, are_all: bool) -> None:
+def refuse_at_ends(rows: Sequence[Row], lines: Sequence[int], part: Part, are_all: bool) -> None:
     """Stop at a row of totals among the file's last `rows`, or first among them."""
     n_skipped = part.options.skip_footer
-    filled = [index for index, row in enumerate(rows) if extent(row)]
+    filled = {line: row for line, row in zip(lines, rows, strict=True) if extent(row)}
     if n_skipped == 0 or len(filled) < 3:
         return
-    rows = [rows[index] for index in filled]
-    labels = list(map(_label, rows))
-    uses, numbers = Counter(labels), np.zeros((len(rows), 0))
+    lines, rows = list(filled), list(filled.values())
+    labels, numbers = list(map(_label, rows)), np.zeros((len(rows), 0))
     if are_all:  # sums show only among all of a file's rows
         numbers = _numbers(pl.DataFrame(list(zip_longest(*rows, fillvalue="")), orient="col"), part)
+    uses = Counter(labels)
     for at, label in enumerate(labels):
         if (n_left := len(rows) - at) > 5 and at and not label:
             continue
         # A label that recurs is a level, and so may be the rating Average anywhere but at the start of a row.
-        is_lone = uses[label] == 1
-        starts_row = "".join(rows[at]).lstrip().startswith(label)
+        is_lone, starts_row = uses[label] == 1, "".join(rows[at]).lstrip().startswith(label)
         is_named = is_lone and re.fullmatch(f"{_TOTAL}|{_STATISTIC}" if starts_row else _TOTAL, label, re.I)
         if n_left <= 5 and (is_named or _adds_up(numbers[:at], numbers[at])):
             fix = f"set the read option skip_footer to {n_left + (n_skipped or 0)} to leave it out, or"
-        elif (
-            re.match("sub.?total", label, re.I)
-            or (is_lone and starts_row and re.fullmatch(".*[^,] total", label, re.I))
-            or (at == 0 and _adds_up(numbers[1:], numbers[0]))
-        ):
-            fix = "remove it, or set the read option skip_footer"
-        else:
-            continue
-        raise ValueError(f"{locate(filled[at])} looks like a totals row: {fix} to 0 if it is data")
+            raise _refusal(part.locate(lines, at), fix)
+        subtotal = "sub.?total|.*[^,] total$" if is_lone and starts_row else "sub.?total"
+        if re.match(subtotal, label, re.I) or (at == 0 and _adds_up(numbers[1:], numbers[0])):
+            raise _refusal(part.locate(lines, at))
 
 
 def may_hold_totals(text: bytes) -> bool:
@@ -60,7 +54,7 @@ def may_hold_totals(text: bytes) -> bool:
     return pl.Series([text.decode(errors="replace")]).str.contains(rf"(?i-u)\b({_WORDS})\b").any()
 
 
-def refuse_within(grid: pl.DataFrame, locate: Callable[[int], str], part: Part) -> None:
+def refuse_within(grid: pl.DataFrame, lines: Sequence[int], part: Part) -> None:
     """Stop at rows that are labelled as totals and add up as totals. A firm may be called Total too."""
     is_labelled = grid.select(pl.any_horizontal(pl.all().str.contains(_LABEL)).fill_null(False)).to_series()
     if part.options.skip_footer == 0 or not is_labelled.any():
@@ -78,10 +72,11 @@ def refuse_within(grid: pl.DataFrame, locate: Callable[[int], str], part: Part) 
         is_most = 2 * (is_sum & (n_terms > 1)).sum(axis=1) > np.count_nonzero(claimed, axis=1)
         adds_up |= is_most | (is_sum & (n_terms > 2)).any(axis=1)
     if 2 * adds_up.sum() >= len(rows):
-        raise ValueError(
-            f"{locate(rows[adds_up][0])} looks like a totals row: remove it, or set the read option "
-            "skip_footer to 0 if it is data"
-        )
+        raise _refusal(part.locate(lines, rows[adds_up][0]))
+
+
+def _refusal(place: str, fix: str = "remove it, or set the read option skip_footer") -> ValueError:
+    return ValueError(f"{place} looks like a totals row: {fix} to 0 if it is data")
 
 
 def _label(row: Row) -> str:
@@ -97,9 +92,8 @@ def _numbers(grid: pl.DataFrame, part: Part) -> NDArray[np.float64]:
     numbers = cells.cast(pl.Float64, strict=False)
     marks = ",." if part.continental or "," in part.marks.values() else ".,"
     if (is_spelled := cells.str.contains(r"\d") & (numbers.is_null() | (marks[0] == ","))).any():
-        odd = cells.filter(is_spelled)
-        readings = [plain_numbers(odd, mark).cast(pl.Float64, strict=False) for mark in marks]
-        numbers = numbers.scatter(is_spelled.arg_true(), readings[0].fill_null(readings[1]))
+        likely, other = (spellings.numbers(cells.filter(is_spelled), mark) for mark in marks)
+        numbers = numbers.scatter(is_spelled.arg_true(), likely.fill_null(other))
     return np.where(np.isfinite(values := numbers.to_numpy()), values, 0.0).reshape(grid.width, -1).T
 
 

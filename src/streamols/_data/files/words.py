@@ -30,22 +30,23 @@ class Vocabulary:
         self._are_codes, self._has_short_code = True, False
         self._note_codes(pl.Series(list(self._levels), dtype=pl.String))
 
-    def read(self, rows: StoredRows, part: Part) -> pl.Series:
-        stored = rows.frame[self._name]
+    def read(self, rows: StoredRows) -> pl.Series:
+        stored, part = rows.frame[self._name], rows.part
         coded = stored.cast(pl.Categorical)  # so that each row is hashed only once
         cells = coded.unique().drop_nulls().cast(pl.String)
         if len(cells) <= MAX_TERMS and self._plain.issuperset(cells):
             return coded
         missing = {""} if part.key(self._name) is not None else MISSING - self._levels
         words = present(cells, part.options, missing).str.normalize("NFC")
-        text = partial(TextCells, stored, rows, part, missing)
+        text = partial(TextCells, stored, rows, missing)
         if garbled := part.garbled(cells, rows.text):
             text().refuse(stored == garbled, "")
         if self._guess.kind == "label":
             words = self._as_labels(words)
         if self._are_codes:
             self._note_codes(words.drop_nulls())
-            self._note_na(cells, words, rows, part)
+        if self._are_codes:  # still
+            self._note_na(cells, words, rows)
         if not self._allows_slips and len(self._words) <= MAX_TERMS:
             self._check(words, text)
         if len(cells) <= MAX_TERMS and len(self._plain) <= MAX_TERMS:
@@ -63,17 +64,15 @@ class Vocabulary:
         self._are_codes = words.str.contains("^[A-Z]{2,5}$").all() and "YES" not in words
         self._has_short_code |= self._are_codes and (words.str.len_bytes() == 2).any()
 
-    def _note_na(self, cells: pl.Series, words: pl.Series, rows: StoredRows, part: Part) -> None:
+    def _note_na(self, cells: pl.Series, words: pl.Series, rows: StoredRows) -> None:
         """R quotes all text, so that a bare NA among quoted codes is missing."""
-        if self._are_codes and not self._is_na_doubtful and words.count():
+        if not self._is_na_doubtful and words.count():
             self._is_na_doubtful = f'"{words.drop_nulls()[0]}"'.encode() not in rows.text
-        if (
-            "NA" in cells.filter(words.is_null()).str.strip_chars()
-            and "NA" not in part.options.missing_values
-        ):
+        gaps = cells.filter(words.is_null()).str.strip_chars()
+        if "NA" in gaps and "NA" not in rows.part.options.missing_values:
             row = (rows.frame[self._name].str.strip_chars() == "NA").arg_true()[0]
-            self._na_place = self._na_place or rows.locate(row)
-            self._is_na_doubtful |= self._are_codes and b'"NA"' in rows.text
+            self._na_place = self._na_place or rows.part.locate(rows.lines, row)
+            self._is_na_doubtful |= b'"NA"' in rows.text
 
     def _check(self, words: pl.Series, text: partial[TextCells]) -> None:
         """Each new word has to confirm that the column is text, and be no slip for another."""
@@ -95,9 +94,8 @@ class Vocabulary:
             # North may be a slip for north, but Aa and AA are two genotypes.
             if (first := self._by_stem.setdefault(_stem(word), word)) != word:
                 fix = "correct it, or declare the column categorical to keep the two apart"
-                what = (
-                    "letter case" if first.casefold() == word.casefold() else "a full stop, spaces or width"
-                )
+                is_case = first.casefold() == word.casefold()
+                what = "letter case" if is_case else "a full stop, spaces or width"
                 text().refuse(cells == word, f"differs from {first[:60]!r} only in {what}", fix)
 
     def _as_labels(self, words: pl.Series) -> pl.Series:

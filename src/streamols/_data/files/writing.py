@@ -14,7 +14,7 @@ import numpy as np
 from streamols._data.atomic import atomic_write
 from streamols._data.batch import Series
 from streamols._data.columns import is_a
-from streamols._data.files.paths import printable
+from streamols._data.errors import printable
 from streamols._extras import require
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet")
