@@ -248,6 +248,26 @@ def test_rows_and_lines_survive_any_cut_into_blocks(
     assert places == [f"line {line} of input" for line in lines]
 
 
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("separator", [",", "\t", "|"])
+@pytest.mark.parametrize(
+    "notes",
+    [["a;\n;b"], ["a;\n;\n;b"], ["a;b", "a;\n;b"], ["a\t\n\t\n\tb"], ["a;\n" * 300 + "b"], ["a;b"] * 99],
+    ids=lambda notes: repr(notes)[:20],
+)
+def test_separators_and_newlines_within_fields_separate_nothing(read, save, notes, separator, quoting):
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, lineterminator="\n", quoting=quoting)
+    writer.writerows([("n", "note", "x"), *((0, note, None) for note in notes)])
+    expected = {"n": [0] * len(notes), "note": notes, "x": [None] * len(notes)}
+    assert read(save(text.getvalue()), labels=["note"]) == expected
+
+
+def test_of_two_separators_that_cut_as_many_lines_the_headers_counts(read, save):
+    with pytest.raises(ValueError, match=r"line 4 .* 2 fields where 3"):
+        read(save("n,note,x\n1,a;b,2\n3,c;d,4\n5,e;f\n"))
+
+
 def test_a_first_row_without_numbers_is_not_taken_for_the_header(read, save):
     assert read(save(",g,y\nMazda,a,.\nFord,b,3\nFiat,a,4\n")) == {"g": ["a", "b", "a"], "y": [None, 3, 4]}
 

@@ -30,6 +30,7 @@ from streamols._extras import require
 BLOCK_ROWS = 100_000
 BLOCK_BYTES = 12 << 20
 _ONE_COLUMN = re.compile(r"[^,;|\t\n]+(\n+-?[\d.]+(,\d+)?)+\s*")
+_QUOTED = re.compile(r'(?<![^\t;|, \n])"(?:[^"]++|"")*+(?:"(?![^\t;|, \n])|\Z)')
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY": bz2.open,
@@ -332,21 +333,36 @@ def _likeliest_separator(lines: Sequence[str], expects_commas: bool) -> str:
         return " "  # The header of R's write.table, whose text may well hold commas.
     if expects_commas and _ONE_COLUMN.fullmatch("".join(lines[:60])):
         return ";"  # One column, in which a comma is part of a number.
-    scores: dict[str, int] = {}
-    for separator in "\t;|, ":
-        rows = list(filter(layout.extent, _lenient_rows(lines[:60], separator).values()))
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
-        scores[separator] = count if 3 * count > len(rows) or width > 2 else 0
+    # A quoted field may hold any separator, and whole lines that one would cut evenly.
+    lines = list(filter(str.strip, _QUOTED.sub("text", "".join(lines)).split("\n")[:60]))
+    fitting = {separator: _evenly_cut(lines, separator) for separator in "\t;|,"}
+
+    def score(separator: str) -> tuple[int, bool]:
+        cut = fitting[separator]
+        return len(cut), bool(cut) and not any(map(_is_plain_number, re.split("[\t;|,]", cut[0])))
+
+    best = max(fitting, key=score)
+    n_cut, spaced = len(fitting[best]), _evenly_cut(lines, " ")
     # Spaces also stand inside text and dates, so they separate only where they set numbers apart.
-    heads = [r for r in rows if len(r) == width and (r is rows[0] or not any(map(_is_plain_number, r)))]
-    if (n_spaced := scores.pop(" ")) and heads and any(map(_is_plain_number, rows[-1])):
-        aligned = [line for line in lines[:60] if "\t" in line or "  " in line]
-        best = max(scores.values())
-        fits_better = best < len(aligned) or all(re.search(r"\S  +\S", line) for line in aligned)
-        if not best or (best == scores["\t"] and n_spaced >= len(aligned) and fits_better):
+    has_head = any(line == lines[0] or not any(map(_is_plain_number, line.split())) for line in spaced)
+    if has_head and any(map(_is_plain_number, lines[-1].split())):
+        aligned = [line for line in lines if "\t" in line or "  " in line]
+        fits_better = n_cut < len(aligned) or all(re.search(r"\S  +\S", line) for line in aligned)
+        if not n_cut or (n_cut == len(fitting["\t"]) and len(spaced) >= len(aligned) and fits_better):
             return " "
-    return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
+    return best if n_cut else ","
+
+
+def _evenly_cut(lines: Sequence[str], separator: str) -> list[str]:
+    """The lines of the commonest number of fields, unless they are too few to tell."""
+    rows = [
+        (line, re.split("[ \t]+", line.strip()) if separator == " " else line.split(separator))
+        for line in lines
+    ]
+    rows = [(line, row) for line, row in rows if layout.extent(row)]
+    widths = Counter(len(row) for _, row in rows if len(row) > 1)
+    width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+    return [line for line, row in rows if len(row) == width] if 3 * count > len(rows) or width > 2 else []
 
 
 def _has_unnamed_labels(names: Sequence[str], rows: Sequence[layout.Row], lines: Sequence[str]) -> bool:
