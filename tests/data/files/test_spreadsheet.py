@@ -1,4 +1,5 @@
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -124,6 +125,19 @@ def test_times_are_durations_of_any_length_in_either_calendar(read, tmp_path, st
     book.save(tmp_path / "book.xlsx")
     durations = [timedelta(days) for days in (0.25, 70.5, 20000, -0.25)]
     assert read(tmp_path / "book.xlsx") == {"t": durations, "day": [datetime(1904, 1, 5)] * 4, "x": [0.5] * 4}
+
+
+def test_times_in_xls_are_durations_or_refused(read, caplog):
+    """Both files hold the same numbers: `elapsed` as [h]:mm, `day` as a date, and the others as h:mm."""
+    windows, mac = (Path(__file__).with_name(f"times-{year}.xls") for year in (1900, 1904))
+    elapsed = {"elapsed": [timedelta(70), timedelta(80.5), timedelta(20000)]}
+    assert read(windows, ["elapsed"]) == read(mac, ["elapsed"]) == elapsed
+    assert read(windows, ["short"]) == {"short": [timedelta(0.25), timedelta(0.5), timedelta(1.5)]}
+    assert read(windows, ["day"])["day"][:2] == [datetime(1921, 3, 5), datetime(2024, 1, 1)]
+    for path, name in [(windows, "long"), (windows, "mixed"), (mac, "short")]:
+        with pytest.raises(ValueError, match=f"column '{name}' .* times or dates .* xlsx"):
+            read(path, [name])
+    assert not caplog.records
 
 
 def test_times_in_ods_are_durations(read, tmp_path):

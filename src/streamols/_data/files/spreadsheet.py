@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from io import BytesIO
 from typing import TYPE_CHECKING, Literal
 from zipfile import BadZipFile, ZipFile
@@ -18,7 +18,9 @@ from streamols._data.files.part import Part, StoredRows, rows_per_batch
 from streamols._extras import require
 
 if TYPE_CHECKING:
-    from fastexcel import ExcelReader, ExcelSheet
+    from fastexcel import ColumnInfoNoDtype, ExcelReader, ExcelSheet
+
+fastexcel = require("fastexcel", "files")
 
 _DECIMAL_COMMA = r"^\s*-?[\d.]*\d,(\d\d?|\d{4,})\s*$"
 _TIME_STYLE = re.compile(rb'(<(?:\w+:)?xf [^>]*numFmtId=")(?:18|19|20|21|45|46|47)"')
@@ -28,12 +30,17 @@ _ODS_TIME = re.compile(rb'office:time-value="(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d
 
 class Spreadsheet(Part):
     def _open(self) -> None:
-        fastexcel, options = require("fastexcel", "files"), self.options
+        options = self.options
         with self.reading(fastexcel.FastExcelError, pl.exceptions.PanicException, BadZipFile, zlib.error):
             book = fastexcel.read_excel(data := self.path.read_bytes())
             sheet, grid = self._choose_sheet(book)
             grid, numbers = self._restore_numbers(book, sheet, grid)
-            grid = _restore_times(book, sheet, grid, data)
+            self._unclear: set[int] = set()
+            """The positions of the columns that could hold either dates or times."""
+            if data.startswith(b"PK") and b"xl/workbook.bin" not in data:
+                grid = _restore_times(sheet, grid, data)
+            else:
+                grid = self._restore_binary_times(book, sheet, grid)
         if len(book.sheet_names) > 1:
             self.title = f"sheet '{printable(sheet)}' of {self.title}"
         n_skipped = options.skip_rows or 0
@@ -50,6 +57,11 @@ class Spreadsheet(Part):
         totals.refuse_within(self._cells, self._lines, self)
 
     def _batches(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
+        if unclear := [name for at, name in places.items() if at in self._unclear]:
+            raise ValueError(
+                f"column {unclear[0]!r} of {self.title} could hold times or dates before 1905: "
+                "save the workbook as xlsx"
+            )
         frame = pl.DataFrame({name: self._cells.to_series(at) for at, name in places.items()})
         step = rows_per_batch(frame.width)
         for start in range(0, frame.height, step):
@@ -94,6 +106,21 @@ class Spreadsheet(Part):
             fractions.append(blank(number, rounded.is_null() | truth.is_null() | ~is_fraction))
         return pl.DataFrame(columns), pl.DataFrame(fractions)
 
+    def _restore_binary_times(self, book: ExcelReader, sheet: str, grid: pl.DataFrame) -> pl.DataFrame:
+        """In xls and xlsb, fastexcel tells [h]:mm from a date, but h:mm shows only by its early date."""
+        for at, text in enumerate(grid.get_columns()):
+            if (rows := text.str.contains(r"^\d{4}-\d\d-\d\d \d").arg_true()).is_empty():
+                continue
+            row = rows[text[rows].arg_sort()[len(rows) // 2]]  # the median, since a title may be a date
+            cell = book.load_sheet(sheet, header_row=None, skip_rows=row, n_rows=1, use_columns=_only(at))
+            # Excel's calendar is right only from March 1900, and the Mac's starts in 1904.
+            if cell.selected_columns[0].dtype == "duration" or text[row] < "1900-03":
+                ms = _load(book, sheet, "duration").to_polars().to_series(at).dt.total_milliseconds()
+                grid = grid.with_columns(_spelled(ms).fill_null(text).alias(text.name))
+            elif text[row] < "1905":
+                self._unclear.add(at)
+        return grid
+
 
 def _load(
     book: ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean", "duration"]
@@ -101,24 +128,26 @@ def _load(
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
 
 
-def _restore_times(book: ExcelReader, sheet: str, grid: pl.DataFrame, data: bytes) -> pl.DataFrame:
+def _only(place: int) -> Callable[[ColumnInfoNoDtype], bool]:
+    return lambda column: column.index == place
+
+
+def _restore_times(sheet: str, grid: pl.DataFrame, data: bytes) -> pl.DataFrame:
     """Spell times as durations. fastexcel gives them as dates, or in ods not at all, and hides formats."""
-    if plain := data.startswith(b"PK") and _without_time_formats(ZipFile(BytesIO(data))):
-        book = require("fastexcel", "files").read_excel(plain)
-        shown = _load(book, sheet, "string").to_polars()
-        are_times = [old.is_null() | (old.str.contains(":") & (old != shown[old.name])) for old in grid]
-    elif data.startswith(b"PK") and b"xl/workbook.bin" not in data:
+    if not (plain := _without_time_formats(ZipFile(BytesIO(data)))):
         return grid
-    else:  # A binary workbook. Excel's calendar is right only from March 1900.
-        are_times = [text.str.contains(r"^(1899-12|1900-0[12])-\d\d \d") for text in grid]
-    spans = _load(book, sheet, "float" if plain else "duration").to_polars()
-    columns = []
-    for text, is_time, span in zip(grid, are_times, spans, strict=True):
-        ms = ((span * 86_400_000).round() if plain else span).cast(pl.Int64, strict=False)
-        clock = (ms % 86_400_000 * 10**6).cast(pl.Time).dt.to_string("%T%.f")
-        spelled = pl.when(is_time).then((ms // 86_400_000).cast(pl.String) + " days " + clock)
-        columns.append(pl.coalesce(spelled, text).alias(text.name))
-    return pl.select(columns)
+    book, columns = fastexcel.read_excel(plain), []
+    shown, spans = _load(book, sheet, "string").to_polars(), _load(book, sheet, "float").to_polars()
+    for old, new, days in zip(grid, shown, spans, strict=True):
+        is_time = old.is_null() | (old.str.contains(":") & (old != new))
+        ms = blank(days * 86_400_000, ~is_time.fill_null(False)).round().cast(pl.Int64, strict=False)
+        columns.append(_spelled(ms).fill_null(old).alias(old.name))
+    return pl.DataFrame(columns)
+
+
+def _spelled(ms: pl.Series) -> pl.Series:
+    clock = (ms % 86_400_000 * 10**6).cast(pl.Time).dt.to_string("%T%.f")
+    return (ms // 86_400_000).cast(pl.String) + " days " + clock
 
 
 def _without_time_formats(book: ZipFile) -> bytes | None:
