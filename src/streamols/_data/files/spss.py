@@ -13,6 +13,8 @@ from streamols._data.labels import spell
 from streamols._data.request import Request
 from streamols._extras import require
 
+pyreadstat = require("pyreadstat", "files")
+
 # All of these formats show a number of seconds, which for a date counts from 14 October 1582.
 _FORMATS: dict[str, pl.DataType] = {
     "[AEJS]?DATE|MOYR|QYR|WKYR": pl.Date(),
@@ -99,7 +101,6 @@ class Spss(Part):
         return {code: text if uses[text] == 1 else f"{text} ({spell(code)})" for code, text in levels.items()}
 
     def _read(self, **keywords: object) -> tuple[pl.DataFrame, Any]:
-        pyreadstat = require("pyreadstat", "files")
         keywords |= {"output_format": "polars", "disable_datetime_conversion": True}
         with self.reading(pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
             frame, metadata = pyreadstat.read_sav(self.path, encoding=self.options.encoding, **keywords)

@@ -1,8 +1,7 @@
 """Text as the levels of a factor. What is checked of them holds over the whole pass, however it is cut."""
 
 import unicodedata
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
@@ -33,14 +32,17 @@ class Vocabulary:
     def read(self, rows: StoredRows) -> pl.Series:
         stored, part = rows.frame[self._name], rows.part
         coded = stored.cast(pl.Categorical)  # so that each row is hashed only once
-        cells = coded.unique().drop_nulls().cast(pl.String)
+        cells = coded.unique(maintain_order=True).drop_nulls().cast(pl.String)
         if len(cells) <= MAX_TERMS and self._plain.issuperset(cells):
             return coded
         missing = {""} if part.key(self._name) is not None else MISSING - self._levels
         words = present(cells, part.options, missing).str.normalize("NFC")
-        text = partial(TextCells, stored, rows, missing)
-        if garbled := part.garbled(cells, rows.text):
-            text().refuse(stored == garbled, "")
+
+        def refuse(word: str, *reason: str) -> None:
+            TextCells(stored, rows, missing).refuse(stored == cells.filter(words == word)[0], *reason)
+
+        if garbled := part.garbled(words, rows.text):
+            refuse(garbled, "is garbled")
         if self._guess.kind == "label":
             words = self._as_labels(words)
         if self._are_codes:
@@ -48,7 +50,7 @@ class Vocabulary:
         if self._are_codes:  # still
             self._note_na(cells, words, rows)
         if not self._allows_slips and len(self._words) <= MAX_TERMS:
-            self._check(words, text)
+            self._check(words, refuse)
         if len(cells) <= MAX_TERMS and len(self._plain) <= MAX_TERMS:
             self._plain.update(cells.filter(cells == words))
         return coded if words.equals(cells) else stored.replace_strict(cells, words, return_dtype=pl.String)
@@ -74,29 +76,24 @@ class Vocabulary:
             self._na_place = self._na_place or rows.part.locate(rows.lines, row)
             self._is_na_doubtful |= b'"NA"' in rows.text
 
-    def _check(self, words: pl.Series, text: partial[TextCells]) -> None:
+    def _check(self, words: pl.Series, refuse: Callable[..., None]) -> None:
         """Each new word has to confirm that the column is text, and be no slip for another."""
-        if not (new := set(words.drop_nulls()) - self._words) or len(new) > MAX_TERMS:
+        if len(new := [word for word in words.drop_nulls() if word not in self._words]) > MAX_TERMS:
             return
-        self._words |= new
-        if self._guess.kind == "text" and (unforeseen := new - self._guess.values - MISSING_VALUE):
+        self._words.update(new)
+        unforeseen = [word for word in new if word not in self._guess.values and word not in MISSING_VALUE]
+        if self._guess.kind == "text" and unforeseen:
             values = pl.Series(list((self._words | self._guess.values) - MISSING_VALUE))
-            if (kind := likeliest(values, text().part.options.date_order).kind) != "text":
-                odd = [word for word in unforeseen if any(map(str.isdigit, word))] or list(unforeseen)
-                is_odd = text().cells.str.normalize("NFC").is_in(odd)
-                text().refuse(is_odd, f"is a {kind} in a column that starts as text")
-        stems = {_stem(word): word for word in new}
-        if len(stems) == len(new) and stems.keys().isdisjoint(self._by_stem):
-            self._by_stem |= stems
-            return
-        cells = text().cells.str.normalize("NFC")
-        for word in filter(new.__contains__, cells.unique(maintain_order=True)):
+            if (kind := likeliest(values, self._parts[0].options.date_order).kind) != "text":
+                odd = max(unforeseen, key=lambda word: any(map(str.isdigit, word)))
+                refuse(odd, f"is a {kind} in a column that starts as text")
+        for word in new:
             # North may be a slip for north, but Aa and AA are two genotypes.
             if (first := self._by_stem.setdefault(_stem(word), word)) != word:
                 fix = "correct it, or declare the column categorical to keep the two apart"
                 is_case = first.casefold() == word.casefold()
                 what = "letter case" if is_case else "a full stop, spaces or width"
-                text().refuse(cells == word, f"differs from {first[:60]!r} only in {what}", fix)
+                refuse(word, f"differs from {first[:60]!r} only in {what}", fix)
 
     def _as_labels(self, words: pl.Series) -> pl.Series:
         """Labels that are numbers, dates or booleans have other spellings, and a dot among them is a gap."""
