@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from io import BytesIO
 from typing import TYPE_CHECKING, Literal
 from zipfile import BadZipFile, ZipFile
@@ -18,7 +18,7 @@ from streamols._data.files.part import Part, StoredRows, rows_per_batch
 from streamols._extras import require
 
 if TYPE_CHECKING:
-    from fastexcel import ColumnInfoNoDtype, ExcelReader, ExcelSheet
+    from fastexcel import ExcelReader, ExcelSheet
 
 fastexcel = require("fastexcel", "files")
 
@@ -112,9 +112,8 @@ class Spreadsheet(Part):
             if (rows := text.str.contains(r"^\d{4}-\d\d-\d\d \d").arg_true()).is_empty():
                 continue
             row = rows[text[rows].arg_sort()[len(rows) // 2]]  # the median, since a title may be a date
-            cell = book.load_sheet(sheet, header_row=None, skip_rows=row, n_rows=1, use_columns=_only(at))
             # Excel's calendar is right only from March 1900, and the Mac's starts in 1904.
-            if cell.selected_columns[0].dtype == "duration" or text[row] < "1900-03":
+            if text[row] < "1900-03" or _is_elapsed_time(book, sheet, row, at):
                 ms = _load(book, sheet, "duration").to_polars().to_series(at).dt.total_milliseconds()
                 grid = grid.with_columns(_spelled(ms).fill_null(text).alias(text.name))
             elif text[row] < "1905":
@@ -128,8 +127,11 @@ def _load(
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
 
 
-def _only(place: int) -> Callable[[ColumnInfoNoDtype], bool]:
-    return lambda column: column.index == place
+def _is_elapsed_time(book: ExcelReader, sheet: str, row: int, at: int) -> bool:
+    cell = book.load_sheet(
+        sheet, header_row=None, skip_rows=row, n_rows=1, use_columns=lambda column: column.index == at
+    )
+    return cell.selected_columns[0].dtype == "duration"
 
 
 def _restore_times(sheet: str, grid: pl.DataFrame, data: bytes) -> pl.DataFrame:
