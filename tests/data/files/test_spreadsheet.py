@@ -1,4 +1,5 @@
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -7,7 +8,8 @@ from odf.opendocument import OpenDocumentSpreadsheet
 from odf.table import Table, TableCell, TableRow
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from streamols._data.files import Reading, open_files
+from streamols._data.files.options import Reading
+from streamols._data.files.source import Files
 from streamols._data.request import Request
 
 ROWS = [
@@ -125,6 +127,19 @@ def test_times_are_durations_of_any_length_in_either_calendar(read, tmp_path, st
     assert read(tmp_path / "book.xlsx") == {"t": durations, "day": [datetime(1904, 1, 5)] * 4, "x": [0.5] * 4}
 
 
+def test_times_in_xls_are_durations_or_refused(read, caplog):
+    """Both files hold the same numbers: `elapsed` as [h]:mm, `day` as a date, and the others as h:mm."""
+    windows, mac = (Path(__file__).with_name(f"times-{year}.xls") for year in (1900, 1904))
+    elapsed = {"elapsed": [timedelta(70), timedelta(80.5), timedelta(20000)]}
+    assert read(windows, ["elapsed"]) == read(mac, ["elapsed"]) == elapsed
+    assert read(windows, ["short"]) == {"short": [timedelta(0.25), timedelta(0.5), timedelta(1.5)]}
+    assert read(windows, ["day"])["day"][:2] == [datetime(1921, 3, 5), datetime(2024, 1, 1)]
+    for path, name in [(windows, "long"), (windows, "mixed"), (mac, "short")]:
+        with pytest.raises(ValueError, match=f"column '{name}' .* times or dates .* xlsx"):
+            read(path, [name])
+    assert not caplog.records
+
+
 def test_times_in_ods_are_durations(read, tmp_path):
     book, table = OpenDocumentSpreadsheet(), Table(name="data")
     table.addElement(header := TableRow())
@@ -151,5 +166,5 @@ def test_a_total_is_found_between_the_rows_of_a_long_sheet(read, tmp_path):
 
 def test_an_earlier_decimal_comma_applies_to_text_cells_only(workbook):
     earlier = Reading(spellings=frozenset([("x", ",")]))
-    (rows,) = open_files(workbook(data=[["x"], [1.234], ["1.234"]]), earlier=earlier).batches(Request(["x"]))
-    assert rows.frame["x"].to_list() == [1.234, 1234]
+    (rows,) = Files(workbook(data=[["x"], [1.234], ["1.234"]]), earlier=earlier).batches(Request(["x"]))
+    assert rows.columns["x"].to_list() == [1.234, 1234]
