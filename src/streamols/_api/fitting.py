@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from streamols._data.batch import WEIGHT, Y
 from streamols._data.opening import Data
@@ -11,23 +14,39 @@ from streamols._inference.aliasing import warn_aliased
 from streamols._inference.solution import Solution
 from streamols._model.design import Design, design_of
 from streamols._model.options import Options
+from streamols._model.selection import require_own_response
 from streamols._model.specifying import specify
 from streamols._model.summary import Summary, require_meant
 from streamols._passes.comparing import run_first
 from streamols._passes.fitting import Summing
+from streamols._passes.running import run
 
 
 def single_design(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> Design:
     """Of a call that takes one response."""
-    spec = specify(data, x, options, exclude_rows)
+    if x is None and exclude_rows is None and (shapes := data.array_shapes):
+        design = array_design(shapes, options, implied=True)
+    else:
+        design = design_of(specify(data, x, options, exclude_rows))
+    spec = design.spec
     if len(spec.responses) > 1:
         raise ValueError(f"y has {len(spec.responses)} columns: regress takes one, LinearRegression several")
     if not (spec.terms or (options.formula is not None and spec.intercept)):
         raise ValueError("the model is empty: it needs at least one predictor, named in x or the formula")
-    return design_of(spec)
+    return design
+
+
+@lru_cache(maxsize=64)
+def array_design(shapes: tuple[tuple[int, ...], ...], options: Options, implied: bool) -> Design:
+    """Arrays declare nothing but their shapes, and opening them would cost more than a small fit."""
+    arrays: list[Any] = [np.empty((0, *shape)) for shape in shapes]
+    data = Data(*arrays)
+    return design_of(specify(data, None if implied else data.rest(), options))
 
 
 def sum_rows(design: Design, data: Data, is_bound: bool = False) -> Summary:
+    if type(data.data) is np.ndarray and design.spec.positions:
+        return run(Summing(design, is_bound), data)
     summary, spec = run_first(Summing(design, is_bound), data)
     if (reading := data.source.reading) is not None:  # how its files spell numbers and dates
         summary = Summary(summary.design, summary.parts, summary.missing, reading)
@@ -42,6 +61,7 @@ def sum_more(summary: Summary, data: Data) -> Summary:
             raise ValueError(
                 f"the fit was given {argument} as values, not as a column: pass {argument} again"
             )
+    require_own_response(spec, data)
     is_declared = data.schema.weights and data.weights is None and not spec.declines_weights
     if not spec.is_weighted and (WEIGHT in data.places or is_declared):
         raise ValueError(
@@ -53,11 +73,12 @@ def sum_more(summary: Summary, data: Data) -> Summary:
 def checked(solution: Solution) -> Solution:
     """Of the whole model, once it is known to be the one meant."""
     design, missing = solution.design, solution.summary.missing
-    if design.factors or missing:
+    if missing:
         kept = {name for column in solution.kept_columns for name in design.variables(column)}
-        require_meant(
-            design, solution.nobs, missing, solution.moments.n_dropped, {*design.spec.predictors} - kept
-        )
+        idle = {name for column in solution.aliased_columns for name in design.variables(column)} - kept
+        require_meant(design, solution.nobs, missing, solution.moments.n_dropped, idle)
+    elif design.factors:
+        require_meant(design, solution.nobs, missing, 0)
     if solution.fit.rank < len(solution.predictors):
         warn_aliased(solution.aliased)
     return solution

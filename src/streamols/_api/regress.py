@@ -7,11 +7,12 @@ from typing import Any
 
 from streamols._api.fitting import checked, single_design, sum_rows
 from streamols._api.result import Result
-from streamols._data.batch import CLUSTER
+from streamols._data.batch import CLUSTER, Y
 from streamols._data.opening import Data, ReadOptions
 from streamols._inference.solution import solve
 from streamols._model.design import Design
 from streamols._model.options import Columns, check_options
+from streamols._passes.comparing import require_no_sum_of_columns
 from streamols._passes.robust import choose_kind, with_robust_errors
 
 
@@ -81,4 +82,7 @@ def regress(
 def fit_design(design: Design, data: Data) -> Result:
     summary = sum_rows(design, data)
     summary.require_rows()
-    return Result(checked(solve(summary)))
+    solution = solve(summary)
+    if not design.spec.positions and design.spec.implied and Y in data.schema.beside:
+        require_no_sum_of_columns(solution)
+    return Result(checked(solution))

@@ -119,6 +119,8 @@ class Result:
             f"R² = {number(self.rsquared)}{robust}; see summary()>"
         )
 
+    __iter__ = None  # terms are looked up by name, not counted through
+
     def __getitem__(self, term: str) -> SimpleNamespace:
         """That term's row of `coefficients`, with its columns as attributes."""
         if term not in (terms := self.terms):
@@ -157,8 +159,16 @@ class Result:
         if not isinstance(other, Result):
             raise TypeError(f"only a Result can be merged with a Result, not a {type(other).__name__}")
         ours, theirs = self._ordinary("merge"), other._ordinary("merge")
-        if ours.spec.is_weighted != theirs.spec.is_weighted:
+        if len({s.spec.is_weighted or s.is_weighted for s in (ours, theirs)}) > 1:
             raise ValueError("a fit with weights cannot merge with one that has none")
+        if (
+            (first := ours.spec.weights)
+            and (second := theirs.spec.weights)
+            and first.lower() != second.lower()
+        ):
+            raise ValueError(
+                f"models that differ in their weights cannot merge: {first!r} against {second!r}"
+            )
         if (ours.response, {*ours.coding}) != (theirs.response, {*theirs.coding}):
             models = (f"{s.response} ~ {' + '.join(s.coding)}" for s in (ours, theirs))
             raise ValueError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from operator import attrgetter
 from threading import Lock
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols import _core
-from streamols._api.fitting import checked, sum_rows
+from streamols._api.fitting import array_design, checked, sum_rows
 from streamols._api.parameters import encode
 from streamols._api.protocol import Regressor, check_names, check_width, not_fitted
 from streamols._data.memory import array_schema
@@ -21,6 +22,7 @@ from streamols._inference.solution import Solution, solve
 from streamols._model.design import design_of
 from streamols._model.options import Columns, Options, check_options
 from streamols._model.saving import pack, unpack, write
+from streamols._model.selection import require_own_response
 from streamols._model.spec import Spec
 from streamols._model.specifying import specify
 from streamols._model.summary import Summary
@@ -33,6 +35,7 @@ _swapping = Lock()
 os.register_at_fork(
     before=_swapping.acquire, after_in_parent=_swapping.release, after_in_child=_swapping.release
 )
+_parameters_of = attrgetter(*Options._fields)
 _FIXED_BY_ROWS = ("formula", "where", "categorical", "numeric", "durbin_watson")
 
 
@@ -86,7 +89,10 @@ class StreamingRegressor(Regressor):
                 raise ValueError(f"models that differ in {name} cannot merge")
         if (later := other._fitted) is None:
             return self
-        if self._fitted is None and (ours.formula, ours.where) != (theirs.formula, theirs.where):
+        if not (self._fitted and self._fitted.n_read) and (ours.formula, ours.where) != (
+            theirs.formula,
+            theirs.where,
+        ):
             raise ValueError("models that differ in formula or where cannot merge")
         return self._add(later)
 
@@ -100,11 +106,10 @@ class StreamingRegressor(Regressor):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² of the predictions for `X`, about the mean of `y`, averaged over the responses."""
         solution = self._solution()
-        # As in scikit-learn, only `sample_weight` weighs a score.
-        data = self._open(X, y, False if sample_weight is None else sample_weight, solution.summary, False)
-        names, given = solution.spec.responses, tuple(map(str, getattr(y, "columns", ())))
-        if given != names and sorted(given) == sorted(names):
-            raise ValueError(f"y has the columns {given}, but it had {names} in fitting")
+        data = self._open(X, y, sample_weight, solution.summary, is_fitting=False)
+        if sample_weight is None:  # as in scikit-learn, the fit's do not carry over; a file's own count
+            data = data.with_weights(solution.spec.counts_cases and data.schema.weights)
+        require_own_response(solution.spec, data)
         if y is None and "y" in solution.spec.beside:
             raise ValueError("the response is missing: pass y")
         return run(Scoring(solution), data)
@@ -177,10 +182,7 @@ class StreamingRegressor(Regressor):
 
     def _options(self) -> Options:
         self._penalty()
-        return check_options(
-            self.formula, self.where, self.fit_intercept, self.missing, self.categorical, self.numeric,
-            self.baseline, self.n_threads, self.weight_kind, self.tolerance, self.durbin_watson, self.unseen,
-        )  # fmt: skip
+        return check_options(*_parameters_of(self))
 
     def _penalty(self) -> float:
         return 0.0
@@ -205,7 +207,8 @@ class StreamingRegressor(Regressor):
         """By the short cut. A chunk of a few rows cannot afford a summary of its own."""
         design = earlier.design
         options = design.spec.options
-        if options == self._options() and (rows := short_cut(design, X, y, weights)) and X.ndim == 2:
+        is_same = options.formula is None and options == self._options()
+        if is_same and (rows := short_cut(design, X, y, weights)) and X.ndim == 2:
             try:
                 return earlier.with_rows(rows)
             except _core.BadCell:  # the long way words the error
@@ -245,15 +248,19 @@ class StreamingRegressor(Regressor):
         if y is None and options.formula is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         data = self._open(X, y, weights, earlier, is_fitting=True)
+        if (shapes := data.array_shapes) and shapes[0] != (0,):
+            return sum_rows(array_design(shapes, options, implied=False), data)
         if options.formula is None and not data.rest():
             shape = (data.source.n_rows or 0, 0)
             raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
         if earlier and y is None and (known := _under(options, earlier).design).spec.options == options:
             # The first chunk has settled what the formula's names, and its dot, stand for.
             weights = known.spec.weights if known.spec.counts_cases else None
-            return sum_rows(replace(known, spec=replace(known.spec, weights=weights)), data, is_bound=True)
-        spec = specify(data, None if y is None or isinstance(y, str) else data.rest(), options)
-        if earlier and data.source.paths and earlier.design.spec.terms == spec.terms:
+            spec = replace(known.spec, weights=weights)
+        else:
+            spec = specify(data, None if y is None or isinstance(y, str) else data.rest(), options)
+        is_bound = y is None or data.source.paths
+        if earlier and earlier.n_rows and is_bound and earlier.design.spec.terms == spec.terms:
             return sum_rows(replace(earlier.design, spec=spec), data, is_bound=True)
         return sum_rows(design_of(spec), data)
 

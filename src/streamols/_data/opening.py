@@ -50,6 +50,11 @@ class Data:
         data = self.data if is_dask(self.data) else self.bare
         return Data(data, self.y, self.weights, others, progress=self.progress)
 
+    def with_weights(self, column: str | bool | None) -> Data:
+        """The same data, opened only once, weighted by a column or else not at all."""
+        data = self.data if is_dask(self.data) else self.bare
+        return Data(data, self.y, column or False, progress=self.progress)
+
     @cached
     def bare(self) -> Source:
         """Without the values beside it."""
@@ -88,6 +93,13 @@ class Data:
         """The source's column for each role that was given."""
         named = {role: self.schema.resolve(v) for role, v in self._roles.items() if self._is_name(v)}
         return {**{role: role for role in self.schema.beside}, **named}
+
+    @property
+    def array_shapes(self) -> tuple[tuple[int, ...], ...] | None:
+        """Those of a row of the data, of y and of any weights, if they are plain arrays and all there is."""
+        arrays = (self.data, self.y) if self.weights is None else (self.data, self.y, self.weights)
+        shapes = [a.shape[1:] for a in arrays if type(a) is np.ndarray and a.dtype.kind in "fiu"]
+        return tuple(shapes) if len(shapes) == len(arrays) and not self.others else None
 
     @property
     def replayable(self) -> bool:

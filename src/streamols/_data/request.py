@@ -24,3 +24,5 @@ class Request(NamedTuple):
     """Likewise durations."""
     numbered: bool = False
     """Whether each batch must know its first row, even where that costs a count."""
+    complete: bool = False
+    """Whether the model is of all the columns there are, so that no later chunk may bring another."""

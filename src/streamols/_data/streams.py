@@ -54,6 +54,10 @@ class Stream(Source):
         for name in (*request.columns, *request.verbatim):
             if name not in chunk.positions:
                 raise unknown_name(f"column in {place} called", name, chunk.names)
+        if request.complete and (more := [name for name in chunk.names if name not in first.positions]):
+            raise ValueError(
+                f"{place} has the column {more[0]!r}, but the first had not: name the predictors"
+            )
         before, now = (schema.beside[Y].names if Y in schema.beside else () for schema in (first, chunk))
         if len(before) != len(now) or (before != now and set(before) == set(now)):
             raise ValueError(f"y must have the {len(before)} column(s) of the first chunk, in every chunk")

@@ -2,19 +2,21 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import sqrt
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from streamols import _core
-from streamols._data.batch import Mask
 from streamols._data.errors import listing
 from streamols._data.labels import as_floats
+from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
 
 _SLACK = 1e-6  # of a column's spread, which leaves room for float32
+_STRETCH = 1 << 14  # rows, so that the temporaries stay in cache
 
 
 class AliasedWarning(UserWarning):
@@ -44,7 +46,10 @@ class Dependency:
         if solution.spec.options.tolerance:  # what that left out is not in the model at all
             shares[left > _SLACK * totals] = 0.0
         slopes = np.zeros(moments.width)
-        slopes[kept], slopes[aliased] = -shares @ fit.slopes, shares
+        slopes[kept] = -shares @ fit.slopes
+        # Most columns have no part in it but for rounding, and need not be read.
+        slopes[abs(slopes) * np.hypot(spreads, means * (not solution.intercept)) < 1e-12] = 0.0
+        slopes[aliased] = shares
         columns, (needed, places) = list(solution.predictors), solution.for_prediction
         self._slopes, self._origins = np.zeros((2, len(needed.keys)))
         self._slopes[places], self._origins[places] = slopes[columns], means[columns] * solution.intercept
@@ -52,19 +57,37 @@ class Dependency:
         self._allowed = rounding + shares @ left * sqrt(moments.n_rows) / root_weight
         self.names = solution.aliased
 
-    def is_broken(self, encoded: Encoded) -> Mask:
-        """For each row, encoded for prediction. Those with a missing value are not."""
-        slopes, origins, start = self._slopes, self._origins, len(encoded.dense)
-        total, size = np.full(encoded.rows.n_rows, -slopes[start:] @ origins[start:]), 0.0
-        terms = [slopes[j] * (as_floats(encoded.dense[j]) - origins[j]) for j in range(start) if slopes[j]]
+    def broken_rows(self, encoded: Encoded) -> list[int]:
+        """Among rows encoded for prediction. Those with a missing value are not."""
+        broken, n_dense = [], len(encoded.dense)
+        for start in range(0, encoded.rows.n_rows, _STRETCH):
+            stop = min(start + _STRETCH, encoded.rows.n_rows)
+            total, size = np.zeros((2, stop - start))
+            total -= self._slopes[n_dense:] @ self._origins[n_dense:]
+            for term in self._terms(encoded, slice(start, stop)):
+                total, size = total + term, size + abs(term)
+            if (is_off := abs(total) > self._allowed + _SLACK * size).any():
+                broken += (start + np.flatnonzero(is_off & encoded.rows.usable(start, stop))).tolist()
+        return broken
+
+    def _terms(self, encoded: Encoded, rows: slice) -> Iterator[Floats]:
+        slopes, dense, first = self._slopes, encoded.dense, len(encoded.dense)
+        for j in slopes[:first].nonzero()[0].tolist():
+            yield slopes[j] * (as_floats(dense[j][rows]) - self._origins[j])
         for cells, n_cells, multiplier in encoded.cells:
-            term = np.append(slopes[start : start + n_cells], np.nan).take(cells, mode="wrap")
-            terms.append(term if multiplier < 0 else term * as_floats(encoded.dense[multiplier]))
-            start += n_cells
-        for term in terms:
-            total, size = total + term, size + abs(term)
-        is_off: Mask = abs(total) > self._allowed + _SLACK * size
-        return is_off & encoded.rows.usable(0, len(total))
+            term = np.append(slopes[first : first + n_cells], np.nan).take(cells[rows], mode="wrap")
+            yield term if multiplier < 0 else term * as_floats(dense[multiplier][rows])
+            first += n_cells
+
+
+_dependencies: WeakKeyDictionary[Solution, Dependency] = WeakKeyDictionary()
+
+
+def dependency_of(solution: Solution) -> Dependency | None:
+    """Found once, since that takes a solve."""
+    if solution.fit.rank == len(solution.predictors):
+        return None
+    return _dependencies.get(solution) or _dependencies.setdefault(solution, Dependency(solution))
 
 
 def warn_aliased(names: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from math import nan, sqrt
 from typing import NamedTuple
 
@@ -64,7 +65,7 @@ def of_last(solution: Solution, count: int, within: Solution | None = None) -> D
     if within is solution:
         return Departure(gaps, np.eye(len(solution.kept))[first + positions])
     kept = within.kept_columns
-    others = [j for j in solution.predictors if j not in set(kept)]
+    others = list(filterfalse(set(kept).__contains__, solution.predictors))
     wider = within.on([*kept, *others]) if others else within
     directions = np.zeros((len(gaps), len(within.kept)))
     found = hypotheses.directions(wider.fit, solution.fit, positions.tolist())

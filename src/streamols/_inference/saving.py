@@ -8,6 +8,7 @@ import numpy as np
 
 from streamols._inference.robust_errors import RobustErrors
 from streamols._inference.solution import Solution, solve
+from streamols._model.design import columns_of
 from streamols._model.saving import Saved, pack
 from streamols._model.terms import Terms
 
@@ -34,8 +35,11 @@ def restore_solution(saved: Saved) -> Solution:
     if summary is None or not summary.n_rows:
         raise ValueError("it has no rows")
     coding = Terms(summary.design, summary.design.spec.intercept).code(header["terms"])
-    solution = solve(summary, coding, [header["response"]])
-    if (errors := header["errors"]) is None:
+    response, errors = header["response"], header["errors"]
+    if response in columns_of(coding) or (errors and errors["df"] < 0):
+        raise ValueError("its figures contradict each other")
+    solution = solve(summary, coding, [response])
+    if errors is None:
         return solution
     ordinary, scale = arrays["covariance_scales"].tolist()
     covariance = np.array(arrays["covariance"], float).reshape(2 * [len(solution.terms)])

@@ -41,11 +41,12 @@ def solve(
 ) -> Solution:
     """By default, of the whole model."""
     design, moments, spec = summary.design, summary.moments, summary.design.spec
-    coding, responses = design.coding if coding is None else coding, responses or design.responses
-    columns, settings = columns_of(coding), (spec.intercept, spec.options.tolerance, ridge, slopes_only)
+    coding, columns = (design.coding, design.predictors) if coding is None else (coding, columns_of(coding))
+    responses = responses or design.responses
+    settings = spec.intercept, spec.options.tolerance, ridge, slopes_only
     fit = _core.solve(moments, columns, responses, *settings)
     # The core leaves out the later of dependent columns. To have it leave out another, that is made zero.
-    if design.factors and fit.column_norms()[fit.aliased].any():
+    if design.factors and fit.aliased and fit.column_norms()[fit.aliased].any():
         order = design.by_precedence(columns)
         going = {order[j] for j in _core.solve(moments, order, responses, *settings).aliased}
         if going != {columns[j] for j in fit.aliased}:
@@ -71,8 +72,9 @@ class Solution:
     ) -> None:
         self.summary, self.coding, self.responses, self.fit = summary, coding, responses, fit
         self.robust, self.ridge = robust, ridge
-        self.design, self.spec, self.moments = summary.design, summary.design.spec, summary.moments
-        self.predictors, self.intercept = columns_of(coding), fit.has_intercept
+        self.design = design = summary.design
+        self.spec, self.moments, self.intercept = design.spec, summary.moments, fit.has_intercept
+        self.predictors = design.predictors if coding is design.coding else columns_of(coding)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return solve, (self.summary, self.coding, self.responses, self.robust, self.ridge)

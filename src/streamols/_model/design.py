@@ -98,16 +98,22 @@ class Design:
         return coding
 
     @cached
+    def predictors(self) -> tuple[int, ...]:
+        """The columns of the whole model."""
+        return columns_of(self.coding)
+
+    @cached
     def baselines(self) -> dict[str, str]:
         """The reference level of each factor."""
         baselines = {name: factor.levels[0] for name, factor in self.factors.items()}
         spellings = {factor: (factor, *self.spec.columns([factor])) for factor in self.factors}
         for name, level in self.spec.options.baseline:
-            matches = [factor for factor, names in spellings.items() if name in names] or [
-                factor
-                for factor, names in spellings.items()
-                if name.strip().casefold() in map(str.casefold, names)
-            ]
+            loose = name.strip().casefold()
+            matches = (
+                [factor for factor in spellings if factor == name]
+                or [factor for factor, names in spellings.items() if name in names]
+                or [factor for factor, names in spellings.items() if loose in map(str.casefold, names)]
+            )
             if not matches:
                 raise unknown_name("factor for the baseline", name, list(self.factors))
             for match in matches:
@@ -197,6 +203,8 @@ class Design:
 
     def respecified(self, spec: Spec) -> Design:
         """With other options, or other names in the same order."""
+        if spec == self.spec:
+            return self
         new = renaming(self.spec, spec)
         factors = {new.get(name, name): factor for name, factor in self.factors.items()}
         return Design(spec, factors, {new.get(name, name): kind for name, kind in self.kinds.items()})
@@ -240,6 +248,18 @@ def design_of(spec: Spec) -> Design:
     """Before any row is seen. Laying a design out takes longer than a small fit, so it is kept."""
     spec.check()
     return Design(spec)
+
+
+def bind(spec: Spec, factors: Mapping[str, Factor], kinds: Mapping[str, str]) -> Design:
+    """Small designs are kept too, since batch after batch brings the same levels."""
+    if sum([len(factor.levels) + len(factor.declared) for factor in factors.values()]) > 100:
+        return Design(spec, factors, kinds)
+    return _bound(spec, tuple(factors.items()), tuple(kinds.items()))
+
+
+@lru_cache(maxsize=16)
+def _bound(spec: Spec, factors: tuple[tuple[str, Factor], ...], kinds: tuple[tuple[str, str], ...]) -> Design:
+    return Design(spec, dict(factors), dict(kinds))
 
 
 def columns_of(coding: Coding) -> tuple[int, ...]:

@@ -16,10 +16,11 @@ from streamols._data.columns import Column, plain_numbers
 from streamols._data.errors import MAX_TERMS, UnusableType, listing
 from streamols._data.keys import as_labels
 from streamols._data.labels import Labels, as_floats, as_numbers, missing_in, spell
-from streamols._model.design import Design, too_many_levels
+from streamols._model.design import Design, bind, too_many_levels
 from streamols._model.expressions import parse
 from streamols._model.factor import Factor, declared_order
 from streamols._model.operations import widened
+from streamols._model.selection import filtered
 from streamols._model.spec import Term
 
 Codes = NDArray[np.int32]
@@ -34,7 +35,7 @@ _NO_BATCH = Batch({}, 0)
 
 
 class Encoded(NamedTuple):
-    """Plain arrays have only the first two fields."""
+    """Plain arrays have only `design`, `rows` and the predictors in `dense`."""
 
     design: Design
     rows: Rows
@@ -117,7 +118,7 @@ def encode(batch: Batch, design: Design, unseen: str | None) -> Encoded:
             n: Factor.of(found.values() or [""], declared_order(labels[n])) for n, found in levels.items()
         }
         if (factors, kinds) != (design.factors, design.kinds):
-            design = Design(spec, factors, kinds)
+            design = bind(spec, factors, kinds)
     elif kinds != design.kinds:
         design.common_kinds(kinds, reader.columns_read)
     codes: dict[Name, Codes] = {}
@@ -155,8 +156,9 @@ class _Reader:
             selected[rows[(rows >= 0) & (rows < batch.n_rows)]] = False
             batch = self.batch = batch._replace(selected=selected)
         if condition := spec.condition:
+            places = {n: filtered(n) if filtered(n) in batch.columns else n for n in condition.columns}
             inputs = {
-                name: self._column(name, name not in condition.valued_columns) for name in condition.columns
+                n: self._column(place, n not in condition.valued_columns) for n, place in places.items()
             }
             holds = batch.checked(Role(f"condition {spec.options.where!r}"), condition.holds, inputs)
             self.batch = batch._replace(selected=holds if batch.selected is None else holds & batch.selected)
@@ -164,7 +166,8 @@ class _Reader:
     def read(self, name: Name) -> None:
         batch, spec = self.batch, self._spec
         is_factor = name in spec.categorical or (not self._is_fitting and name in self._design.factors)
-        if not is_factor and (numbers := plain_numbers(batch.columns.get(name))) is not None:
+        is_plain = not is_factor and name not in self._design.kinds
+        if is_plain and (numbers := plain_numbers(batch.columns.get(name))) is not None:
             self.numbers[name] = numbers
             self.columns_read.append(str(name))
             return
@@ -187,10 +190,13 @@ class _Reader:
             self.numbers[name] = column
         elif (present := column.codes >= 0).any():
             row = int(present.argmax())
-            hint = "; or name it in categorical" * (bool(spec.positions) and name in spec.predictors)
-            problem = (
-                f"is the text or category {column.values[column.codes[row]]!r}, but must be a number{hint}"
-            )
+            if (wanted := self._design.kinds.get(str(name))) in ("date", "duration"):
+                hint = "convert the column, or name it in numeric when fitting"
+            else:
+                wanted = "number"
+                hint = "or name it in categorical" * (bool(spec.positions) and name in spec.predictors)
+            value = column.values[column.codes[row]]
+            problem = f"is the text or category {value!r}, but must be a {wanted}{hint and '; '}{hint}"
             raise batch.fault(name, row, problem, UnusableType)
         else:
             self.numbers[name] = np.full(batch.n_rows, np.nan)

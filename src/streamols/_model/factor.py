@@ -33,7 +33,7 @@ class Factor(NamedTuple):
 def declared_order(labels: Labels) -> list[str]:
     """Categories that are merely sorted, as `astype("category")` leaves each chunk's, declare nothing."""
     order = [spell(value) for value in labels.values] if labels.declared else []
-    return [] if order == in_order(order) else order
+    return [] if order in (in_order(order), sorted(order)) else order
 
 
 def treatment_coding(

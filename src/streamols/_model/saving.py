@@ -151,7 +151,8 @@ def _restore(described: Json, arrays: Arrays) -> Summary:
         and kinds.keys() <= columns
         and "time" not in map(kinds.get, factors)
         and set(kinds.values()) <= KINDS.keys()
-        and all(type(count) is int for count in missing.values())
+        and all(type(count) is int and count >= 0 for count in missing.values())
+        and min(spec.excluded_rows, default=0) >= 0
         and all(0 < len(factor.levels) == len(set(factor.levels)) for factor in factors.values())
     ):
         raise ValueError("its variables contradict each other")

@@ -51,14 +51,24 @@ def select(
         places |= _find_responses(spec, data, target, places)
         if WEIGHT in data.places or (spec.weights is not None and data.weights is not False):
             places[WEIGHT] = data.places.get(WEIGHT) or schema.resolve(spec.weights)
-    places |= {name: schema.resolve(name) for name in spec.filter_columns if name not in places}
+    for name in spec.filter_columns:
+        if name not in places:
+            places[name] = schema.resolve(name)
+        elif isinstance(places[name], Role) and (column := schema.find(name)):
+            places[filtered(name)] = column
     places |= {role: data.places[role] for role in keys} | {**more}
     columns = list(dict.fromkeys([place for place in places.values() if isinstance(place, str)]))
     request = Request(columns or schema.names[:1], verbatim=keep, numbered=bool(spec.excluded_rows))
+    request = request._replace(complete=spec.implied and fitted is None)
     if data.source.paths:
         request = _with_kinds(request, design, places, keys, is_bound=fitted is not None)
     places |= {role: role for role in (Role(KEPT.part, j) for j in range(len(keep)))}
     return Selection(places, request)
+
+
+def filtered(name: str) -> Role:
+    """The column that a condition reads, where values given for the response have the same name."""
+    return Role(f"condition's column {name!r}")
 
 
 def _with_kinds(
@@ -87,6 +97,13 @@ def _with_kinds(
     )
 
 
+def require_own_response(spec: Spec, data: Data) -> None:
+    """A pass that cannot check its rows against the fit's must not take a `y` of doubtful scale."""
+    given, computed = data.places.get(Y), spec.computed.intersection(spec.responses)
+    if computed and given is not None and given not in [*map(data.schema.find, spec.columns(computed))]:
+        raise ValueError(f"the response {min(computed)!r} is computed from the data: leave y out")
+
+
 def _match(wanted: Sequence[str], data: Data, whole: Spec) -> dict[Name, Name]:
     """By name where both sides have names; else by position, in the first layout that is as wide."""
     schema = data.schema
@@ -113,7 +130,9 @@ def _find_responses(
     """The columns that the responses are made from, or the values that are given for them."""
     schema, given = data.schema, data.places.get(Y)
     if given == Y:
-        width = len(schema.beside[Y].names)
+        width = len(names := schema.beside[Y].names)
+        if names != spec.responses and set(names) == set(spec.responses):
+            raise ValueError(f"y has the columns {names}, but it had {spec.responses} in fitting")
         if width != len(spec.responses) and not (target and width == 1):
             raise ValueError(f"y has {width} column(s), but it had {len(spec.responses)} in fitting")
         return {name: Role(Y.part, j % width) for j, name in enumerate(spec.responses)}

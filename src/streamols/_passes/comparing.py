@@ -7,17 +7,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Generic, NamedTuple
+from functools import cache
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamols._data.batch import WEIGHT, Batch, Name, Role, Y
+from streamols._data.batch import Batch, Name, Role, Y
 from streamols._data.columns import Column, plain_numbers
+from streamols._data.errors import listing
 from streamols._data.keys import as_labels
 from streamols._data.labels import Labels, as_floats, spell
 from streamols._data.opening import Data
 from streamols._data.source import Part
 from streamols._inference.arithmetic import Floats
+from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
 from streamols._model.selection import Selection
 from streamols._model.spec import Spec
@@ -26,9 +30,11 @@ from streamols._passes.running import Pass, Total, run
 
 _ROUNDING = 1e-6  # of float32, or of a text file
 # What is kept of a comparison, so that minima merge it: whether all rows agree; then the least and minus the
-# greatest of the values' ratio to the column, and of the values.
-_SAME, _RATIO, _VALUE = 0, slice(1, 3), slice(3, 5)
-_UNRELATED = [0.0, -np.inf, -np.inf, np.nan, np.nan]
+# greatest of the values, and of their ratio to each form of the column.
+_SAME, _VALUE, _RATIOS = 0, slice(1, 3), slice(3, None)
+_FORMS = ("", "the logarithm of ", "the reciprocal of ")
+_UNRELATED = [0.0, np.nan, np.nan, *[-np.inf] * 2 * len(_FORMS)]
+_HEAD = 8  # rows that can clear a column, if not convict it
 
 
 class Suspect(NamedTuple):
@@ -47,7 +53,7 @@ def run_first(task: Pass[Part, Total], data: Data) -> tuple[Total, Spec]:
         Suspect(role, c, True) for role, c in named.items() if spec.implied or role.part in spec.beside
     ]
     if spec.implied and len(spec.predictor_columns) > 1:
-        roles = [role for role in (Y, WEIGHT) if role in schema.beside and role not in named]
+        roles = [role for role in schema.beside if role not in named]
         suspects += [Suspect(role, column, False) for role in roles for column in spec.predictor_columns]
     return run(_Comparing(task, suspects), data) if suspects else (run(task, data), spec)
 
@@ -62,11 +68,16 @@ class _Comparing(Pass[tuple[Part, Floats], tuple[Total, Spec]], Generic[Part, To
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
         places: dict[Name, Name] = {}
         for j, (role, column, _) in enumerate(self._suspects):
-            places |= {Role("values", j): role, Role("compared column", j): column}
+            places.update(zip(_names(j), (role, column), strict=True))
         return self._task.select(data, places)
 
     def on_batch(self, encoded: Encoded) -> tuple[Part, Floats]:
-        found = [_compare(encoded.batch, j, suspect) for j, suspect in enumerate(self._suspects)]
+        batch, suspects = encoded.batch, self._suspects
+        cleared = [] if suspects[-1].is_namesake else _cleared(batch, len(suspects))
+        found = [
+            _compare(batch, j, suspect) if suspect.is_namesake or not cleared[j] else _UNRELATED
+            for j, suspect in enumerate(suspects)
+        ]
         return self._task.on_batch(encoded), np.array(found)
 
     def merge(self, earlier: tuple[Part, Floats], later: tuple[Part, Floats]) -> tuple[Part, Floats]:
@@ -74,10 +85,10 @@ class _Comparing(Pass[tuple[Part, Floats], tuple[Total, Spec]], Generic[Part, To
 
     def finish(self, whole: tuple[Part, Floats]) -> tuple[Total, Spec]:
         spec = self.design.spec
-        for (role, column, is_namesake), found in zip(self._suspects, whole[1].tolist(), strict=True):
-            least, gap = found[_RATIO][0], -sum(found[_RATIO])
-            if not is_namesake and gap < _ROUNDING * abs(least) and sum(found[_VALUE]) < 0:
-                raise _unclear(role, f"is column {column!r}, or a multiple of it")
+        comparisons = zip(self._suspects, whole[1].tolist(), _is_steady(whole[1]).tolist(), strict=True)
+        for (role, column, is_namesake), found, steady in comparisons:
+            if not is_namesake and any(steady) and sum(found[_VALUE]) < 0:
+                raise _unclear(role, f"is {_FORMS[steady.index(True)]}column {column!r}, or a multiple of it")
             if not is_namesake or (role.part == Y.part and len(spec.responses) > 1):
                 continue
             if found[_SAME]:
@@ -91,36 +102,73 @@ class _Comparing(Pass[tuple[Part, Floats], tuple[Total, Spec]], Generic[Part, To
         return self._task.finish(whole[0]), spec
 
 
+def require_no_sum_of_columns(solution: Solution) -> None:
+    """Values such as `df.after - df.before` have no name. They fit exactly, with slopes of ±1."""
+    if solution.df_resid and not solution.norms[1]:
+        slopes = dict(zip(solution.predictor_names, abs(solution.fit.slopes[0]).round(9), strict=True))
+        parts = [name for name, slope in slopes.items() if slope]
+        if len(parts) > 1 and {*slopes.values()} <= {0, 1} and not round(solution.fit.constants[0], 9):
+            raise _unclear(Y, f"is a sum or difference of the columns {listing(parts)}")
+
+
 def _unclear(role: Role, finding: str) -> ValueError:
     return ValueError(
         f"{role} {finding}, so it is unclear whether that is a predictor: name the predictors in x"
     )
 
 
+@cache
+def _names(number: int) -> tuple[Role, Role]:
+    """Under which a batch holds a suspect's values and column."""
+    return Role("values", number), Role("compared column", number)
+
+
+def _cleared(batch: Batch, n_suspects: int) -> list[bool]:
+    """Whether a few rows already show each suspect's ratios to vary."""
+    heads = np.full((2, n_suspects, min(batch.n_rows, _HEAD)), np.nan)
+    for j in range(n_suspects):
+        for head, name in zip(heads, _names(j), strict=True):
+            if (numbers := plain_numbers(batch.columns.get(name))) is not None:
+                head[j] = numbers[:_HEAD]
+    found = _ends(*heads)
+    return list((~(_is_steady(found) | np.isnan(found[:, _RATIOS][:, ::2]))).all(axis=1))
+
+
 def _compare(batch: Batch, number: int, suspect: Suspect) -> list[float]:
-    names = Role("values", number), Role("compared column", number)
-    if names[0] not in batch.columns:  # a tuple without weights
+    if (names := _names(number))[0] not in batch.columns:  # a tuple without weights
         return _UNRELATED
-    a, b = (plain_numbers(batch.columns[name]) for name in names)
-    if a is not None and b is not None and len(a) > 1:
-        if suspect.is_namesake and a.__array_interface__ == b.__array_interface__:
-            return [1.0, *[np.nan] * 4]
-        across, back = float(a[0]) * float(b[1]), float(a[1]) * float(b[0])
-        if abs(across - back) > 4 * _ROUNDING * abs(back):  # two rows can clear a column, if not convict it
-            return _UNRELATED
     try:
         values, column = (batch._replace(selected=None).column(name, as_labels=True) for name in names)
     except ValueError:  # a column that cannot be read is not these values
         return _UNRELATED
     if isinstance(values, Labels) or isinstance(column, Labels):
         is_same = suspect.is_namesake and np.array_equal(_spelled(values), _spelled(column))
-        return [float(is_same), *_UNRELATED[1:]]
-    values, column = as_floats(values), as_floats(column)
+    elif suspect.is_namesake:
+        is_same = values.__array_interface__ == column.__array_interface__ or all(
+            np.allclose(as_floats(values[rows]), as_floats(column[rows]), _ROUNDING, 0, equal_nan=True)
+            for rows in (slice(_HEAD), slice(None))
+        )
+    else:
+        return list(_ends(as_floats(values), as_floats(column)))
+    return [float(is_same), *_UNRELATED[1:]]
+
+
+def _ends(values: Floats, column: Floats) -> Floats:
+    """The comparison of rows that run along the last axis."""
     with np.errstate(all="ignore"):
-        ends = [
-            np.fmin.reduce(sign * x, initial=np.nan) for x in (values / column, values) for sign in (1, -1)
-        ]
-    return [float(np.allclose(values, column, _ROUNDING, 0, equal_nan=True)), *map(float, ends)]
+        logs = np.where(column < 0, 0.0, np.log(column))
+        series = np.stack([values, values / column, values / logs, values * column], axis=-2)
+    found = np.zeros((*values.shape[:-1], len(_UNRELATED)))
+    found[..., 1::2] = np.fmin.reduce(series, axis=-1, initial=np.nan)
+    found[..., 2::2] = -np.fmax.reduce(series, axis=-1, initial=np.nan)
+    return found
+
+
+def _is_steady(found: Floats) -> NDArray[Any]:
+    """For each suspect and form, whether the ratio is one number throughout."""
+    least, minus_greatest = found[:, _RATIOS][:, ::2], found[:, _RATIOS][:, 1::2]
+    with np.errstate(invalid="ignore"):
+        return np.less(-minus_greatest - least, _ROUNDING * abs(least))
 
 
 def _spelled(column: Column) -> np.ndarray:

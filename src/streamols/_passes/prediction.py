@@ -13,7 +13,7 @@ from streamols._data.errors import listing
 from streamols._data.labels import as_floats
 from streamols._data.opening import Data
 from streamols._data.source import Part
-from streamols._inference.aliasing import AliasedWarning, Dependency, warn
+from streamols._inference.aliasing import AliasedWarning, dependency_of, warn
 from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
@@ -30,15 +30,14 @@ class OverNewRows(Pass[Part, Total]):
     def __init__(self, solution: Solution, unseen: str) -> None:
         self.solution, self.unseen = solution, unseen
         self.design, self.places = solution.for_prediction
-        self._dependency = None if solution.fit.rank == len(self.places) else Dependency(solution)
-        self.takes_arrays, self._n_inestimable = self._dependency is None, 0
+        self._dependency, self._n_inestimable = dependency_of(solution), 0
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
         return select(self.design, data, self.solution.spec, more=more, keep=self.keep)
 
     def inestimable(self, encoded: Encoded) -> Sequence[int]:
         """The rows whose prediction would change if another column were the aliased one."""
-        rows = np.flatnonzero(self._dependency.is_broken(encoded)).tolist() if self._dependency else ()
+        rows = self._dependency.broken_rows(encoded) if self._dependency else ()
         self._n_inestimable += len(rows)
         return rows
 
@@ -62,7 +61,7 @@ class Prediction(OverNewRows[list[Floats], Floats]):
         fitted = _core.predict(
             self.solution.fit, encoded.rows, self.places, spec.allow_missing, spec.options.n_threads
         )
-        if not self.takes_arrays and (rows := self.inestimable(encoded)) and not self.stays_finite:
+        if self._dependency and (rows := self.inestimable(encoded)) and not self.stays_finite:
             fitted[rows] = nan
         return [fitted]
 

@@ -55,7 +55,8 @@ def run(task: Pass[Part, Total], data: Data) -> Total:
         and (rows := short_cut(task.design, data.data, data.y, data.weights))
     ):
         try:
-            return task.finish(task.on_batch(Encoded(task.design, rows)))
+            dense = data.data.T if data.data.ndim == 2 else (data.data,)
+            return task.finish(task.on_batch(Encoded(task.design, rows, dense=dense)))
         except BadCell:  # the long way words the error
             pass
     source, selection = data.source, task.select(data)
