@@ -15,6 +15,7 @@ from streamols._data.columns import as_array, is_a
 from streamols._data.errors import UnusableType
 from streamols._data.request import Request
 from streamols._data.source import Schema, Source
+from streamols._data.zones import holds_zoned, unclear_zone
 
 if TYPE_CHECKING:
     from streamols._data.files.options import Reading
@@ -35,7 +36,11 @@ class InMemory(Source):
         wanted |= {Role(KEPT.part, j): name for j, name in enumerate(request.verbatim)}
         self.schema.require_unique(wanted.values())
         columns = {name: self.series(self.schema.positions[column]) for name, column in wanted.items()}
-        yield Batch(columns, self.n_rows, row_labels=self.row_labels)
+        batch = Batch(columns, self.n_rows, row_labels=self.row_labels)
+        for name in request.zoneless:
+            if holds_zoned(batch, name):
+                raise unclear_zone(name)
+        yield batch
 
     def rows(self, start: int, stop: int) -> InMemory:
         """It holds only these rows, so it can travel to a worker."""

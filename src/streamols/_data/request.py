@@ -22,5 +22,7 @@ class Request(NamedTuple):
     """The columns that a fitted model knows as dates."""
     durations: frozenset[str] = frozenset()
     """Likewise durations."""
+    zoneless: frozenset[str] = frozenset()
+    """Compared with a date that has no offset: a time zone other than UTC is an error."""
     numbered: bool = False
     """Whether each batch must know its first row, even where that costs a count."""

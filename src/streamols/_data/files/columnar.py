@@ -12,6 +12,7 @@ from streamols._data.errors import UnusableType
 from streamols._data.files.part import Part, StoredRows, map_ahead, rows_per_batch, tidy
 from streamols._data.labels import in_order, spell
 from streamols._data.request import Request
+from streamols._data.zones import is_zoned
 from streamols._extras import require
 
 arrow = require("pyarrow", "files")
@@ -47,6 +48,7 @@ class Columnar(Part):
         stored, index = self._schema.names, adapter.index_columns(self._schema)
         self.names = ["" if adapter.UNNAMED_INDEX.fullmatch(name) else tidy(name) for name in stored]
         self.index = {at for at, name in enumerate(stored) if name in index}
+        self.zoned = {at for at, field in enumerate(self._schema) if is_zoned(field.type)}
 
     def _type(self, place: int, request: Request) -> pl.DataType:
         if place not in self._types:

@@ -13,6 +13,7 @@ from streamols._data.files.part import Part, StoredRows
 from streamols._data.files.spellings import GAPS
 from streamols._data.files.words import Vocabulary
 from streamols._data.request import Request
+from streamols._data.zones import OFFSET, unclear_zone
 
 _DEFAULT_TYPES = {"date": pl.Datetime("us"), "duration": pl.Duration("us"), "boolean": pl.Boolean()}
 
@@ -36,6 +37,11 @@ class ColumnReader:
     def read(self, rows: StoredRows) -> pl.Series:
         part = rows.part
         cells = part.labelled(rows.frame[self.name], self._request)
+        if self.name in self._request.zoneless and (
+            part.names.index(self.name) in part.zoned
+            or (kind_of(cells.dtype) == "text" and cells.cast(pl.String).str.contains(OFFSET).any())
+        ):
+            raise unclear_zone(self.name)
         if cells.dtype == pl.String and not part.is_typed(self.name):
             cells = self._from_text(rows)
         elif cells.null_count() < len(cells) and self.kind not in (kind_of(cells.dtype), "label"):
