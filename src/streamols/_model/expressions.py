@@ -18,6 +18,7 @@ from streamols._data.batch import Mask
 from streamols._data.columns import Column
 from streamols._data.errors import UnusableCell, UnusableType
 from streamols._data.labels import Labels, as_date, as_floats, missing_in
+from streamols._data.zones import lacks_offset
 from streamols._model import operations
 from streamols._model.operations import Value
 
@@ -55,6 +56,8 @@ class Expression:
         self._columns: dict[str, None] = {}
         self.valued_columns: set[str] = set()
         """Those that are more than compared with words."""
+        self.zoneless_columns: set[str] = set()
+        """Those that are compared with a date that has no offset."""
         # Only smooth functions may take more bits in some batches: at a step, the last bit would matter.
         self._is_smooth = True
         try:
@@ -154,6 +157,9 @@ class Expression:
     def _compare(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Node:
         if any(isinstance(side, ast.BinOp) and type(side.op) in _LOGIC for side in (left, right)):
             raise LookupError("& and | bind tighter than a comparison: write and, or, or (a > 0) & (b > 0)")
+        parts = [part for side in (left, right) for part in ast.walk(side) if isinstance(part, ast.expr)]
+        if any(lacks_offset(_constant(part)) for part in parts):
+            self.zoneless_columns.update(filter(None, map(self._column_named, parts)))
         if isinstance(op, ast.Eq | ast.NotEq) and _constant(left) is not None:
             left, right = right, left
         if isinstance(op, ast.In | ast.NotIn):

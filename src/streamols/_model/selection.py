@@ -55,6 +55,8 @@ def select(
     places |= {role: data.places[role] for role in keys} | {**more}
     columns = list(dict.fromkeys([place for place in places.values() if isinstance(place, str)]))
     request = Request(columns or schema.names[:1], verbatim=keep, numbered=bool(spec.excluded_rows))
+    if zoneless := [place for name in spec.zoneless_columns if isinstance(place := places.get(name), str)]:
+        request = request._replace(zoneless=frozenset(zoneless))
     if data.source.paths:
         request = _with_kinds(request, design, places, keys, is_bound=fitted is not None)
     places |= {role: role for role in (Role(KEPT.part, j) for j in range(len(keep)))}

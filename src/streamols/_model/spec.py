@@ -78,6 +78,12 @@ class Spec:
     def predictor_columns(self) -> tuple[str, ...]:
         return self.columns(self.predictors)
 
+    @cached
+    def zoneless_columns(self) -> frozenset[str]:
+        """Those that are compared with a date that has no offset."""
+        expressions = filter(None, [*map(parse, self.computed), self.condition])
+        return frozenset(name for expression in expressions for name in expression.zoneless_columns)
+
     def columns(self, variables: Iterable[str]) -> tuple[str, ...]:
         """Those of the data that some variables are made from."""
         made_from = (parse(name).columns if name in self.computed else (name,) for name in variables)

@@ -1,0 +1,44 @@
+"""Comparisons of dates and text give one answer, or an error that names the choice."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from containers import as_csv, as_parquet, containers, every_container
+
+import streamols as so
+
+
+def table(**columns):
+    frame = pd.DataFrame(columns)
+    return frame.assign(x=np.sin(np.arange(len(frame))), y=np.cos(np.arange(len(frame))))
+
+
+def count(data, where, formula="y ~ x", **options):
+    return so.regress(data, formula=formula, where=where, **options).nobs
+
+
+def hours(zone):
+    return table(t=pd.date_range("2024-01-01", periods=72, freq="h", tz=zone))
+
+
+@every_container
+@pytest.mark.parametrize("where", ["t >= '2024-01-02'", "'2024-01-02 00:00' < t", "t not in ['2024-01-02']"])
+def test_a_zoned_column_needs_an_offset(tmp_path, contain, where):
+    frame = hours("America/New_York")
+    with pytest.raises(ValueError, match=r"'t' has a time zone.*offset"):
+        count(contain(frame, tmp_path), where)
+    with pytest.raises(ValueError, match=r"'t' has a time zone.*offset"):
+        count(contain(frame, tmp_path), None, f"y ~ I({where})")
+    assert count(contain(frame, tmp_path), "t >= '2024-01-02T00:00-05:00'") == 48
+    assert count(contain(frame, tmp_path), "t >= '2024-01-02T00:00Z'") == 53
+
+
+@containers("pandas", "polars", "parquet")
+def test_text_with_offsets_is_zoned_too(tmp_path, contain):
+    with pytest.raises(ValueError, match="time zone"):
+        count(contain(hours("Asia/Kolkata").astype({"t": str}), tmp_path), "t >= '2024-01-02'")
+
+
+@every_container
+def test_a_column_in_utc_needs_no_offset(tmp_path, contain):
+    assert count(contain(hours("UTC"), tmp_path), "t >= '2024-01-02'") == 48
