@@ -42,3 +42,22 @@ def test_text_with_offsets_is_zoned_too(tmp_path, contain):
 @every_container
 def test_a_column_in_utc_needs_no_offset(tmp_path, contain):
     assert count(contain(hours("UTC"), tmp_path), "t >= '2024-01-02'") == 48
+
+
+MONTHS = {
+    "t == '2020-02'": 29,
+    "t != '2020-01'": 69,
+    "t in ['2020-01', '2020-03-05']": 32,
+    "t not in ['2020-01', '2020-03']": 38,
+    "t <= '2020-02'": 60,
+    "t < '2020-02'": 31,
+    "t > '2020-02'": 40,
+    "'2020-02' <= t": 69,
+}
+
+
+@pytest.mark.parametrize("where", MONTHS)
+@containers("pandas", "chunks", "csv")
+def test_a_month_stands_for_all_of_its_days(tmp_path, contain, where):
+    frame = table(t=[*pd.date_range("2020-01-01", periods=100), pd.NaT])
+    assert count(contain(frame, tmp_path), where) == MONTHS[where]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
@@ -81,9 +82,15 @@ def either(*values: Value) -> Value:
 
 
 def compare(relation: np.ufunc, left: Value, right: Value) -> Value:
-    """Columns compare in their own types, so that no digit and no nanosecond is lost."""
+    """Columns compare in their own types, so that no digit and no nanosecond is lost.
+
+    A month, such as '2024-01', stands for all of its days.
+    """
     left, right = (as_numbers(side) if isinstance(side, Labels) else side for side in (left, right))
+    is_monthly = _is_month(left) or _is_month(right)
     left, right = _comparable(left, right), _comparable(right, left)
+    if is_monthly and all(np.asarray(side).dtype.kind == "M" for side in (left, right)):
+        left, right = left.astype("M8[M]"), right.astype("M8[M]")
     if len(kinds := {np.asarray(side).dtype.kind for side in (left, right)}) > 1 and kinds & {"M", "m"}:
         if kinds == {"M", "m"}:
             raise UnusableType("a date cannot be compared with a duration")
@@ -104,7 +111,7 @@ def is_among(constants: Sequence[Value], is_negated: bool, value: Value) -> Valu
         ):
             raise UnusableType(f"a column of words such as {names[0]!r} is compared with a number")
         found = np.array([*(name in wanted for name in names), False]).take(value.codes, mode="wrap")
-    elif len(constants) == 1 or np.asarray(value).dtype.kind == "m":
+    elif len(constants) == 1 or np.asarray(value).dtype.kind == "m" or any(map(_is_month, constants)):
         found = np.ma.getdata(either(*(compare(np.equal, value, constant) for constant in constants)))
     else:
         data = np.ma.getdata(value)
@@ -115,6 +122,10 @@ def is_among(constants: Sequence[Value], is_negated: bool, value: Value) -> Valu
             ),
         )
     return _missing_with(found != is_negated, value)
+
+
+def _is_month(value: Value) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d", value.strip()) is not None
 
 
 def _comparable(side: Value, other: Value) -> Value:
