@@ -61,3 +61,38 @@ MONTHS = {
 def test_a_month_stands_for_all_of_its_days(tmp_path, contain, where):
     frame = table(t=[*pd.date_range("2020-01-01", periods=100), pd.NaT])
     assert count(contain(frame, tmp_path), where) == MONTHS[where]
+
+
+@pytest.mark.parametrize("where", MONTHS)
+def test_dates_in_text_compare_as_dates(where):
+    frame = table(t=pd.date_range("2020-01-01", periods=100).strftime("%Y-%m-%d 00:00"))
+    assert count(frame, where) == MONTHS[where]
+
+
+@pytest.mark.parametrize("cut", [0, 2, 4, 5])
+def test_a_word_is_never_compared_with_a_number(cut):
+    frame = table(k=["1", "2", "1", "1", "other", "other"])
+    chunks = [frame[:cut], frame[cut:]]
+    with pytest.raises(ValueError, match=r"'other' is compared with a number.*quotes"):
+        count(chunks, "k == 1")
+    assert count(chunks, "k == '1'") == 3
+    assert count(chunks, "k in [1, 'other']") == 5
+
+
+@every_container
+def test_a_number_finds_the_text_that_spells_it(tmp_path, contain):
+    frame = table(zip=["01", "02", "10"] * 20)
+    assert count(contain(frame, tmp_path), "zip != 1", "y ~ x + C(zip)") == 40
+    assert count(contain(frame, tmp_path), "zip != '01'", "y ~ x + C(zip)") == 40
+
+
+def test_long_ids_in_text_keep_every_digit():
+    assert count(table(k=[str(2**60), str(2**60 + 1)] * 5), f"k == {2**60}") == 5
+
+
+def test_a_labelled_variable_compares_by_label_or_by_code(tmp_path):
+    pyreadstat, path = pytest.importorskip("pyreadstat"), tmp_path / "survey.sav"
+    pyreadstat.write_sav(table(k=[1.0, 2.0] * 5), path, variable_value_labels={"k": {1: "0-17", 2: "18+"}})
+    with pytest.raises(ValueError, match=r"'0-17'.*numeric"):
+        count(path, "k == 1")
+    assert count(path, "k == 1", numeric="k") == count(path, "k == '0-17'") == 5

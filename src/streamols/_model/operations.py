@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -101,16 +103,8 @@ def compare(relation: np.ufunc, left: Value, right: Value) -> Value:
 
 
 def is_among(constants: Sequence[Value], is_negated: bool, value: Value) -> Value:
-    """Labels are known by their spelling."""
     if isinstance(value, Labels):
-        wanted, names = set(map(spell, constants)), list(map(spell, value.values))
-        if (
-            not any(isinstance(c, str | bool) for c in constants)
-            and names
-            and not any(c.isdigit() for n in names for c in n)
-        ):
-            raise UnusableType(f"a column of words such as {names[0]!r} is compared with a number")
-        found = np.array([*(name in wanted for name in names), False]).take(value.codes, mode="wrap")
+        found = _each_label(value, _matcher(constants), False)
     elif len(constants) == 1 or np.asarray(value).dtype.kind == "m" or any(map(_is_month, constants)):
         found = np.ma.getdata(either(*(compare(np.equal, value, constant) for constant in constants)))
     else:
@@ -122,6 +116,41 @@ def is_among(constants: Sequence[Value], is_negated: bool, value: Value) -> Valu
             ),
         )
     return _missing_with(found != is_negated, value)
+
+
+def _matcher(constants: Sequence[Value]) -> Callable[[str], bool]:
+    """Text finds a label by its spelling; a number or a date finds the labels that spell it in any way."""
+    words = {spell(c) for c in constants if isinstance(c, str | bool)}
+    values = {_meaning(spell(c)) for c in constants if not isinstance(c, str) or as_date(c) is not None}
+    months = {word.strip() for word in words if _is_month(word)}
+
+    def matches(label: str) -> bool:
+        if label in words or not values:
+            return label in words
+        meaning = _meaning(label)
+        if not words and isinstance(meaning, str):
+            raise UnusableType(
+                f"the text or label {label!r} is compared with a number: compare the column with text in "
+                "quotes, or name it in numeric if it has codes behind its labels, as in an SPSS file"
+            )
+        return meaning in values or (str(meaning)[:7] in months and as_date(label) is not None)
+
+    return matches
+
+
+def _meaning(label: str) -> Decimal | str:
+    """The same for 1 and 01, or for a day and its midnight, as it is where a file holds them as text."""
+    with suppress(InvalidOperation):
+        if "_" not in label and (number := Decimal(label)).is_finite():
+            return number
+    return label if (date := as_date(label)) is None else spell(date)
+
+
+def _each_label(labels: Labels, function: Callable[[str], Any], missing: Any) -> NDArray[Any]:
+    """For each row, the function of its label's spelling. It sees only the labels that occur."""
+    results, used = np.full(len(labels.values) + 1, missing), labels.used()
+    results[used] = [function(spell(labels.values[code])) for code in used]
+    return results.take(labels.codes, mode="wrap")
 
 
 def _is_month(value: Value) -> bool:
