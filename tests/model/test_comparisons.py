@@ -96,3 +96,9 @@ def test_a_labelled_variable_compares_by_label_or_by_code(tmp_path):
     with pytest.raises(ValueError, match=r"'0-17'.*numeric"):
         count(path, "k == 1")
     assert count(path, "k == 1", numeric="k") == count(path, "k == '0-17'") == 5
+
+
+def test_a_column_that_the_model_knows_as_text_is_read_as_text(tmp_path):
+    frame = table(s=["0", "1", "2"] * 5)
+    first = so.regress(as_parquet(frame, tmp_path), formula="y ~ x", where="s != '1'")
+    assert first.update(as_csv(frame, tmp_path)).nobs == 20

@@ -79,7 +79,8 @@ def _with_kinds(
         labels=(columns(declared) | columns(keys)) - columns(values) - columns([WEIGHT]),
         numbers=columns([WEIGHT]) | columns(set(spec.responses) - spec.numeric),
         numeric=columns([*spec.numeric, *(name for name in values if is_bound and name not in design.kinds)]),
-        levels={
+        levels=dict.fromkeys(columns(name for name, kind in design.kinds.items() if kind == "text"), ())
+        | {
             str(places[column]): factor.levels
             for name, factor in design.factors.items()
             for column in known.intersection(spec.columns([name]))
