@@ -102,3 +102,15 @@ def test_a_column_that_the_model_knows_as_text_is_read_as_text(tmp_path):
     frame = table(s=["0", "1", "2"] * 5)
     first = so.regress(as_parquet(frame, tmp_path), formula="y ~ x", where="s != '1'")
     assert first.update(as_csv(frame, tmp_path)).nobs == 20
+
+
+@every_container
+def test_two_columns_of_text_are_equal_or_not(tmp_path, contain):
+    frame = table(g=["a", "b", "c", "a"] * 6, h=[None, "b", "a", "d"] * 6)
+    assert count(contain(frame, tmp_path), "g != h") == 12
+    assert count(contain(frame, tmp_path), "g == h") == 6
+
+
+def test_a_chunk_may_lack_one_of_two_columns_of_text():
+    frame = table(g=["a", "b", "c"] * 4, h=["a", "c", "b"] * 4)
+    assert count([frame.assign(h=np.nan), frame], "g != h") == 8

@@ -88,6 +88,11 @@ def compare(relation: np.ufunc, left: Value, right: Value) -> Value:
 
     A month, such as '2024-01', stands for all of its days.
     """
+    if relation in (np.equal, np.not_equal) and any(isinstance(side, Labels) for side in (left, right)):
+        if isinstance(left, Labels) and isinstance(right, Labels):
+            return _missing_with(relation(*_numbered_alike(left, right)), left, right)
+        if any(np.all(missing_in(side)) for side in (left, right) if isinstance(side, np.ndarray)):
+            return np.ma.masked_all(len((left if isinstance(left, Labels) else right).codes), bool)
     left, right = (as_numbers(side) if isinstance(side, Labels) else side for side in (left, right))
     is_monthly = _is_month(left) or _is_month(right)
     left, right = _comparable(left, right), _comparable(right, left)
@@ -144,6 +149,14 @@ def _meaning(label: str) -> Decimal | str:
         if "_" not in label and (number := Decimal(label)).is_finite():
             return number
     return label if (date := as_date(label)) is None else spell(date)
+
+
+def _numbered_alike(*columns: Labels) -> list[NDArray[Any]]:
+    """Labels that mean the same get the same number."""
+    numbers: dict[Decimal | str, int] = {}
+    return [
+        _each_label(c, lambda label: numbers.setdefault(_meaning(label), len(numbers)), -1) for c in columns
+    ]
 
 
 def _each_label(labels: Labels, function: Callable[[str], Any], missing: Any) -> NDArray[Any]:
