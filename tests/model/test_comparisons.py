@@ -114,3 +114,15 @@ def test_two_columns_of_text_are_equal_or_not(tmp_path, contain):
 def test_a_chunk_may_lack_one_of_two_columns_of_text():
     frame = table(g=["a", "b", "c"] * 4, h=["a", "c", "b"] * 4)
     assert count([frame.assign(h=np.nan), frame], "g != h") == 8
+
+
+def test_an_index_is_told_from_a_missing_column():
+    frame = hours(None).set_index("t")
+    result = so.regress(frame, "y")
+    for call in (
+        lambda: count(frame, "t > '2024-01-02'"),
+        lambda: result.robust(frame, cluster="t"),
+        lambda: result.influence(frame, keep="t"),
+    ):
+        with pytest.raises(ValueError, match=r"'t'.*reset_index"):
+            call()

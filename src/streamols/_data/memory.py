@@ -165,7 +165,10 @@ def _from_table(data: Any) -> InMemory:
     if is_a(data, "pandas", "DataFrame"):
         # The private method takes a twentieth of the time, which is most of a small fit.
         series = getattr(data, "_get_column_array", lambda position: _unwrap(data.iloc[:, position]))
-        return InMemory(frame_schema(tuple(map(str, data.columns.tolist()))), series, len(data), data.index)
+        schema = frame_schema(tuple(map(str, data.columns.tolist())))
+        if index_names := tuple([str(name) for name in data.index.names if name is not None]):
+            schema = replace(schema, index_names=index_names)
+        return InMemory(schema, series, len(data), data.index)
     if is_a(data, "polars", "DataFrame"):
         return InMemory(frame_schema(tuple(data.columns)), data.to_series, data.height)
     if is_a(data, "pyarrow", "Table", "RecordBatch"):

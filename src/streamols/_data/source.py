@@ -37,6 +37,8 @@ class Schema:
     """Whether a name may differ in case and outer spaces."""
     beside: Mapping[Role, Schema] = field(default_factory=dict)
     """Of the values that run beside the data."""
+    index_names: tuple[str, ...] = ()
+    """Of a pandas index, which is no column."""
 
     @cached
     def positions(self) -> dict[str, int]:
@@ -57,6 +59,8 @@ class Schema:
             return found
         if isinstance(name, Integral) and 0 <= int(name) < len(self.names):
             return self.names[int(name)]
+        if str(name) in self.index_names:
+            raise ValueError(f"there is no column {name!r}, only an index: make it one with reset_index()")
         raise unknown_name("column", name, self.names)
 
     def require_unique(self, used: Iterable[str]) -> None:
