@@ -16,8 +16,9 @@ import numpy as np
 
 from streamols._data.batch import Mask
 from streamols._data.columns import Column
-from streamols._data.errors import UnusableCell, UnusableType
+from streamols._data.errors import UnusableCell, UnusableType, unknown_name
 from streamols._data.labels import Labels, as_date, as_floats, missing_in
+from streamols._data.source import Schema
 from streamols._data.zones import lacks_offset
 from streamols._model import operations
 from streamols._model.operations import Value
@@ -58,6 +59,7 @@ class Expression:
         """Those that are more than compared with words."""
         self.zoneless_columns: set[str] = set()
         """Those that are compared with a date that has no offset."""
+        self._bare_words: list[str] = []
         # Only smooth functions may take more bits in some batches: at a step, the last bit would matter.
         self._is_smooth = True
         try:
@@ -77,6 +79,13 @@ class Expression:
         self.columns = tuple(self._columns)
         if not self.columns:
             raise ValueError(f"{subject} cannot use {text}: it names no column")
+
+    def require_quotes(self, schema: Schema) -> None:
+        """In `cut == Ideal`, a name that is no column may be meant as text."""
+        for word in self._bare_words:
+            if schema.find(word) is None and word not in schema.index_names:
+                problem = unknown_name("column", word, schema.names)
+                raise ValueError(f"{problem} (if it is text, put it in quotes: {word!r})")
 
     def evaluate(self, columns: Columns, selected: Mask | None) -> Column:
         """The value is finite, or else missing because an input is."""
@@ -162,6 +171,8 @@ class Expression:
             self.zoneless_columns.update(filter(None, map(self._column_named, parts)))
         if isinstance(op, ast.Eq | ast.NotEq) and _constant(left) is not None:
             left, right = right, left
+        if isinstance(op, ast.Eq | ast.NotEq) and isinstance(right, ast.Name):
+            self._bare_words.append(str(self._column_named(right)))
         if isinstance(op, ast.In | ast.NotIn):
             constants = list(map(_constant, getattr(right, "elts", [right])))
             if None in constants:

@@ -63,6 +63,7 @@ class _Reader:
         if token.kind.value == "name":
             self._columns.add(text := self._schema.resolve(text))
         elif token.kind.value == "python":
+            parse(text).require_quotes(self._schema)
             for column in parse(text).columns:
                 self._schema.resolve(column)
             self.computed.add(text)

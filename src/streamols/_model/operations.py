@@ -93,6 +93,9 @@ def compare(relation: np.ufunc, left: Value, right: Value) -> Value:
             return _missing_with(relation(*_numbered_alike(left, right)), left, right)
         if any(np.all(missing_in(side)) for side in (left, right) if isinstance(side, np.ndarray)):
             return np.ma.masked_all(len((left if isinstance(left, Labels) else right).codes), bool)
+    for labels, text in ((left, right), (right, left)):
+        if isinstance(labels, Labels) and isinstance(text, str) and as_date(text) is None and labels.used():
+            raise UnusableType("text and categories have no order here: write x in ['a', 'b']")
     left, right = (as_numbers(side) if isinstance(side, Labels) else side for side in (left, right))
     is_monthly = _is_month(left) or _is_month(right)
     left, right = _comparable(left, right), _comparable(right, left)
@@ -181,6 +184,8 @@ def _comparable(side: Value, other: Value) -> Value:
         raise UnusableType(f"a date compares with text such as '2024-01-31', not with {side!r}")
     if np.all(missing_in(np.asarray(other))) and np.ndim(other):  # a column without values has no type
         return np.nan
+    if np.asarray(other).dtype.kind == "m":
+        raise UnusableType(f"a duration compares with a number of days, such as 30 or 0.5, not with {side!r}")
     raise UnusableType(
         f"the text {side!r} is compared with numbers: leave out its quotes, or declare the column categorical"
     )
