@@ -126,3 +126,20 @@ def test_an_index_is_told_from_a_missing_column():
     ):
         with pytest.raises(ValueError, match=r"'t'.*reset_index"):
             call()
+
+
+@pytest.mark.parametrize(
+    ("where", "hint"),
+    [
+        ("cut == Ideal", "quotes: 'Ideal'"),
+        ("cut < 'Good'", r"no order.* in \["),
+        ("age > '3 days'", "of days"),
+    ],
+)
+def test_a_comparison_that_cannot_serve_says_what_to_write(where, hint):
+    frame = table(cut=pd.Categorical(["Fair", "Ideal"] * 5), age=pd.to_timedelta(range(10), "D"))
+    with pytest.raises(ValueError, match=hint):
+        count(frame, where)
+    with pytest.raises(ValueError, match=hint):
+        count(frame, None, f"y ~ I({where})")
+    assert count(frame, "age > 3") == 6

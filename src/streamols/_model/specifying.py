@@ -39,7 +39,9 @@ def specify(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> S
         terms, constant, implied = _main_effects(predictors), True, x is None
     mentioned = [column for name in computed for column in parse(name).columns]
     if options.where is not None:
-        mentioned += parse(options.where, "where").columns
+        condition = parse(options.where, "where")
+        condition.require_quotes(schema)
+        mentioned += condition.columns
     spelled, numeric = (
         {name: schema.resolve(name) for name in mentioned},
         {*map(schema.resolve, options.numeric)},
