@@ -140,6 +140,11 @@ class Analysis:
 
     @cached
     def full_model(self) -> Result:
+        if self.saved and self.files and self.saved._solution.robust is not None:
+            raise ValueError(
+                f"{self.args.load} has robust errors, which hold only for its own rows: fit all the files "
+                "together, or add them to a model saved without --robust, --cluster or --lags"
+            )
         if self.saved:
             return self.saved.update(self.files) if self.files else self.saved
         return fit_design(self.design, self.data)
