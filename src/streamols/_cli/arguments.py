@@ -10,14 +10,16 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 import streamols
+from streamols._api.steps import METHODS
 from streamols._cli.terminal import UsageError
 from streamols._data.errors import unknown_name
 from streamols._data.files.options import LAYOUT, ReadOptions
+from streamols._model.options import UNSEEN
+from streamols._passes.robust import KINDS
 
 STANDARD = "-"
 """In place of a path: standard input or output."""
 
-_ROBUST = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
 _NEEDS = {
     "weight_kind": "weights",
@@ -30,11 +32,11 @@ _NEEDS = {
     **{f"predict_{name}": "predict" for name in LAYOUT},
 }
 MODEL = ("formula", "where", "missing", "tolerance", "weight_kind", "durbin_watson", "n_threads")
-# A saved model has these settled, or they would need all of its rows.
-_NOT_WITH_LOAD = (
-    *MODEL[:-1], "y", "x", "weights", "no_weights", "categorical", "numeric", "baseline", "no_intercept",
-    "exclude_rows", "diagnose", "robust", "cluster", "lags", "influence", "html",
+_SETTLED = (
+    *(option for option in MODEL if option != "n_threads"),
+    "y", "x", "weights", "no_weights", "categorical", "numeric", "baseline", "no_intercept", "exclude_rows",
 )  # fmt: skip
+_NEED_ROWS = ("diagnose", "robust", "cluster", "lags", "influence", "html")
 _EXAMPLES = """examples:
   streamols sales.csv -y sales -x population
   streamols 'part-*.parquet' --formula 'log(price) ~ log(carat) + cut' --diagnose --html report.html
@@ -69,19 +71,11 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     for option in ("column_names", "predict_column_names"):
         if len(names := getattr(args, option) or []) == 1:
             setattr(args, option, [name.strip() for name in names[0].split(",")])
-    for words in (
-        [args.x, args.categorical, args.numeric, args.keep, *(args.block or ())] if not args.files else ()
-    ):
-        if words and "." in words[-1] and os.path.isfile(words[-1]):
-            raise UsageError(f"{words[-1]} is a file, but stands among the columns: name it first")
-    for option in _NOT_WITH_LOAD if args.load else ():
-        if getattr(args, option) is not None and getattr(args, option) is not False:
-            cause = (
-                "needs all the rows of the model"
-                if option in _NOT_WITH_LOAD[-6:]
-                else "is settled by the saved model"
-            )
-            raise UsageError(f"{_flag(option)} {cause}, so it cannot go with --load")
+    if not args.files:
+        _refuse_file_among_columns(args)
+    if args.load:
+        _refuse_with_load(args, _SETTLED, "is settled by the saved model")
+        _refuse_with_load(args, _NEED_ROWS, "needs all the rows of the model")
     if args.keep and not (args.predict or args.influence):
         raise UsageError("--keep needs --predict or --influence")
     if args.weights and args.no_weights:
@@ -114,6 +108,18 @@ def read_options(args: Namespace, predicting: bool = False) -> dict[str, Any]:
 def given(args: Namespace, *names: str) -> dict[str, Any]:
     """Those of the options that were given. The library has the defaults."""
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _refuse_file_among_columns(args: Namespace) -> None:
+    for words in [args.x, args.categorical, args.numeric, args.keep, *(args.block or ())]:
+        if words and "." in words[-1] and os.path.isfile(words[-1]):
+            raise UsageError(f"{words[-1]} is a file, but stands among the columns: name it first")
+
+
+def _refuse_with_load(args: Namespace, options: Sequence[str], cause: str) -> None:
+    for option in options:
+        if getattr(args, option) is not None and getattr(args, option) is not False:
+            raise UsageError(f"{_flag(option)} {cause}, so it cannot go with --load")
 
 
 def _settle_stepwise(args: Namespace) -> None:
@@ -190,7 +196,7 @@ def _model(add: Callable[..., Any]) -> None:
 
 def _steps(add: Callable[..., Any]) -> None:
     add("--block", **_NAMES | {"action": "append"}, help="enter these together; repeat it for each block")
-    add("--stepwise", nargs="?", const="both", choices=("both", "forward", "backward"), help="default: both")
+    add("--stepwise", nargs="?", const="both", choices=tuple(METHODS), help="default: both")
     add("--p-enter", type=_probability, metavar="P", help="a term enters below this (default: 0.05)")
     add("--p-remove", type=_probability, metavar="P", help="a term leaves above this (default: 0.10)")
 
@@ -206,7 +212,7 @@ def _checks(add: Callable[..., Any]) -> None:
         const=True,
         type=_kind,
         metavar="KIND",
-        help=f"{', '.join(_ROBUST)} (default: HC3)",
+        help=f"{', '.join(KINDS)} (default: HC3)",
     )
     add("--cluster", metavar="COLUMN", help="cluster the errors by this column")
     add("--lags", type=_whole(0), metavar="N", help="Newey-West (HAC) errors with so many lags")
@@ -218,11 +224,7 @@ def _prediction(add: Callable[..., Any]) -> None:
     add("--predict", **_NAMES | {"metavar": "FILE"}, help="predict these rows, with intervals")
     add("-o", "--predictions", metavar="OUT", help="where to save them (default: standard output)")
     add("--alpha", type=_probability, help="of the intervals (default: 0.05, for 95%%)")
-    add(
-        "--unseen",
-        choices=("raise", "nan", "baseline"),
-        help="for a level that the fit lacks (default: raise)",
-    )
+    add("--unseen", choices=UNSEEN, help="for a level that the fit lacks (default: raise)")
     add("--keep", **_NAMES, help="columns to carry along into the predictions and --influence")
 
 
@@ -250,10 +252,10 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 def _kind(text: str) -> str:
-    for kind in _ROBUST:
+    for kind in KINDS:
         if kind.lower() == text.lower():
             return kind
-    raise ArgumentTypeError(f"choose from {', '.join(_ROBUST)}, not {text!r}")
+    raise ArgumentTypeError(f"choose from {', '.join(KINDS)}, not {text!r}")
 
 
 def _whole(least: int) -> Callable[[str], int]:
