@@ -92,7 +92,7 @@ def compare(relation: np.ufunc, left: Value, right: Value) -> Value:
         if isinstance(left, Labels) and isinstance(right, Labels):
             return _missing_with(relation(*_numbered_alike(left, right)), left, right)
         if any(np.all(missing_in(side)) for side in (left, right) if isinstance(side, np.ndarray)):
-            return np.ma.masked_all(len((left if isinstance(left, Labels) else right).codes), bool)
+            return _missing_with(np.zeros(_is_missing(left).shape, bool), left, right)
     for labels, text in ((left, right), (right, left)):
         if isinstance(labels, Labels) and isinstance(text, str) and as_date(text) is None and labels.used():
             raise UnusableType("text and categories have no order here: write x in ['a', 'b']")
