@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -81,9 +84,23 @@ def either(*values: Value) -> Value:
 
 
 def compare(relation: np.ufunc, left: Value, right: Value) -> Value:
-    """Columns compare in their own types, so that no digit and no nanosecond is lost."""
+    """Columns compare in their own types, so that no digit and no nanosecond is lost.
+
+    A month, such as '2024-01', stands for all of its days.
+    """
+    if relation in (np.equal, np.not_equal) and any(isinstance(side, Labels) for side in (left, right)):
+        if isinstance(left, Labels) and isinstance(right, Labels):
+            return _missing_with(relation(*_numbered_alike(left, right)), left, right)
+        if any(np.all(missing_in(side)) for side in (left, right) if isinstance(side, np.ndarray)):
+            return _missing_with(np.zeros(_is_missing(left).shape, bool), left, right)
+    for labels, text in ((left, right), (right, left)):
+        if isinstance(labels, Labels) and isinstance(text, str) and as_date(text) is None and labels.used():
+            raise UnusableType("text and categories have no order here: write x in ['a', 'b']")
     left, right = (as_numbers(side) if isinstance(side, Labels) else side for side in (left, right))
+    is_monthly = _is_month(left) or _is_month(right)
     left, right = _comparable(left, right), _comparable(right, left)
+    if is_monthly and all(np.asarray(side).dtype.kind == "M" for side in (left, right)):
+        left, right = left.astype("M8[M]"), right.astype("M8[M]")
     if len(kinds := {np.asarray(side).dtype.kind for side in (left, right)}) > 1 and kinds & {"M", "m"}:
         if kinds == {"M", "m"}:
             raise UnusableType("a date cannot be compared with a duration")
@@ -94,17 +111,9 @@ def compare(relation: np.ufunc, left: Value, right: Value) -> Value:
 
 
 def is_among(constants: Sequence[Value], is_negated: bool, value: Value) -> Value:
-    """Labels are known by their spelling."""
     if isinstance(value, Labels):
-        wanted, names = set(map(spell, constants)), list(map(spell, value.values))
-        if (
-            not any(isinstance(c, str | bool) for c in constants)
-            and names
-            and not any(c.isdigit() for n in names for c in n)
-        ):
-            raise UnusableType(f"a column of words such as {names[0]!r} is compared with a number")
-        found = np.array([*(name in wanted for name in names), False]).take(value.codes, mode="wrap")
-    elif len(constants) == 1 or np.asarray(value).dtype.kind == "m":
+        found = _each_label(value, _matcher(constants), False)
+    elif len(constants) == 1 or np.asarray(value).dtype.kind == "m" or any(map(_is_month, constants)):
         found = np.ma.getdata(either(*(compare(np.equal, value, constant) for constant in constants)))
     else:
         data = np.ma.getdata(value)
@@ -115,6 +124,53 @@ def is_among(constants: Sequence[Value], is_negated: bool, value: Value) -> Valu
             ),
         )
     return _missing_with(found != is_negated, value)
+
+
+def _matcher(constants: Sequence[Value]) -> Callable[[str], bool]:
+    """Text finds a label by its spelling; a number or a date finds the labels that spell it in any way."""
+    words = {spell(c) for c in constants if isinstance(c, str | bool)}
+    values = {_meaning(spell(c)) for c in constants if not isinstance(c, str) or as_date(c) is not None}
+    months = {word.strip() for word in words if _is_month(word)}
+
+    def matches(label: str) -> bool:
+        if label in words or not values:
+            return label in words
+        meaning = _meaning(label)
+        if not words and isinstance(meaning, str):
+            raise UnusableType(
+                f"the text or label {label!r} is compared with a number: compare the column with text in "
+                "quotes, or name it in numeric if it has codes behind its labels, as in an SPSS file"
+            )
+        return meaning in values or (str(meaning)[:7] in months and as_date(label) is not None)
+
+    return matches
+
+
+def _meaning(label: str) -> Decimal | str:
+    """The same for 1 and 01, or for a day and its midnight, as it is where a file holds them as text."""
+    with suppress(InvalidOperation):
+        if "_" not in label and (number := Decimal(label)).is_finite():
+            return number
+    return label if (date := as_date(label)) is None else spell(date)
+
+
+def _numbered_alike(*columns: Labels) -> list[NDArray[Any]]:
+    """Labels that mean the same get the same number."""
+    numbers: dict[Decimal | str, int] = {}
+    return [
+        _each_label(c, lambda label: numbers.setdefault(_meaning(label), len(numbers)), -1) for c in columns
+    ]
+
+
+def _each_label(labels: Labels, function: Callable[[str], Any], missing: Any) -> NDArray[Any]:
+    """For each row, the function of its label's spelling. It sees only the labels that occur."""
+    results, used = np.full(len(labels.values) + 1, missing), labels.used()
+    results[used] = [function(spell(labels.values[code])) for code in used]
+    return results.take(labels.codes, mode="wrap")
+
+
+def _is_month(value: Value) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d", value.strip()) is not None
 
 
 def _comparable(side: Value, other: Value) -> Value:
@@ -128,6 +184,8 @@ def _comparable(side: Value, other: Value) -> Value:
         raise UnusableType(f"a date compares with text such as '2024-01-31', not with {side!r}")
     if np.all(missing_in(np.asarray(other))) and np.ndim(other):  # a column without values has no type
         return np.nan
+    if np.asarray(other).dtype.kind == "m":
+        raise UnusableType(f"a duration compares with a number of days, such as 30 or 0.5, not with {side!r}")
     raise UnusableType(
         f"the text {side!r} is compared with numbers: leave out its quotes, or declare the column categorical"
     )

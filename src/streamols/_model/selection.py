@@ -58,8 +58,13 @@ def select(
             places[filtered(name)] = column
     places |= {role: data.places[role] for role in keys} | {**more}
     columns = list(dict.fromkeys([place for place in places.values() if isinstance(place, str)]))
-    request = Request(columns or schema.names[:1], verbatim=keep, numbered=bool(spec.excluded_rows))
-    request = request._replace(complete=spec.implied and fitted is None)
+    request = Request(
+        columns or schema.names[:1],
+        verbatim=keep,
+        numbered=bool(spec.excluded_rows),
+        complete=spec.implied and fitted is None,
+        zoneless=frozenset([p for name in spec.zoneless_columns if isinstance(p := places.get(name), str)]),
+    )
     if data.source.paths:
         request = _with_kinds(request, design, places, keys, is_bound=fitted is not None)
     places |= {role: role for role in (Role(KEPT.part, j) for j in range(len(keep)))}
@@ -87,7 +92,8 @@ def _with_kinds(
         labels=(columns(declared) | columns(keys)) - columns(values) - columns([WEIGHT]),
         numbers=columns([WEIGHT]) | columns(set(spec.responses) - spec.numeric),
         numeric=columns([*spec.numeric, *(name for name in values if is_bound and name not in design.kinds)]),
-        levels={
+        levels=dict.fromkeys(columns(name for name, kind in design.kinds.items() if kind == "text"), ())
+        | {
             str(places[column]): factor.levels
             for name, factor in design.factors.items()
             for column in known.intersection(spec.columns([name]))
