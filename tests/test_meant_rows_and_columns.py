@@ -27,6 +27,7 @@ def test_a_condition_reads_the_column_and_not_the_values_of_its_name(df):
     "arguments",
     [
         lambda df: {"y": df.y - df.a},
+        lambda df: {"y": df.b - df.a},
         lambda df: {"y": np.log10(df.y.to_numpy())},
         lambda df: {"y": "a", "weights": 2 / df.y.to_numpy()},
         lambda df: {"y": "a", "cluster": df.y.to_numpy()},

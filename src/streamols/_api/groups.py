@@ -72,17 +72,9 @@ def regress_by(
     The other arguments are those of `regress`.
     """
     options = check_options(
-        formula,
-        where,
-        fit_intercept,
-        missing,
-        categorical,
-        numeric,
-        baseline,
-        n_threads,
-        weight_kind,
+        formula, where, fit_intercept, missing, categorical, numeric, baseline, n_threads, weight_kind,
         tolerance,
-    )
+    )  # fmt: skip
     rows = Data(data, y, weights, read_options=read_options, progress=progress)
     is_several = _lists_columns(by, rows.bare)
     roles = {Role(KEY.part, j): key for j, key in enumerate(by if is_several else [by])}

@@ -46,13 +46,8 @@ class Steps(Generic[Model]):
         as_model: Callable[[Solution], Model],
     ) -> None:
         """The steps count positions in `names`. `rule` says how they were selected, if they were."""
-        self._whole, self._names, self._steps, self._rule, self._as_model = (
-            whole,
-            names,
-            steps,
-            rule,
-            as_model,
-        )
+        self._whole, self._names, self._steps, self._rule = whole, names, steps, rule
+        self._as_model = as_model
 
     def __len__(self) -> int:
         return len(self._steps)

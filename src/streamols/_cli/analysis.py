@@ -29,7 +29,7 @@ from streamols._data.files.writing import TableWriter
 from streamols._data.opening import Data
 from streamols._extras import require
 from streamols._model.design import Design
-from streamols._model.options import check_options
+from streamols._model.options import Options, checked_again
 from streamols._report.document import Document
 
 
@@ -118,13 +118,14 @@ class Analysis:
             raise UsageError(
                 f"name the response with -y, or give --formula; the columns are {listing(schema.names)}"
             )
-        options = check_options(
-            categorical=split_names(args.categorical or (), schema),
-            numeric=split_names(args.numeric or (), schema),
-            baseline=dict(args.baseline or ()),
+        stated = Options(
+            categorical=tuple(split_names(args.categorical or (), schema)),
+            numeric=tuple(split_names(args.numeric or (), schema)),
+            baseline=tuple(args.baseline or ()),
             fit_intercept=not args.no_intercept,
             **given(args, *MODEL),
         )
+        options = checked_again(stated)
         x = split_names(args.x, schema) if args.x else [name for block in self.blocks for name in block]
         return single_design(self.data, (args.formula is None and x) or None, options, args.exclude_rows)
 

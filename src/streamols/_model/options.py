@@ -54,17 +54,23 @@ def check_count(name: str, value: object) -> int | None:
     return None if value is None else int(value)
 
 
-def check_options(*values: Any, **named: Any) -> Options:
+def check_options(*values: Any) -> Options:
     """Takes the fields of `Options`, as a user may give them. Small calls would notice the checks."""
     try:
-        return _check(*values, **named)
+        return _check(*values)
     except TypeError:  # a list or a dict cannot be remembered
-        return _check.__wrapped__(*values, **named)
+        return _check.__wrapped__(*values)
+
+
+def checked_again(options: Options) -> Options:
+    """Of those that come from a file or a command line, and not from `check_options`."""
+    values: dict[str, Any] = options._asdict() | {"baseline": dict(options.baseline)}
+    return check_options(*values.values())
 
 
 @lru_cache(maxsize=32, typed=True)
-def _check(*values: Any, **named: Any) -> Options:
-    given: Any = Options(*values, **named)
+def _check(*values: Any) -> Options:
+    given: Any = Options(*values)
     for name, example in (("formula", "y ~ a + b"), ("where", "a > 0")):
         if not isinstance(text := getattr(given, name), str | None):
             raise TypeError(f"{name} must be a string such as {example!r}, not a {type(text).__name__}")

@@ -1,4 +1,4 @@
-"""The saved form of a summary, for files and pickles alike. docs/saving.md describes it."""
+"""The saved form of a summary, for files and pickles alike. docs/scaling-out-and-saving.md describes it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from streamols._core import from_arrays
 from streamols._data.atomic import atomic_write
 from streamols._model.design import KINDS, Design
 from streamols._model.factor import Factor
-from streamols._model.options import check_options
+from streamols._model.options import Options, checked_again
 from streamols._model.spec import Spec
 from streamols._model.summary import Summary
 
@@ -167,9 +167,8 @@ def _restore(described: Json, arrays: Arrays) -> Summary:
 
 
 def _restore_spec(described: Json) -> Spec:
-    options = described["options"]
     values: dict[str, Any] = {
-        "options": check_options(**options | {"baseline": dict(options.get("baseline", ()))}),
+        "options": checked_again(Options(**described["options"])),
         "terms": tuple(_list_of(str, term) for term in described["terms"]),
     }
     for field in fields(Spec):

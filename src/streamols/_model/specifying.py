@@ -42,29 +42,28 @@ def specify(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> S
         condition = parse(options.where, "where")
         condition.require_quotes(schema)
         mentioned += condition.columns
-    spelled, numeric = (
-        {name: schema.resolve(name) for name in mentioned},
-        {*map(schema.resolve, options.numeric)},
-    )
+    spelled = {name: schema.resolve(name) for name in mentioned}
+    numeric = {*map(schema.resolve, options.numeric)}
+    marked = [name for name in computed if parse(name).is_factor]
     weights = places.get(WEIGHT, None if data.weights is False else schema.weights)
     if isinstance(weights, Role):
         weights = schema.beside[WEIGHT].names[0] if schema.beside[WEIGHT].named else None
     return Spec(
-        options,
-        responses,
-        terms,
-        computed,
-        frozenset([*map(schema.resolve, options.categorical), *(n for n in computed if parse(n).is_factor)]),
-        frozenset([*numeric, *(name for name, column in spelled.items() if column in numeric)]),
-        constant,
-        weights,
-        weights is not None and WEIGHT not in places,
-        data.weights is False,
-        frozenset([role.part for role in schema.beside if role in (Y, WEIGHT)]),
-        () if exclude_rows is None else _row_numbers(exclude_rows),
-        () if schema.named else schema.names,
-        Y not in schema.beside or schema.beside[Y].flat,
-        implied,
+        options=options,
+        responses=responses,
+        terms=terms,
+        computed=computed,
+        categorical=frozenset([*map(schema.resolve, options.categorical), *marked]),
+        numeric=frozenset([*numeric, *(name for name, column in spelled.items() if column in numeric)]),
+        constant=constant,
+        weights=weights,
+        counts_cases=weights is not None and WEIGHT not in places,
+        declines_weights=data.weights is False,
+        beside=frozenset([role.part for role in schema.beside if role in (Y, WEIGHT)]),
+        excluded_rows=() if exclude_rows is None else _row_numbers(exclude_rows),
+        positions=() if schema.named else schema.names,
+        flat_y=Y not in schema.beside or schema.beside[Y].flat,
+        implied=implied,
     )
 
 

@@ -104,10 +104,15 @@ class _Comparing(Pass[tuple[Part, Floats], tuple[Total, Spec]], Generic[Part, To
 
 def require_no_sum_of_columns(solution: Solution) -> None:
     """Values such as `df.after - df.before` have no name. They fit exactly, with slopes of ±1."""
-    if solution.df_resid and not solution.norms[1]:
-        slopes = dict(zip(solution.predictor_names, abs(solution.fit.slopes[0]).round(9), strict=True))
+    _, unexplained, total = solution.norms
+    if solution.df_resid and unexplained < _ROUNDING * total:
+        slopes = dict(zip(solution.predictor_names, abs(solution.fit.slopes[0]).round(4), strict=True))
         parts = [name for name, slope in slopes.items() if slope]
-        if len(parts) > 1 and {*slopes.values()} <= {0, 1} and not round(solution.fit.constants[0], 9):
+        if (
+            len(parts) > 1
+            and {*slopes.values()} <= {0, 1}
+            and abs(solution.fit.constants[0]) < _ROUNDING * total
+        ):
             raise _unclear(Y, f"is a sum or difference of the columns {listing(parts)}")
 
 

@@ -12,15 +12,13 @@ from numpy.typing import NDArray
 
 from streamols._core.batched import groups, records
 from streamols._core.batched.estimates import Estimates, Problem
-from streamols._data.batch import Name, Role
+from streamols._data.batch import Role
 from streamols._data.files.options import Reading
 from streamols._data.keys import Keys, pile_up, read_keys, unite
-from streamols._data.opening import Data
 from streamols._inference.arithmetic import Floats
 from streamols._inference.many import check_width
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded
-from streamols._model.selection import Selection, select
 from streamols._model.summary import Summary
 from streamols._passes.running import Pass
 
@@ -72,15 +70,12 @@ class Grouping(Pass[_Pile, Groups]):
     takes_arrays = is_bound = False
 
     def __init__(self, design: Design, roles: Sequence[Role]) -> None:
-        self.design, self._roles = design, roles
-
-    def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
-        return select(self.design, data, keys=self._roles, more=more)
+        self.design, self.keys = design, roles
 
     def on_batch(self, encoded: Encoded) -> _Pile:
         design, spec, rows, selected = encoded.design, self.design.spec, encoded.rows, encoded.batch.selected
         spare = max(2 * rows.n_rows, 1 << 12) // records.size_of(rows.width)
-        numbering = read_keys(encoded.batch, self._roles, spec.allow_missing, spare)
+        numbering = read_keys(encoded.batch, self.keys, spec.allow_missing, spare)
         codes, least, keys = numbering
         _check_size(design, len(keys[0]))
         sums, roundoff = groups.sum_groups(

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import Generic, TypeVar
 
 from streamols._core import BadCell, Rows, plain_rows
-from streamols._data.batch import Batch, Name
+from streamols._data.batch import Batch, Name, Role
 from streamols._data.opening import Data
 from streamols._data.source import Part, Source
 from streamols._model.design import Design
@@ -34,9 +34,11 @@ class Pass(ABC, Generic[Part, Total]):
     """Whether it must see the batches in order, in the calling process."""
     in_place = False
     """Whether it needs no room for plain numbers, however many."""
+    keys: Sequence[Role] = ()
+    """The roles whose values are labels, such as the cluster."""
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
-        return select(self.design, data, self.design.spec if self.is_bound else None, more=more)
+        return select(self.design, data, self.design.spec if self.is_bound else None, None, self.keys, more)
 
     @abstractmethod
     def on_batch(self, encoded: Encoded) -> Part: ...

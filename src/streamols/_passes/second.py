@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from streamols._core import Rows
 from streamols._core.threads import cut, fold
-from streamols._data.batch import Name, Role
+from streamols._data.batch import Name
 from streamols._data.opening import Data
 from streamols._data.source import Part
 from streamols._inference.solution import Solution
@@ -21,7 +21,6 @@ class SecondPass(Pass[Part, Total]):
     """It reads all the columns of the moments, so that the same rows are dropped as in fitting."""
 
     unseen = "nan"  # such a level occurred only in dropped rows
-    keys: Sequence[Role] = ()
     keep: Sequence[str] = ()
 
     def __init__(self, solution: Solution) -> None:
