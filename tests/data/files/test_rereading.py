@@ -98,7 +98,7 @@ def test_an_earlier_file_settles_what_a_later_one_leaves_open(later):
     assert later(german, "x\n1.100\n") == [1100]
     assert later(german, "x\n950,5\n1.100\n") == [950.5, 1100]
     assert later(german, "x,y\n" + "1.100,1\n" * 300 + "2,2.5\n")[0] == 1.1
-    assert later(english, "x;y\n1.100;1\n") == [1.1]
+    assert later(english.replace(",", ";"), "x;y\n1.100;1\n") == [1.1]
     assert later("x\n13/02/2024\n", "x\n01/02/2024\n") == [datetime(2024, 2, 1)]
     assert later("x\n13/02/2024\n", "x\n01/02/2024\n01/13/2024\n")[0] == datetime(2024, 1, 2)
 

@@ -43,7 +43,9 @@ class TextCells:
         part, earlier = self.part, self.part.earlier.found(self.name) & {".", ","}
         mark = part.mark(self.name) or self._find_mark(earlier)
         # Unless told, take 1.234 for 1234 only where the dialect or an earlier file says so too.
-        if mark == "," and not (part.options.decimal_mark or part.continental or earlier == {","}):
+        if mark == "," and not (
+            part.options.decimal_mark or part.continental or self._inherited(earlier) == ","
+        ):
             self._refuse_ambiguous("[.]")
         plain = spellings.plain_numbers(self.cells, mark)
         numbers = plain.cast(pl.Float64, strict=False)
@@ -70,7 +72,7 @@ class TextCells:
         mark = None if counts["."] == counts[","] else max(counts, key=counts.__getitem__)
         doubts_points = part.doubts_points or "," in earlier
         if mark is None and (doubts_points or marked.str.contains(",").any()):
-            mark = self._search_for_mark() or (min(earlier) if len(earlier) == 1 else None)
+            mark = self._search_for_mark() or self._inherited(earlier)
         if mark is None:
             self._refuse_ambiguous("[.,]" if doubts_points else ",")
             mark, part.assumes_points = ".", True
@@ -79,6 +81,17 @@ class TextCells:
         part.marks[part.names.index(self.name)] = mark
         part.doubts_points |= mark == ","
         return mark
+
+    def _inherited(self, earlier: set[str]) -> str | None:
+        """The one mark of the earlier files, unless this file is of another dialect."""
+        separator, found = self.part.separator, self.part.earlier.found(self.name)
+        separators = {spelling[-1] for spelling in found if spelling.startswith("separator")}
+        if len(earlier) != 1 or (separator and separators and separator not in separators):
+            return None
+        if separator == "," and earlier == {","}:  # whoever writes both has to quote the numbers
+            marked = self.cells.filter(self.cells.str.contains("[.,]")).head(1)
+            return "," if all(f'"{cell}"'.encode() in self.rows.text for cell in marked) else None
+        return min(earlier)
 
     def _search_for_mark(self) -> str | None:
         """Read on until some number of the file shows its mark."""

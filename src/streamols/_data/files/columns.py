@@ -53,7 +53,10 @@ class ColumnReader:
         if self._vocabulary:
             self._vocabulary.finish()
         if self.kind == "number":
-            return {mark for p in self._parts if (mark := p.mark(self.name)) and not p.is_typed(self.name)}
+            marks = {
+                p: mark for p in self._parts if (mark := p.mark(self.name)) and not p.is_typed(self.name)
+            }
+            return {*marks.values(), *(f"separator {p.separator}" for p in marks if p.separator)}
         # A month's name or a leading year says nothing about 01/02/2024.
         is_telling = self.kind == "date" and any(re.match(r"\d\d?[-/. ]+\d", v) for v in self._guess.values)
         return set(self._orders) if is_telling and len(self._orders) == 1 else set()

@@ -92,6 +92,7 @@ class Delimited(Part):
         if usual >= layout.extent(self.names) and all(layout.extent(row) <= self._width for row in rows):
             self._width = usual
         columns = dict(enumerate(zip(*(row for row in rows if len(row) == self._width), strict=True)))
+        self.separator = self._separator if self._width > 1 else None
         self.continental = self.doubts_points = self._separator == ";"
         self.learn_marks(columns)
         self._fractions = {at for at, cells in columns.items() if re.search(r"[.,]0*[1-9]", " ".join(cells))}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from hashlib import sha256
@@ -10,7 +11,7 @@ from typing import Any, cast
 
 LAYOUT = ("separator", "sheet", "skip_rows", "skip_footer", "column_names")
 """The options that describe one file, and so do not carry over to another."""
-_SPELLINGS = (".", ",", "dmy", "mdy", "ymd")
+_SPELLING = "[.,]|dmy|mdy|ymd|separator ."
 
 
 def _option(help: str, type: type = str, **argparse_keywords: Any) -> Any:
@@ -90,7 +91,7 @@ class Reading:
     layouts: frozenset[tuple[str, ReadOptions]] = frozenset()
     """The options of each file whose layout was stated, by a digest of its path."""
     spellings: frozenset[tuple[str, str]] = frozenset()
-    """Columns, each with a decimal mark or an order of dates that it was found to have."""
+    """Columns, each with a decimal mark, a file's separator or an order of dates that it was found with."""
 
     @classmethod
     def of(cls, options: Mapping[Path, ReadOptions]) -> Reading:
@@ -120,7 +121,9 @@ class Reading:
         try:
             layouts = frozenset((digest, ReadOptions(**own)) for digest, own in saved["layouts"].items())
             spellings = frozenset((name, spelling) for name, spelling in saved["spellings"])
-            if all(isinstance(name, str) and spelling in _SPELLINGS for name, spelling in spellings):
+            if all(
+                isinstance(name, str) and re.fullmatch(_SPELLING, spelling) for name, spelling in spellings
+            ):
                 return cls(ReadOptions(**saved["options"]), layouts, spellings)
         except (AttributeError, KeyError, TypeError, ValueError):
             pass

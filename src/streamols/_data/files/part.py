@@ -53,6 +53,8 @@ class Part(ABC):
     IS_TYPED: ClassVar[bool] = False
     names: Sequence[str]
     weights: str | None = None
+    separator: str | None = None
+    """Of a text file with several columns."""
     continental = False
     """Whether the file's dialect is one in which 1.234 often means 1234."""
     doubts_points = False

@@ -1,0 +1,27 @@
+"""Files that a fitted model meets."""
+
+import numpy as np
+import pytest
+
+import streamols as so
+
+GERMAN = "area;price\n950,5;10\n1.100;12\n1.250,5;15\n800;7\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "separator"),
+    [(GERMAN, ","), (GERMAN, "\t"), ('area,price\n"950,5",10\n1100,12\n"1250,5",15\n800,7\n', ",")],
+)
+def test_a_decimal_comma_does_not_carry_over_to_another_dialect(save, first, separator):
+    result = so.regress(save(first), "price")
+    later = save("area,price\n950.125,1\n800.250,2\n".replace(",", separator), "later.csv")
+    for call in (result.predict, result.update):
+        with pytest.raises(ValueError, match="read option decimal"):
+            call(later)
+    expected = result.predict({"area": [950.125, 800.25]})
+    np.testing.assert_allclose(result.predict(later, read_options={"decimal": "."}), expected)
+
+
+def test_a_decimal_comma_carries_over_to_the_same_dialect(save):
+    result = so.regress(save(GERMAN), "price")
+    assert result.predict(save("area;id\n1.100;a\n", "later.csv")) == result.predict({"area": [1100]})
