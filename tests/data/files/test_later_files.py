@@ -25,3 +25,15 @@ def test_a_decimal_comma_does_not_carry_over_to_another_dialect(save, first, sep
 def test_a_decimal_comma_carries_over_to_the_same_dialect(save):
     result = so.regress(save(GERMAN), "price")
     assert result.predict(save("area;id\n1.100;a\n", "later.csv")) == result.predict({"area": [1100]})
+
+
+@pytest.mark.parametrize("rows", ["", "1,,a,2\n2,,b,3\n", "1,2020-01-01,,2\n", "1,2020-01-01,a,\n"])
+def test_a_file_without_usable_rows_adds_none(save, rows):
+    header = "x,day,g,y\n"
+    first = save(header + "".join(f"{i % 4},2020-01-{i + 10},{'ab'[i % 3 > 0]},{i * i}\n" for i in range(9)))
+    result, later = so.regress(first, "y"), save(header + rows, "later.csv")
+    updated = result.update(later)
+    assert (updated.nobs, updated.n_dropped) == (9, rows.count("\n"))
+    np.testing.assert_allclose(updated.params, result.params)
+    model = so.LinearRegression(missing="drop").partial_fit(first, "y").partial_fit(later, "y")
+    np.testing.assert_allclose(model.predict(first), result.predict(first))

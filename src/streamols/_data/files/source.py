@@ -9,6 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from streamols._data.batch import KEPT, Batch, Name, Role, Series
 from streamols._data.errors import listing, printable
 from streamols._data.files.options import Reading, ReadOptions
@@ -86,7 +88,8 @@ class Files(Source):
         for part in parts:
             part.require_columns(wanted)
         # New rows to predict have no response, and may well have a gap in every row.
-        unfilled = list(request.columns) if request.numbers else []
+        is_fitted = bool(request.numeric & request.numbers)  # only a fitted model has its response in both
+        unfilled = list(request.columns) if request.numbers and not is_fitted else []
         readers = settle(parts, request)
         ids = {name: stored_type(name, parts) for name in request.verbatim}
         numbers = frozenset(reader.name for reader in readers if reader.kind == "number").difference(ids)
@@ -101,7 +104,9 @@ class Files(Source):
                 yield Batch(columns, len(rows.lines), n_rows, partial(part.locate, rows.lines), progress)
                 n_rows += len(rows.lines)
             done += part.size
-        if not n_rows:
+        if not n_rows and is_fitted and not request.verbatim:
+            yield Batch(dict.fromkeys(request.columns, np.empty(0)), 0, progress=1.0)
+        elif not n_rows:
             raise ValueError(f"{parts[0].title} has column names but no rows of data")
         found = frozenset((reader.name, spelling) for reader in readers for spelling in reader.finish())
         self._reading = self._reading.union(Reading(spellings=found))
