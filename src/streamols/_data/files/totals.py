@@ -15,7 +15,7 @@ from streamols._data.files.part import Part
 
 MAX_ROWS = 100_000
 """How far down a text file is searched for totals between its rows."""
-_WORDS = "(sub)?totals?|totale|totaal|sum|summe|gesamt"
+_WORDS = "(sub)?totals?|totale|totaal|sum|summe|gesamt|insgesamt"
 _TOTAL = rf"(grand )?({_WORDS})( ?\(.*\))?:?"
 _LABEL = rf"(?i)^\s*({_WORDS})\b|\b({_WORDS}):?\s*$"
 _STATISTIC = r"total .+|(grand )?(average|mean|median|std?\.? ?dev\.?|standard deviation)( ?\(.*\))?:?"
@@ -44,6 +44,9 @@ def refuse_at_ends(rows: Sequence[Row], lines: Sequence[int], part: Part, are_al
             raise _refusal(part.locate(lines, at), fix)
         subtotal = "sub.?total|.*[^,] total$" if is_lone and starts_row else "sub.?total"
         if re.match(subtotal, label, re.I) or (at == 0 and _adds_up(numbers[1:], numbers[0])):
+            raise _refusal(part.locate(lines, at))
+    for at in _running_totals(numbers):
+        if uses[labels[at]] == 1 or (not labels[at] and 2 * uses[""] < len(rows)):
             raise _refusal(part.locate(lines, at))
 
 
@@ -95,6 +98,13 @@ def _numbers(grid: pl.DataFrame, part: Part) -> NDArray[np.float64]:
         likely, other = (spellings.numbers(cells.filter(is_spelled), mark) for mark in marks)
         numbers = numbers.scatter(is_spelled.arg_true(), likely.fill_null(other))
     return np.where(np.isfinite(values := numbers.to_numpy()), values, 0.0).reshape(grid.width, -1).T
+
+
+def _running_totals(numbers: NDArray[np.float64]) -> list[int]:
+    """The rows that add up all those above them."""
+    with np.errstate(all="ignore"):
+        is_sum = np.abs(numbers.cumsum(axis=0) - 2 * numbers) < 1e-6 * np.abs(numbers)
+    return [at for at in np.flatnonzero(is_sum.any(axis=1)).tolist() if _adds_up(numbers[:at], numbers[at])]
 
 
 def _adds_up(terms: NDArray[np.float64], totals: NDArray[np.float64]) -> bool:
