@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamols._core.residuals.measures import INFLUENCE
 from streamols._data.batch import WEIGHT, Series
-from streamols._data.columns import is_a, to_column
+from streamols._data.columns import is_a, stored_column
 from streamols._data.errors import UnusableCell, UnusableType
 from streamols._data.keys import as_objects
 from streamols._data.labels import Labels
@@ -101,7 +101,7 @@ def _as_array(series: Series) -> NDArray[Any]:
     if is_a(series, "polars", "Series") and series.dtype.to_python() is str:
         return as_objects(series.to_list())
     try:
-        column = to_column(series, as_labels=True)
+        column = stored_column(series, as_labels=True)
     except (UnusableCell, UnusableType):
         return as_objects(getattr(series, "to_pylist", lambda: list(series))())
     if isinstance(column, Labels):

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from streamols._data.adapters import arrow, pandas, polars
 from streamols._data.adapters.objects import Column, from_numpy, has_huge_floats
 from streamols._data.errors import UnusableType
+from streamols._data.labels import Labels
 
-__all__ = ["Column", "as_array", "is_a", "plain_numbers", "to_column"]
+__all__ = ["Column", "as_array", "is_a", "plain_numbers", "stored_column", "to_column"]
 
 
 def is_a(value: Any, library: str, *classes: str) -> bool:
@@ -58,8 +59,13 @@ def plain_numbers(series: Any) -> NDArray[Any] | None:
 def to_column(series: Any, as_labels: bool = False) -> Column:
     """Numbers stay where they lie; dates are datetime64 and durations timedelta64.
 
-    With `as_labels`, numbers and text may mix.
+    With `as_labels`, numbers and text may mix. Empty text is missing, as it has to be in a CSV.
     """
+    column = stored_column(series, as_labels)
+    return column.without_empty() if isinstance(column, Labels) else column
+
+
+def stored_column(series: Any, as_labels: bool) -> Column:
     if isinstance(series, np.ndarray):
         return from_numpy(series, as_labels)
     if (numbers := plain_numbers(series)) is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -43,6 +44,15 @@ class Labels(NamedTuple):
         lookup = np.full(len(self.values) + 1, -1, dtype=np.int32)
         lookup[list(new_codes)] = list(new_codes.values())
         return lookup.take(self.codes, mode="wrap")
+
+    def without_empty(self) -> Labels:
+        """With empty text as missing."""
+        with suppress(TypeError):  # pandas's NA does not compare
+            if "" not in self.values:
+                return self
+        kept = [code for code, value in enumerate(self.values) if not isinstance(value, str) or value]
+        codes = self.recoded({old: new for new, old in enumerate(kept)})
+        return Labels(codes, [self.values[code] for code in kept], self.declared)
 
 
 def spell(value: Any) -> str:
