@@ -37,3 +37,11 @@ def test_a_file_without_usable_rows_adds_none(save, rows):
     np.testing.assert_allclose(updated.params, result.params)
     model = so.LinearRegression(missing="drop").partial_fit(first, "y").partial_fit(later, "y")
     np.testing.assert_allclose(model.predict(first), result.predict(first))
+
+
+def test_na_among_the_codes_of_clusters_asks_for_text_values(save):
+    path = save("x,r,y\n" + "".join(f"{i},{['NA', 'EU', 'US'][i % 3]},{i * i}\n" for i in range(9)))
+    result = so.regress(path, "y", ["x"])
+    with pytest.raises(ValueError, match="text_values"):
+        result.robust(path, cluster="r")
+    assert "3 clusters" in str(result.robust(path, cluster="r", read_options={"text_values": "NA"}).summary())

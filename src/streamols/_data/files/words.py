@@ -49,6 +49,9 @@ class Vocabulary:
             self._note_codes(words.drop_nulls())
         if self._are_codes:  # still
             self._note_na(cells, words, rows)
+            if self._allows_slips and not self._levels and self._is_na_a_code():
+                self._note_codes(self._all)  # a missing key would end the pass before `finish`
+                self.finish()
         if not self._allows_slips and len(self._words) <= MAX_TERMS:
             self._check(words, refuse)
         if len(cells) <= MAX_TERMS and len(self._plain) <= MAX_TERMS:
@@ -56,11 +59,14 @@ class Vocabulary:
         return coded if words.equals(cells) else stored.replace_strict(cells, words, return_dtype=pl.String)
 
     def finish(self) -> None:
-        if self._na_place and self._is_na_doubtful and self._are_codes and self._has_short_code:
+        if self._is_na_a_code():
             raise ValueError(
                 f"{self._na_place}, column {self._name!r}: 'NA' could be a code like the others or a "
                 "missing value; add it to the read option text_values or missing_values"
             )
+
+    def _is_na_a_code(self) -> bool:
+        return bool(self._na_place and self._is_na_doubtful and self._are_codes and self._has_short_code)
 
     def _note_codes(self, words: pl.Series) -> None:
         self._are_codes = words.str.contains("^[A-Z]{2,5}$").all() and "YES" not in words
