@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._core.batched.distinct import number_words
+from streamols._data import periods
 from streamols._data.batch import Batch, Role
 from streamols._data.columns import Column, to_column
 from streamols._data.errors import UnusableCell, UnusableType
@@ -71,7 +72,8 @@ def as_labels(column: Column) -> Labels:
     if isinstance(column, Labels):
         return column
     numbering = _number(column, 1 << 16)
-    return Labels(numbering.groups(), numbering.keys[0])
+    values, frequency = numbering.keys[0], periods.frequency_of(column)
+    return Labels(numbering.groups(), periods.spelled(values, frequency) if frequency else values)
 
 
 def unite(parts: Sequence[Keyed]) -> tuple[list[NDArray[np.int32]], Keys]:
@@ -155,7 +157,7 @@ def _number(column: Column, spare: int) -> Numbering:
         codes, firsts = number_words(values.view(f"u{values.itemsize}").astype(np.uint64, copy=False))
     if np.any(missing):
         codes[missing] = -1
-    return Numbering(codes, 0, [values[firsts]])
+    return Numbering(codes, 0, [values[firsts].view(values.dtype.str)])  # without a period's notes
 
 
 def _number_labels(labels: Labels, spare: int) -> Numbering:

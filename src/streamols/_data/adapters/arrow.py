@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._data import periods
 from streamols._data.adapters.objects import Column, from_numpy, from_objects
 from streamols._data.errors import UnusableType
 from streamols._data.labels import Labels
 
 NUMBERS = {"double", "float", "int64", "int32", "int16", "int8"}
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
-_MONTHS, _WEEKDAYS = "JANFEBMARAPRMAYJUNJULAUGSEPOCTNOVDEC", "SUNMONTUEWEDTHUFRISAT"
-_UNITS = {"H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 
 
 def index_columns(schema: Any) -> frozenset[str]:
@@ -29,12 +28,18 @@ def column(table: Any, position: int) -> Any:
     """A column of a table or record batch. Only its field names an extension that pyarrow does not know."""
     array, notes = table.column(position), table.field(position).metadata
     if notes and (name := notes.get(b"ARROW:extension:name")) and not hasattr(array.type, "extension_name"):
+        if frequency := period_frequency(table.field(position)):
+            return _periods(_joined(array), frequency)
         return _from_extension(_joined(array), name.decode(), notes.get(b"ARROW:extension:metadata", b""))
     return array
 
 
 def from_arrow(array: Any, as_labels: bool) -> Column:
     arrow = sys.modules["pyarrow"]
+    if isinstance(array.type, arrow.ExtensionType) and (
+        freq := period_frequency(arrow.field("", array.type))
+    ):
+        return _periods(_joined(array).storage, freq)
     types, array = arrow.types, simplified(array)
     if str(array.type).removeprefix("large_") in ("string", "binary"):
         array = array.dictionary_encode()
@@ -60,6 +65,8 @@ def from_arrow(array: Any, as_labels: bool) -> Column:
 def simplified(array: Any) -> Any:
     """One array, of a type that NumPy and polars both know."""
     arrow = sys.modules["pyarrow"]
+    if isinstance(array, np.ndarray):
+        return arrow.array(array, from_pandas=True)
     types, array = arrow.types, _joined(array)
     kind = array.type
     if str(kind) in NUMBERS:
@@ -97,18 +104,18 @@ def durations(intervals: Any, layout: list[tuple[str, str]], unit: str) -> Any:
     return sys.modules["pyarrow"].array(spans, mask=is_null)
 
 
-def period_starts(ordinals: NDArray[np.int64], notes: str | bytes) -> NDArray[np.datetime64]:
-    """The first moments of pandas's Periods, which it stores as counts of their unit from 1970."""
-    unit, _, end = json.loads(notes)["freq"].lstrip("0123456789").partition("-")
-    if n_months := {"Y": 12, "A": 12, "Q": 3, "M": 1}.get(unit[0]):
-        shift = _MONTHS.index(end or "DEC") // 3 - 11  # a fiscal year is named for its last month
-        return (n_months * ordinals + shift).astype("M8[M]").astype("M8[s]")
-    if unit == "W":
-        ordinals = 7 * ordinals + _WEEKDAYS.index(end or "SUN") // 3 - 10
-    elif unit == "B":
-        ordinals = ordinals + 2 * ((ordinals + 3) // 5)  # day 0 is a Thursday
-    starts = ordinals.astype(f"M8[{'D' if unit in ('W', 'B') else _UNITS.get(unit, unit)}]")
-    return starts.astype(np.promote_types(starts.dtype, "M8[s]"))
+def period_frequency(field: Any) -> str | None:
+    """Of a column of pandas's Periods, whether or not pyarrow knows their type."""
+    notes = field.metadata or {}
+    if getattr(field.type, "extension_name", None) == "pandas.period":
+        return str(json.loads(field.type.__arrow_ext_serialize__())["freq"])
+    is_period = notes.get(b"ARROW:extension:name") == b"pandas.period"
+    return json.loads(notes[b"ARROW:extension:metadata"])["freq"] if is_period else None
+
+
+def _periods(ordinals: Any, frequency: str) -> NDArray[np.datetime64]:
+    missing = ordinals.is_null().to_numpy(False)
+    return periods.from_ordinals(ordinals.fill_null(0).to_numpy(), missing, frequency)
 
 
 def _joined(array: Any) -> Any:
@@ -126,8 +133,7 @@ def _joined(array: Any) -> Any:
 def _from_extension(storage: Any, name: str, notes: bytes) -> Any:
     arrow = sys.modules["pyarrow"]
     if name == "pandas.period":
-        starts = period_starts(storage.fill_null(0).to_numpy(), notes)
-        return arrow.array(starts, mask=storage.is_null().to_numpy(False))
+        return arrow.array(_periods(storage, json.loads(notes)["freq"]), from_pandas=True)
     if name == "pandas.interval":
         ends = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}[json.loads(notes)["closed"]]
         spelled = [v and f"{ends[0]}{v['left']}, {v['right']}{ends[1]}" for v in storage.to_pylist()]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamols._data import periods
 from streamols._data.adapters.arrow import from_arrow
 from streamols._data.adapters.objects import Column, from_numpy
 from streamols._data.labels import Labels
@@ -18,7 +19,7 @@ def from_pandas(array: Any, as_labels: bool) -> Column:
     if isinstance(dtype, pandas.ArrowDtype) or getattr(dtype, "storage", None) == "pyarrow":
         return from_arrow(sys.modules["pyarrow"].array(array), as_labels)
     if isinstance(dtype, pandas.PeriodDtype):
-        return from_numpy(array.to_timestamp().to_numpy())
+        return periods.from_starts(array.to_timestamp().to_numpy(), array.freqstr)
     if isinstance(dtype, pandas.DatetimeTZDtype):
         return from_numpy(array.tz_convert(None).to_numpy())
     if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):

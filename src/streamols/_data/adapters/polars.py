@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._data.adapters.arrow import from_arrow, period_starts
+from streamols._data import periods
+from streamols._data.adapters.arrow import from_arrow
 from streamols._data.adapters.objects import Column, from_numpy, from_objects
 from streamols._data.errors import UnusableType
 from streamols._data.labels import Labels
@@ -23,9 +25,10 @@ def from_polars(series: Series, as_labels: bool) -> Column:
     polars = sys.modules["polars"]
     dtype = series.dtype
     if isinstance(dtype, polars.Extension) and dtype.ext_name() == "pandas.period":
-        ordinals = series.ext.storage()
-        starts = period_starts(ordinals.fill_null(0).to_numpy(), dtype.ext_metadata())
-        return np.ma.MaskedArray(starts, ordinals.is_null().to_numpy())
+        ordinals, frequency = series.ext.storage(), json.loads(dtype.ext_metadata())["freq"]
+        return periods.from_ordinals(
+            ordinals.fill_null(0).to_numpy(), ordinals.is_null().to_numpy(), frequency
+        )
     if isinstance(dtype, polars.BaseExtension):
         return from_polars(series.ext.storage(), as_labels)
     if isinstance(dtype, polars.Enum):

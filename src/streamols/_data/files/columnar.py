@@ -47,6 +47,12 @@ class Columnar(Part):
         stored, index = self._schema.names, adapter.index_columns(self._schema)
         self.names = ["" if adapter.UNNAMED_INDEX.fullmatch(name) else tidy(name) for name in stored]
         self.index = {at for at, name in enumerate(stored) if name in index}
+        self._frequencies = {
+            at: f for at, field in enumerate(self._schema) if (f := adapter.period_frequency(field))
+        }
+
+    def frequency(self, name: str) -> str | None:
+        return self._frequencies.get(self.names.index(name)) if self._frequencies else None
 
     def _type(self, place: int, request: Request) -> pl.DataType:
         if place not in self._types:

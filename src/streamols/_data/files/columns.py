@@ -46,6 +46,8 @@ class ColumnReader:
         if codes := list(part.options.missing_values):
             codes += [code.replace(",", ".") for code in codes if part.mark(self.name) == ","]
             cells = _without(cells, codes)
+        if self.kind == "label" and self._dtype is None:
+            cells = part.spelled(cells)
         return self._conform(cells).alias(self.name)
 
     def finish(self) -> set[str]:

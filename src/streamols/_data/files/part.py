@@ -13,6 +13,8 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 import polars as pl
 
+from streamols._data import periods
+from streamols._data.batch import Series
 from streamols._data.errors import printable
 from streamols._data.files.options import Reading, ReadOptions
 from streamols._data.files.spellings import decimal_marks
@@ -101,6 +103,28 @@ class Part(ABC):
     def labelled(self, cells: pl.Series, request: Request) -> pl.Series:
         """Stored codes as the levels that the file says they stand for."""
         return cells
+
+    def frequency(self, name: str) -> str | None:
+        """Of a column of periods, which is read as their first moments."""
+        return None
+
+    def restored(self, cells: pl.Series) -> Series:
+        """Periods with the frequency that polars has no room for. Other cells stay as they are."""
+        frequency = self.frequency(cells.name)
+        return (
+            periods.from_starts(cells.to_numpy(), frequency)
+            if frequency and cells.dtype == pl.Datetime
+            else cells
+        )
+
+    def spelled(self, cells: pl.Series) -> pl.Series:
+        """Periods as a text file has them. Other cells stay as they are."""
+        if not (frequency := self.frequency(cells.name)):
+            return cells
+        starts = cells.unique()
+        return cells.replace_strict(
+            starts, periods.spelled(starts.to_numpy(), frequency), return_dtype=pl.String
+        )
 
     def garbled(self, cells: pl.Series, text: bytes) -> str | None:
         """One of the cells of `text` that was decoded wrongly, if any."""

@@ -96,10 +96,11 @@ class Files(Source):
         n_rows, done, total = 0, 0, sum(part.size for part in parts)
         for part in parts:
             for rows in part.batches(wanted, numbers):
-                columns: dict[Name, Series] = {reader.name: reader.read(rows) for reader in readers}
+                cells = {reader.name: reader.read(rows) for reader in readers}
+                columns: dict[Name, Series] = {name: part.restored(cells[name]) for name in cells}
                 for j, name in enumerate(request.verbatim):
                     columns[Role(KEPT.part, j)] = as_stored(rows, name).cast(ids[name])
-                unfilled = [name for name in unfilled if not columns[name].count()]
+                unfilled = [name for name in unfilled if not cells[name].count()]
                 progress = (done + rows.progress * part.size) / total
                 yield Batch(columns, len(rows.lines), n_rows, partial(part.locate, rows.lines), progress)
                 n_rows += len(rows.lines)
