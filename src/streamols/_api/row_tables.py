@@ -11,10 +11,7 @@ from numpy.typing import NDArray
 
 from streamols._core.residuals.measures import INFLUENCE
 from streamols._data.batch import WEIGHT, Series
-from streamols._data.columns import is_a, stored_column
-from streamols._data.errors import UnusableCell, UnusableType
-from streamols._data.keys import as_objects
-from streamols._data.labels import Labels
+from streamols._data.kept import kept_array
 from streamols._data.opening import Data
 from streamols._inference.aliasing import warn
 from streamols._inference.arithmetic import Floats
@@ -88,29 +85,12 @@ def _run(
     parts: list[dict[str, NDArray[Any]]] = []
 
     def gather(kept: dict[str, Series], figures: dict[str, Floats]) -> None:
-        parts.append({name: _as_array(series) for name, series in kept.items()} | figures)
+        parts.append({name: kept_array(series) for name, series in kept.items()} | figures)
 
     run(make_pass(gather), data)
     return (
         parts[0] if len(parts) == 1 else {name: _joined([part[name] for part in parts]) for name in parts[0]}
     )
-
-
-def _as_array(series: Series) -> NDArray[Any]:
-    """A copy. Text, and whole numbers with gaps, become objects."""
-    if is_a(series, "polars", "Series") and series.dtype.to_python() is str:
-        return as_objects(series.to_list())
-    try:
-        column = stored_column(series, as_labels=True)
-    except (UnusableCell, UnusableType):
-        return as_objects(getattr(series, "to_pylist", lambda: list(series))())
-    if isinstance(column, Labels):
-        return as_objects([*column.values, None]).take(column.codes, mode="wrap")
-    values, mask = np.array(column), np.ma.getmaskarray(column)
-    if mask.any():
-        values = values if values.dtype.kind in "fMm" else values.astype(object)
-        values[mask] = None
-    return values
 
 
 def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:

@@ -43,7 +43,7 @@ def has_huge_floats(array: NDArray[Any]) -> bool:
     return array.dtype.kind == "f" and bool((np.abs(array) >= np.float64(2**53)).any())
 
 
-def _is_null(value: Any) -> bool:
+def is_null(value: Any) -> bool:
     return type(value).__name__ in _NULL_TYPES or bool(value != value)
 
 
@@ -85,14 +85,14 @@ def from_objects(cells: list[Any], as_labels: bool) -> Column:
         return _from_numbers(cells, classes)
     codes = {value: code for code, value in enumerate(dict.fromkeys(cells))}
     labels = Labels(np.fromiter(map(codes.get, cells), np.int32, len(cells)), list(codes))
-    labels = labels._replace(codes=labels.recoded({at: at for at, v in enumerate(codes) if not _is_null(v)}))
-    present = [value for value in codes if not _is_null(value)]
+    labels = labels._replace(codes=labels.recoded({at: at for at, v in enumerate(codes) if not is_null(v)}))
+    present = [value for value in codes if not is_null(value)]
     kinds = {_kind_of(cls) for cls in set(map(type, present))}
     if kinds == {"text"} or has_long_ids or (as_labels and (len(kinds) > 1 or "other" in kinds)):
         return labels
     if len(kinds) > 1:
         raise _odd_one_out(cells, present)
-    filled = [present[0] if _is_null(value) else value for value in codes] if present else [0] * len(codes)
+    filled = [present[0] if is_null(value) else value for value in codes] if present else [0] * len(codes)
     if kinds <= {"number"}:
         distinct = _from_numbers(filled, set(map(type, filled)))
     else:

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from streamols._data.adapters import arrow as adapter
+from streamols._data.batch import Series
 from streamols._data.errors import UnusableType
 from streamols._data.files.part import Part, StoredRows, map_ahead, rows_per_batch, tidy
 from streamols._data.labels import in_order, spell
@@ -53,6 +54,14 @@ class Columnar(Part):
 
     def frequency(self, name: str) -> str | None:
         return self._frequencies.get(self.names.index(name)) if self._frequencies else None
+
+    def zoned(self, cells: pl.Series) -> Series:
+        if cells.dtype == pl.Datetime:
+            stored = self._schema.field(self.names.index(cells.name)).type
+            if zone := getattr(stored, "tz", None):
+                moments = cells.to_arrow()
+                return moments.view(arrow.timestamp(moments.type.unit, zone))
+        return super().zoned(cells)
 
     def _type(self, place: int, request: Request) -> pl.DataType:
         if place not in self._types:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from streamols._data.batch import Series
 from streamols._data.files import spellings
 from streamols._data.files.cells import TextCells, blank, exceeds_float, present
 from streamols._data.files.kinds import Likeliest, kind_of, likeliest
@@ -137,6 +138,11 @@ def stored_type(name: str, parts: Sequence[Part]) -> pl.DataType:
 def as_stored(rows: StoredRows, name: str) -> pl.Series:
     cells = rows.frame[name]
     return cells if rows.part.is_typed(name) else cells.str.strip_chars().replace("", None)
+
+
+def as_kept(rows: StoredRows, name: str, dtype: pl.DataType) -> Series:
+    cells = as_stored(rows, name)
+    return rows.part.zoned((rows.part.spelled(cells) if dtype == pl.String else cells).cast(dtype))
 
 
 def _plain_numbers(frame: pl.DataFrame, options: ReadOptions) -> set[str]:

@@ -117,6 +117,10 @@ class Part(ABC):
             else cells
         )
 
+    def zoned(self, cells: pl.Series) -> Series:
+        """`restored`, and with the time zone that the file states."""
+        return self.restored(cells)
+
     def spelled(self, cells: pl.Series) -> pl.Series:
         """Periods as a text file has them. Other cells stay as they are."""
         if not (frequency := self.frequency(cells.name)):

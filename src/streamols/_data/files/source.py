@@ -82,7 +82,7 @@ class Files(Source):
                 raise ValueError(problem) from None
 
     def _batches(self, request: Request) -> Iterator[Batch]:
-        from streamols._data.files.columns import as_stored, settle, stored_type
+        from streamols._data.files.columns import as_kept, settle, stored_type
 
         parts, wanted = self._parts, list(dict.fromkeys([*request.columns, *request.verbatim]))
         for part in parts:
@@ -99,7 +99,7 @@ class Files(Source):
                 cells = {reader.name: reader.read(rows) for reader in readers}
                 columns: dict[Name, Series] = {name: part.restored(cells[name]) for name in cells}
                 for j, name in enumerate(request.verbatim):
-                    columns[Role(KEPT.part, j)] = as_stored(rows, name).cast(ids[name])
+                    columns[Role(KEPT.part, j)] = as_kept(rows, name, ids[name])
                 unfilled = [name for name in unfilled if not cells[name].count()]
                 progress = (done + rows.progress * part.size) / total
                 yield Batch(columns, len(rows.lines), n_rows, partial(part.locate, rows.lines), progress)

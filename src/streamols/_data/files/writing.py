@@ -11,10 +11,14 @@ from typing import IO, Any
 
 import numpy as np
 
+from streamols._data.adapters.objects import is_null
 from streamols._data.atomic import atomic_write
 from streamols._data.batch import Series
 from streamols._data.columns import is_a
 from streamols._data.errors import printable
+from streamols._data.kept import as_periods, kept_array
+from streamols._data.labels import spell
+from streamols._data.periods import frequency_of
 from streamols._extras import require
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet")
@@ -46,17 +50,31 @@ class TableWriter(ExitStack):
             self._n_rows = start + n_rows
 
     def _as_polars(self, series: Series) -> Any:
-        polars = self._polars
+        """As text, where the format has no type for the values."""
+        polars, given = self._polars, series
+        series = as_periods(series) if frequency_of(series) else series
         if is_a(series, "pandas.api.extensions", "ExtensionArray") or getattr(
             series, "dtype", None
         ) is np.dtype(object):
-            series = require("pyarrow", "files").array(series, from_pandas=True)
+            try:
+                series = require("pyarrow", "files").array(series, from_pandas=True)
+            except (ValueError, TypeError, OverflowError, NotImplementedError):
+                return self._as_text(given)
         elif np.ma.isMaskedArray(series):
             series = series.tolist()
         elif isinstance(series, np.ndarray) and series.dtype.kind in "Mm" and series.dtype != "M8[D]":
             series = series.astype(np.promote_types(series.dtype, f"{series.dtype.kind}8[ms]"))
+        if not _suits_polars(getattr(series, "type", None)):
+            return self._as_text(given)
         column = polars.Series(series)
+        is_odd = isinstance(column.dtype, polars.BaseExtension | polars.Binary) or column.dtype.is_nested()
+        if column.dtype == polars.Object or (is_odd and not self._name.endswith(".parquet")):
+            return self._as_text(given)
         return column.cast(str) if column.dtype in (polars.Categorical, polars.Enum) else column
+
+    def _as_text(self, series: Series) -> Any:
+        texts = [_text(value) for value in kept_array(series)]
+        return self._polars.Series(texts, dtype=self._polars.String)
 
     def _write_parquet(self, frame: Any) -> None:
         table = frame.with_columns(self._polars.col(self._polars.Null).cast(str)).to_arrow()
@@ -97,6 +115,17 @@ def writing_table(out: str | os.PathLike[str], inputs: Iterable[Path]) -> Iterat
         raise ValueError(f"out would write over the input {path!r}: choose another file")
     with atomic_write(path) as temporary, temporary.open("wb") as file, TableWriter(file, path) as writer:
         yield writer
+
+
+def _suits_polars(arrow_type: Any) -> bool:
+    """Not so categories of an extension's values, such as the intervals of `pandas.cut`."""
+    return not (hasattr(arrow_type, "index_type") and hasattr(arrow_type.value_type, "extension_name"))
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, np.ndarray) or is_a(value, "polars", "Series"):
+        return str(np.asarray(value).tolist())
+    return None if is_null(value) else spell(value) if isinstance(value, bytes) else str(value)
 
 
 def _quoted(name: str) -> str:
