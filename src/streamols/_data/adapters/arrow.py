@@ -51,7 +51,9 @@ def from_arrow(array: Any, as_labels: bool) -> Column:
     if types.is_decimal(kind) or types.is_null(kind):
         # By way of text, since the direct cast does not round correctly.
         array = array.cast(arrow.string()).cast(arrow.float64())
-    elif types.is_time(kind) or not types.is_primitive(kind):
+    elif types.is_time(kind):
+        array = array.cast(arrow.time64("ns")).view(arrow.duration("ns"))
+    elif not types.is_primitive(kind):
         raise UnusableType(f"its type {kind} holds neither numbers, dates nor text")
     elif array.null_count and (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)):
         validity, values = array.buffers()

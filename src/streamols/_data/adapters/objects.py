@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Hashable
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Complex, Integral, Real
 from types import UnionType
@@ -71,6 +71,9 @@ def from_objects(cells: list[Any], as_labels: bool) -> Column:
     if Decimal in classes:
         cells = [int(cell) if isinstance(cell, Decimal) and _is_whole(cell) else cell for cell in cells]
         classes = set(map(type, cells))
+    if time in classes and not as_labels:
+        cells = [_since_midnight(cell) if isinstance(cell, time) else cell for cell in cells]
+        classes = set(map(type, cells))
     odd = {cls for cls in classes if _kind_of(cls) == "other"}
     if any(issubclass(cls, Complex) for cls in odd):
         raise UnusableType("Complex data not supported")
@@ -98,6 +101,10 @@ def from_objects(cells: list[Any], as_labels: bool) -> Column:
     else:
         distinct = np.array([as_numpy_time(value) for value in filled])
     return np.ma.MaskedArray(from_numpy(distinct[labels.codes]), labels.codes < 0)
+
+
+def _since_midnight(clock: time) -> timedelta:
+    return datetime.combine(date.min, clock, None) - datetime.min
 
 
 def _is_whole(number: Decimal) -> bool:

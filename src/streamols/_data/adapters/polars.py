@@ -40,7 +40,9 @@ def from_polars(series: Series, as_labels: bool) -> Column:
     is_long = dtype.is_decimal() or str(dtype).endswith("Int128")
     if as_labels and (is_long or dtype == polars.Time):  # floats would merge long ids
         return from_objects(series.to_list(), as_labels)
-    if dtype.is_nested() or dtype == polars.Time:
+    if dtype == polars.Time:
+        return from_numpy(series.cast(polars.Duration("ns")).to_numpy())
+    if dtype.is_nested():
         raise UnusableType(f"its type {dtype} holds neither numbers, dates nor text")
     if is_long or dtype == polars.Null:  # by way of text, since the direct cast does not round correctly
         series = series.cast(polars.String).cast(polars.Float64)

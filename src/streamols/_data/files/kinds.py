@@ -24,7 +24,9 @@ def kind_of(dtype: pl.DataType) -> Kind:
         return "text"
     if dtype in (pl.Date, pl.Datetime):
         return "date"
-    return "duration" if dtype == pl.Duration else "boolean" if dtype == pl.Boolean else "other"
+    if dtype in (pl.Duration, pl.Time):
+        return "duration"
+    return "boolean" if dtype == pl.Boolean else "other"
 
 
 def likeliest(values: pl.Series, stated_order: str | None) -> Likeliest:

@@ -100,7 +100,7 @@ class TableWriter(ExitStack):
         is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
         frame = frame.with_columns(
             polars.when(is_formula).then("'" + text).otherwise(text).name.keep(),
-            polars.col(polars.Duration).dt.to_string(),
+            *(_duration_text(cells) for cells in frame if cells.dtype == polars.Duration),
         )
         self._file.write(frame.write_csv(include_header=False, separator=separator).encode())
 
@@ -115,6 +115,14 @@ def writing_table(out: str | os.PathLike[str], inputs: Iterable[Path]) -> Iterat
         raise ValueError(f"out would write over the input {path!r}: choose another file")
     with atomic_write(path) as temporary, temporary.open("wb") as file, TableWriter(file, path) as writer:
         yield writer
+
+
+def _duration_text(spans: Any) -> Any:
+    """Such as 1 days 12:30:00, which pandas and the readers here take back."""
+    polars, tick = require("polars", "files"), {"ms": 10**6, "us": 10**3, "ns": 1}[spans.dtype.time_unit]
+    ticks, day = spans.to_physical(), 86_400 * 10**9 // tick
+    days, clock = (ticks // day).cast(str), (ticks % day * tick).cast(polars.Time).dt.to_string("%T%.f")
+    return days.str.replace("$", " days ").str.replace("^-.*", "$0+") + clock
 
 
 def _suits_polars(arrow_type: Any) -> bool:
