@@ -55,3 +55,19 @@ def test_values_without_a_type_in_csv_are_written_as_text(tmp_path, kind):
         result.intervals(data, keep="id", out=tmp_path / "out.csv")
         written = pd.read_csv(tmp_path / "out.csv", dtype=str).id
         np.testing.assert_array_equal(written, list(map(str, ODD.get(kind, "abc"))))
+
+
+def test_an_offset_that_polars_lacks_is_kept(tmp_path):
+    frame = DATA.assign(id=pd.date_range("2020-01-01", periods=3, tz="+05:30"))
+    frame.to_parquet(path := tmp_path / "data.parquet")
+    for data in (frame, path):
+        for name, read in (("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)):
+            so.regress(DATA, "y").intervals(data, keep="id", out=tmp_path / name)
+            assert list(map(str, read(tmp_path / name).id)) == list(map(str, frame.id))
+
+
+def test_sql_intervals_are_written(tmp_path):
+    days, months = (pa.array([span], pa.month_day_nano_interval()) for span in [(0, 3, 0), (1, 0, 0)])
+    data = pa.table({"x": [1], "days": days, "months": months})
+    so.regress(DATA, "y").intervals(data, keep=["days", "months"], out=tmp_path / "out.csv")
+    assert "3 days 00:00:00" in (tmp_path / "out.csv").read_text()

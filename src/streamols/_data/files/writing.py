@@ -5,17 +5,18 @@ from __future__ import annotations
 import gzip
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
+from streamols._data.adapters.arrow import simplified
 from streamols._data.adapters.objects import is_null
 from streamols._data.atomic import atomic_write
 from streamols._data.batch import Series
 from streamols._data.columns import is_a
-from streamols._data.errors import printable
+from streamols._data.errors import UnusableType, printable
 from streamols._data.kept import as_periods, kept_array
 from streamols._data.labels import spell
 from streamols._data.periods import frequency_of
@@ -39,17 +40,18 @@ class TableWriter(ExitStack):
         )
         self._parquet: Any = None
         self._n_rows: int | None = None
+        self._offset_types: dict[str, Any] = {}
 
     def write(self, kept: Mapping[str, Series], figures: Mapping[str, Series]) -> None:
         start, n_rows = self._n_rows or 0, len(next(iter(figures.values())))
         numbers = {"row": np.arange(start, start + n_rows)} if self._numbered and "row" not in kept else {}
-        columns = {name: self._as_polars(series) for name, series in kept.items()}
+        columns = {name: self._as_polars(name, series) for name, series in kept.items()}
         frame = self._polars.DataFrame({**columns, **numbers, **figures}, nan_to_null=True)
         for part in frame.iter_slices(max(1, 1_000_000 // frame.width)) if n_rows else [frame]:
             (self._write_parquet if self._name.endswith(".parquet") else self._write_text)(part)
             self._n_rows = start + n_rows
 
-    def _as_polars(self, series: Series) -> Any:
+    def _as_polars(self, name: str, series: Series) -> Any:
         """As text, where the format has no type for the values."""
         polars, given = self._polars, series
         series = as_periods(series) if frequency_of(series) else series
@@ -64,7 +66,16 @@ class TableWriter(ExitStack):
             series = series.tolist()
         elif isinstance(series, np.ndarray) and series.dtype.kind in "Mm" and series.dtype != "M8[D]":
             series = series.astype(np.promote_types(series.dtype, f"{series.dtype.kind}8[ms]"))
-        if not _suits_polars(getattr(series, "type", None)):
+        kind = getattr(series, "type", None)
+        if (getattr(kind, "tz", None) or "").startswith(("+", "-")):  # polars lacks zones such as +05:30
+            if not self._name.endswith(".parquet"):
+                return self._as_text(given)
+            self._offset_types[name] = kind
+            return polars.Series(simplified(series))
+        if str(kind) == "month_day_nano_interval":
+            with suppress(UnusableType):
+                return polars.Series(simplified(series))
+        if not _suits_polars(kind):
             return self._as_text(given)
         column = polars.Series(series)
         is_odd = isinstance(column.dtype, polars.BaseExtension | polars.Binary) or column.dtype.is_nested()
@@ -79,8 +90,12 @@ class TableWriter(ExitStack):
     def _write_parquet(self, frame: Any) -> None:
         table = frame.with_columns(self._polars.col(self._polars.Null).cast(str)).to_arrow()
         if self._parquet is None:
+            schema = table.schema
+            for at, field in enumerate(table.schema):
+                if field.name in self._offset_types:
+                    schema = schema.set(at, field.with_type(self._offset_types[field.name]))
             writer = require("pyarrow.parquet", "files").ParquetWriter(
-                self._file, table.schema, use_dictionary=False
+                self._file, schema, use_dictionary=False
             )
             self._parquet = self.enter_context(writer)
         try:
@@ -126,7 +141,9 @@ def _duration_text(spans: Any) -> Any:
 
 
 def _suits_polars(arrow_type: Any) -> bool:
-    """Not so categories of an extension's values, such as the intervals of `pandas.cut`."""
+    """Not so SQL's intervals, nor categories of an extension's values, such as those of `pandas.cut`."""
+    if str(arrow_type) == "month_day_nano_interval":
+        return False
     return not (hasattr(arrow_type, "index_type") and hasattr(arrow_type.value_type, "extension_name"))
 
 
