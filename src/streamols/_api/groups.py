@@ -19,7 +19,7 @@ from streamols._data.batch import KEY, Role
 from streamols._data.columns import is_a
 from streamols._data.errors import UnknownKey, listing
 from streamols._data.keys import as_objects, parsed, sorting, typed
-from streamols._data.opening import Data, ReadOptions
+from streamols._data.opening import Data, StatedOptions
 from streamols._data.source import Source
 from streamols._inference.many import estimate_each, with_own_baselines
 from streamols._inference.solution import solve
@@ -51,7 +51,7 @@ def regress_by(
     baseline: Mapping[str, Any] | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
-    read_options: ReadOptions = None,
+    read_options: StatedOptions = None,
 ) -> GroupedResult:
     """Fit one regression for each group, in one pass over rows that may come in any order.
 

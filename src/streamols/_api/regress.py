@@ -8,7 +8,7 @@ from typing import Any
 from streamols._api.fitting import checked, single_design, sum_rows
 from streamols._api.result import Result
 from streamols._data.batch import CLUSTER, Y
-from streamols._data.opening import Data, ReadOptions
+from streamols._data.opening import Data, StatedOptions
 from streamols._inference.solution import solve
 from streamols._model.design import Design
 from streamols._model.options import Columns, check_options
@@ -33,7 +33,7 @@ def regress(
     cluster: Any = None,
     lags: int | None = None,
     progress: bool | None = None,
-    read_options: ReadOptions = None,
+    read_options: StatedOptions = None,
     fit_intercept: bool = True,
     weight_kind: str = "precision",
     tolerance: float | None = None,

@@ -15,7 +15,7 @@ from streamols._api.fitting import checked, sum_more
 from streamols._api.steps import Steps, in_blocks, stepwise
 from streamols._data.batch import CLUSTER
 from streamols._data.errors import UnknownKey, unknown_name
-from streamols._data.opening import Data, ReadOptions
+from streamols._data.opening import Data, StatedOptions
 from streamols._inference import association, hypotheses
 from streamols._inference.aliasing import warn_aliased
 from streamols._inference.arithmetic import Floats, squared
@@ -142,7 +142,7 @@ class Result:
         write(path, [self.__getstate__()])
 
     def update(
-        self, data: Any, y: Any = None, *, weights: Any = None, read_options: ReadOptions = None
+        self, data: Any, y: Any = None, *, weights: Any = None, read_options: StatedOptions = None
     ) -> Result:
         """A new result, with these rows added after its own.
 
@@ -260,7 +260,7 @@ class Result:
         """
         return stepwise(self._ordinary("stepwise"), method, p_enter, p_remove, Result)
 
-    def predict(self, data: Any, *, unseen: str = "raise", read_options: ReadOptions = None) -> Floats:
+    def predict(self, data: Any, *, unseen: str = "raise", read_options: StatedOptions = None) -> Floats:
         """The fitted value for each row of `data`. It is NaN where a predictor is missing, or where the
         fitted rows cannot estimate it. With `unseen`, a new level gives `"nan"` or is the `"baseline"`.
 
@@ -280,7 +280,7 @@ class Result:
         unseen: str = "raise",
         keep: Names = (),
         out: Path | None = None,
-        read_options: ReadOptions = None,
+        read_options: StatedOptions = None,
     ) -> Any:
         """A table with, for each row of `data`: `fitted`; `mean_low` and `mean_high` for the mean response
         there; and `low` and `high` for one new observation.
@@ -307,7 +307,7 @@ class Result:
         dfbetas: bool = False,
         keep: Names = (),
         out: Path | None = None,
-        read_options: ReadOptions = None,
+        read_options: StatedOptions = None,
     ) -> Any:
         """A table of the residuals, leverage and influence of each row of the data that was fitted.
 
@@ -323,7 +323,7 @@ class Result:
         )
 
     def diagnose(
-        self, data: Any, y: Any = None, *, weights: Any = None, read_options: ReadOptions = None
+        self, data: Any, y: Any = None, *, weights: Any = None, read_options: StatedOptions = None
     ) -> Diagnostics:
         """Check the model's assumptions, in one more pass over the data that it was fitted on."""
         rows = self._data(data, y, weights, read_options)
@@ -338,7 +338,7 @@ class Result:
         cluster: Any = None,
         lags: int | None = None,
         weights: Any = None,
-        read_options: ReadOptions = None,
+        read_options: StatedOptions = None,
     ) -> Result:
         """The same fit with sandwich standard errors, from one more pass over its data.
 
@@ -365,7 +365,7 @@ class Result:
         predict_at: Any = None,
         ax: Any = None,
         weights: Any = None,
-        read_options: ReadOptions = None,
+        read_options: StatedOptions = None,
     ) -> Any:
         """A matplotlib figure of the data with the line of best fit and its bands, and `predict_at` in
         another colour. With several predictors it shows the observed values against the fitted.
@@ -374,7 +374,7 @@ class Result:
 
         return plot_fit(self._solution, self._data(data, y, weights, read_options), predict_at, ax)
 
-    def _data(self, data: Any, y: Any, weights: Any, read_options: ReadOptions) -> Data:
+    def _data(self, data: Any, y: Any, weights: Any, read_options: StatedOptions) -> Data:
         return Data(data, y, weights, None, read_options, self._solution.summary.reading)
 
     def _ordinary(self, method: str) -> Solution:

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamols._api.fits import Fits
 from streamols._api.fitting import single_design
-from streamols._data.opening import Data, ReadOptions
+from streamols._data.opening import Data, StatedOptions
 from streamols._inference.many import estimate_each
 from streamols._model.design import columns_of
 from streamols._model.options import Columns, check_count, check_options
@@ -34,7 +34,7 @@ def rolling(
     weight_kind: str = "precision",
     missing: str = "drop",
     tolerance: float | None = None,
-    read_options: ReadOptions = None,
+    read_options: StatedOptions = None,
     progress: bool | None = None,
     n_threads: int | None = None,
 ) -> RollingResult:

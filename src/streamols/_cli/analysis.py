@@ -23,10 +23,10 @@ from streamols._cli.outputs import check_targets, naming_faults, open_output
 from streamols._cli.terminal import UsageError
 from streamols._data.batch import CLUSTER
 from streamols._data.errors import listing
-from streamols._data.files.options import Reading
 from streamols._data.files.source import Files
 from streamols._data.files.writing import TableWriter
 from streamols._data.opening import Data
+from streamols._data.reading import Reading
 from streamols._extras import require
 from streamols._model.design import Design
 from streamols._model.options import Options, checked_again

@@ -13,7 +13,7 @@ import streamols
 from streamols._api.steps import METHODS
 from streamols._cli.terminal import UsageError
 from streamols._data.errors import unknown_name
-from streamols._data.files.options import LAYOUT, ReadOptions
+from streamols._data.reading import LAYOUT, ReadOptions
 from streamols._model.options import UNSEEN
 from streamols._passes.robust import KINDS
 

@@ -12,14 +12,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streamols._cli.arguments import STANDARD
-from streamols._data.files.options import Reading
 from streamols._data.files.source import Files
-from streamols._data.opening import ReadOptions
+from streamols._data.opening import StatedOptions
+from streamols._data.reading import Reading
 from streamols._data.source import Schema
 
 
 def opener(
-    paths: Sequence[str], options: ReadOptions, cleanup: ExitStack
+    paths: Sequence[str], options: StatedOptions, cleanup: ExitStack
 ) -> Callable[[Reading | None], Files]:
     """What can be read only once is first copied to a private folder, so that every pass can read it."""
     files, titles = list(paths), {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,10 @@ from streamols._data.adapters import arrow
 from streamols._data.batch import KEPT, Batch, Name, Role, Series, Y
 from streamols._data.columns import as_array, is_a
 from streamols._data.errors import UnusableType
+from streamols._data.reading import Reading
 from streamols._data.request import Request
 from streamols._data.source import Schema, Source
 from streamols._data.zones import holds_zoned, unclear_zone
-
-if TYPE_CHECKING:
-    from streamols._data.files.options import Reading
 
 
 class InMemory(Source):

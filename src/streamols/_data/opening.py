@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,12 @@ from streamols._data.batch import WEIGHT, Name, Role, Y
 from streamols._data.columns import is_a
 from streamols._data.errors import listing
 from streamols._data.memory import Joined, in_memory, is_dask, is_series, is_table
+from streamols._data.reading import Reading
 from streamols._data.source import Schema, Source
 from streamols._data.streams import ArrowStream, Chunks, LazyFrame, holds_chunks
 
-if TYPE_CHECKING:
-    from streamols._data.files.options import Reading
-
-ReadOptions = Mapping[str, Any] | None
+StatedOptions = Mapping[str, Any] | None
+"""`read_options`, as a user gives them."""
 
 
 class Data:
@@ -38,7 +37,7 @@ class Data:
         y: Any = None,
         weights: Any = None,
         others: Mapping[Role, Any] | None = None,
-        read_options: ReadOptions = None,
+        read_options: StatedOptions = None,
         reading: Reading | None = None,
         progress: bool | None = None,
     ) -> None:
@@ -123,7 +122,7 @@ class Data:
         return isinstance(value, str) or (isinstance(value, Integral) and self.bare.schema.named)
 
 
-def open_source(data: Any, read_options: ReadOptions = None, reading: Reading | None = None) -> Source:
+def open_source(data: Any, read_options: StatedOptions = None, reading: Reading | None = None) -> Source:
     if isinstance(data[0] if isinstance(data, list | tuple) and data else data, str | os.PathLike):
         from streamols._data.files.paths import is_path
 

@@ -7,15 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from streamols._cached import cached
 from streamols._data.batch import Batch, Role
 from streamols._data.errors import listing, unknown_name
+from streamols._data.reading import Reading
 from streamols._data.request import Request
-
-if TYPE_CHECKING:
-    from streamols._data.files.options import Reading
 
 Part = TypeVar("Part")
 

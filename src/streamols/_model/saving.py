@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from streamols._core import from_arrays
 from streamols._data.atomic import atomic_write
+from streamols._data.reading import Reading
 from streamols._model.design import KINDS, Design
 from streamols._model.factor import Factor
 from streamols._model.options import Options, checked_again
@@ -160,8 +161,6 @@ def _restore(described: Json, arrays: Arrays) -> Summary:
     if (moments.width, moments.serial) != (len(design.keys), spec.options.durbin_watson):
         raise ValueError("its sums do not match its variables")
     if reading is not None:
-        from streamols._data.files.options import Reading
-
         reading = Reading.from_dict(reading)
     return Summary(design, ((design, moments),), missing, reading)
 

@@ -6,16 +6,14 @@ from collections import Counter
 from collections.abc import Mapping, Set
 from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from streamols import _core
 from streamols._core import Moments, Rows
 from streamols._data.errors import listing
+from streamols._data.reading import Reading
 from streamols._model.design import Design
 from streamols._model.spec import Spec, renaming
-
-if TYPE_CHECKING:
-    from streamols._data.files.options import Reading
 
 WEIGHTS = ""
 """Stands for the weights among the names of variables."""

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from streamols._core.batched import groups, records
 from streamols._core.batched.estimates import Estimates, Problem
 from streamols._data.batch import Role
-from streamols._data.files.options import Reading
 from streamols._data.keys import Keys, pile_up, read_keys, unite
+from streamols._data.reading import Reading
 from streamols._inference.arithmetic import Floats
 from streamols._inference.many import check_width
 from streamols._model.design import Design

@@ -8,8 +8,8 @@ from odf.opendocument import OpenDocumentSpreadsheet
 from odf.table import Table, TableCell, TableRow
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from streamols._data.files.options import Reading
 from streamols._data.files.source import Files
+from streamols._data.reading import Reading
 from streamols._data.request import Request
 
 ROWS = [

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 from streamols._data.batch import KEPT, Role
-from streamols._data.files.options import ReadOptions
 from streamols._data.files.paths import is_path
 from streamols._data.files.source import Files
+from streamols._data.reading import ReadOptions
 from streamols._data.request import Request
 
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Hashable
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Complex, Integral, Real
 from types import UnionType
@@ -43,7 +43,7 @@ def has_huge_floats(array: NDArray[Any]) -> bool:
     return array.dtype.kind == "f" and bool((np.abs(array) >= np.float64(2**53)).any())
 
 
-def _is_null(value: Any) -> bool:
+def is_null(value: Any) -> bool:
     return type(value).__name__ in _NULL_TYPES or bool(value != value)
 
 
@@ -71,6 +71,9 @@ def from_objects(cells: list[Any], as_labels: bool) -> Column:
     if Decimal in classes:
         cells = [int(cell) if isinstance(cell, Decimal) and _is_whole(cell) else cell for cell in cells]
         classes = set(map(type, cells))
+    if time in classes and not as_labels:
+        cells = [_since_midnight(cell) if isinstance(cell, time) else cell for cell in cells]
+        classes = set(map(type, cells))
     odd = {cls for cls in classes if _kind_of(cls) == "other"}
     if any(issubclass(cls, Complex) for cls in odd):
         raise UnusableType("Complex data not supported")
@@ -85,19 +88,23 @@ def from_objects(cells: list[Any], as_labels: bool) -> Column:
         return _from_numbers(cells, classes)
     codes = {value: code for code, value in enumerate(dict.fromkeys(cells))}
     labels = Labels(np.fromiter(map(codes.get, cells), np.int32, len(cells)), list(codes))
-    labels = labels._replace(codes=labels.recoded({at: at for at, v in enumerate(codes) if not _is_null(v)}))
-    present = [value for value in codes if not _is_null(value)]
+    labels = labels._replace(codes=labels.recoded({at: at for at, v in enumerate(codes) if not is_null(v)}))
+    present = [value for value in codes if not is_null(value)]
     kinds = {_kind_of(cls) for cls in set(map(type, present))}
     if kinds == {"text"} or has_long_ids or (as_labels and (len(kinds) > 1 or "other" in kinds)):
         return labels
     if len(kinds) > 1:
         raise _odd_one_out(cells, present)
-    filled = [present[0] if _is_null(value) else value for value in codes] if present else [0] * len(codes)
+    filled = [present[0] if is_null(value) else value for value in codes] if present else [0] * len(codes)
     if kinds <= {"number"}:
         distinct = _from_numbers(filled, set(map(type, filled)))
     else:
         distinct = np.array([as_numpy_time(value) for value in filled])
     return np.ma.MaskedArray(from_numpy(distinct[labels.codes]), labels.codes < 0)
+
+
+def _since_midnight(clock: time) -> timedelta:
+    return datetime.combine(date.min, clock, None) - datetime.min
 
 
 def _is_whole(number: Decimal) -> bool:

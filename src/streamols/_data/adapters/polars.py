@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._data.adapters.arrow import from_arrow, period_starts
+from streamols._data import periods
+from streamols._data.adapters.arrow import from_arrow
 from streamols._data.adapters.objects import Column, from_numpy, from_objects
 from streamols._data.errors import UnusableType
 from streamols._data.labels import Labels
@@ -23,9 +25,10 @@ def from_polars(series: Series, as_labels: bool) -> Column:
     polars = sys.modules["polars"]
     dtype = series.dtype
     if isinstance(dtype, polars.Extension) and dtype.ext_name() == "pandas.period":
-        ordinals = series.ext.storage()
-        starts = period_starts(ordinals.fill_null(0).to_numpy(), dtype.ext_metadata())
-        return np.ma.MaskedArray(starts, ordinals.is_null().to_numpy())
+        ordinals, frequency = series.ext.storage(), json.loads(dtype.ext_metadata())["freq"]
+        return periods.from_ordinals(
+            ordinals.fill_null(0).to_numpy(), ordinals.is_null().to_numpy(), frequency
+        )
     if isinstance(dtype, polars.BaseExtension):
         return from_polars(series.ext.storage(), as_labels)
     if isinstance(dtype, polars.Enum):
@@ -37,7 +40,9 @@ def from_polars(series: Series, as_labels: bool) -> Column:
     is_long = dtype.is_decimal() or str(dtype).endswith("Int128")
     if as_labels and (is_long or dtype == polars.Time):  # floats would merge long ids
         return from_objects(series.to_list(), as_labels)
-    if dtype.is_nested() or dtype == polars.Time:
+    if dtype == polars.Time:
+        return from_numpy(series.cast(polars.Duration("ns")).to_numpy())
+    if dtype.is_nested():
         raise UnusableType(f"its type {dtype} holds neither numbers, dates nor text")
     if is_long or dtype == polars.Null:  # by way of text, since the direct cast does not round correctly
         series = series.cast(polars.String).cast(polars.Float64)

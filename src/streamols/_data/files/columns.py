@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from streamols._data.batch import Series
 from streamols._data.files import spellings
 from streamols._data.files.cells import TextCells, blank, exceeds_float, present
 from streamols._data.files.kinds import Likeliest, kind_of, likeliest
-from streamols._data.files.options import ReadOptions
 from streamols._data.files.part import Part, StoredRows
 from streamols._data.files.spellings import GAPS
 from streamols._data.files.words import Vocabulary
+from streamols._data.reading import ReadOptions
 from streamols._data.request import Request
 from streamols._data.zones import OFFSET, unclear_zone
 
@@ -38,7 +39,7 @@ class ColumnReader:
         part = rows.part
         cells = part.labelled(rows.frame[self.name], self._request)
         if self.name in self._request.zoneless and (
-            part.names.index(self.name) in part.zoned
+            part.names.index(self.name) in part.zoned_places
             or (kind_of(cells.dtype) == "text" and cells.cast(pl.String).str.contains(OFFSET).any())
         ):
             raise unclear_zone(self.name)
@@ -52,6 +53,8 @@ class ColumnReader:
         if codes := list(part.options.missing_values):
             codes += [code.replace(",", ".") for code in codes if part.mark(self.name) == ","]
             cells = _without(cells, codes)
+        if self.kind == "label" and self._dtype is None:
+            cells = part.spelled(cells)
         return self._conform(cells).alias(self.name)
 
     def finish(self) -> set[str]:
@@ -59,7 +62,10 @@ class ColumnReader:
         if self._vocabulary:
             self._vocabulary.finish()
         if self.kind == "number":
-            return {mark for p in self._parts if (mark := p.mark(self.name)) and not p.is_typed(self.name)}
+            marks = {
+                p: mark for p in self._parts if (mark := p.mark(self.name)) and not p.is_typed(self.name)
+            }
+            return {*marks.values(), *(f"separator {p.separator}" for p in marks if p.separator)}
         # A month's name or a leading year says nothing about 01/02/2024.
         is_telling = self.kind == "date" and any(re.match(r"\d\d?[-/. ]+\d", v) for v in self._guess.values)
         return set(self._orders) if is_telling and len(self._orders) == 1 else set()
@@ -138,6 +144,11 @@ def stored_type(name: str, parts: Sequence[Part]) -> pl.DataType:
 def as_stored(rows: StoredRows, name: str) -> pl.Series:
     cells = rows.frame[name]
     return cells if rows.part.is_typed(name) else cells.str.strip_chars().replace("", None)
+
+
+def as_kept(rows: StoredRows, name: str, dtype: pl.DataType) -> Series:
+    cells = as_stored(rows, name)
+    return rows.part.zoned((rows.part.spelled(cells) if dtype == pl.String else cells).cast(dtype))
 
 
 def _plain_numbers(frame: pl.DataFrame, options: ReadOptions) -> set[str]:

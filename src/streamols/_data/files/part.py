@@ -13,9 +13,11 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 import polars as pl
 
+from streamols._data import periods
+from streamols._data.batch import Series
 from streamols._data.errors import printable
-from streamols._data.files.options import Reading, ReadOptions
 from streamols._data.files.spellings import decimal_marks
+from streamols._data.reading import Reading, ReadOptions
 from streamols._data.request import Request
 
 Item = TypeVar("Item")
@@ -53,8 +55,10 @@ class Part(ABC):
     IS_TYPED: ClassVar[bool] = False
     names: Sequence[str]
     weights: str | None = None
-    zoned: Set[int] = frozenset()
+    zoned_places: Set[int] = frozenset()
     """The positions of the columns whose type has a time zone other than UTC."""
+    separator: str | None = None
+    """Of a text file with several columns."""
     continental = False
     """Whether the file's dialect is one in which 1.234 often means 1234."""
     doubts_points = False
@@ -101,6 +105,32 @@ class Part(ABC):
     def labelled(self, cells: pl.Series, request: Request) -> pl.Series:
         """Stored codes as the levels that the file says they stand for."""
         return cells
+
+    def frequency(self, name: str) -> str | None:
+        """Of a column of periods, which is read as their first moments."""
+        return None
+
+    def restored(self, cells: pl.Series) -> Series:
+        """Periods with the frequency that polars has no room for. Other cells stay as they are."""
+        frequency = self.frequency(cells.name)
+        return (
+            periods.from_starts(cells.to_numpy(), frequency)
+            if frequency and cells.dtype == pl.Datetime
+            else cells
+        )
+
+    def zoned(self, cells: pl.Series) -> Series:
+        """`restored`, and with the time zone that the file states."""
+        return self.restored(cells)
+
+    def spelled(self, cells: pl.Series) -> pl.Series:
+        """Periods as a text file has them. Other cells stay as they are."""
+        if not (frequency := self.frequency(cells.name)):
+            return cells
+        starts = cells.unique()
+        return cells.replace_strict(
+            starts, periods.spelled(starts.to_numpy(), frequency), return_dtype=pl.String
+        )
 
     def garbled(self, cells: pl.Series, text: bytes) -> str | None:
         """One of the cells of `text` that was decoded wrongly, if any."""

@@ -9,10 +9,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from streamols._data.batch import KEPT, Batch, Name, Role, Series
 from streamols._data.errors import listing, printable
-from streamols._data.files.options import Reading, ReadOptions
 from streamols._data.files.paths import PathLike, expand, partition_keys
+from streamols._data.reading import Reading, ReadOptions
 from streamols._data.request import Request
 from streamols._data.source import Schema, Source
 from streamols._extras import require
@@ -80,28 +82,32 @@ class Files(Source):
                 raise ValueError(problem) from None
 
     def _batches(self, request: Request) -> Iterator[Batch]:
-        from streamols._data.files.columns import as_stored, settle, stored_type
+        from streamols._data.files.columns import as_kept, settle, stored_type
 
         parts, wanted = self._parts, list(dict.fromkeys([*request.columns, *request.verbatim]))
         for part in parts:
             part.require_columns(wanted)
         # New rows to predict have no response, and may well have a gap in every row.
-        unfilled = list(request.columns) if request.numbers else []
+        is_fitted = bool(request.numeric & request.numbers)  # only a fitted model has its response in both
+        unfilled = list(request.columns) if request.numbers and not is_fitted else []
         readers = settle(parts, request)
         ids = {name: stored_type(name, parts) for name in request.verbatim}
         numbers = frozenset(reader.name for reader in readers if reader.kind == "number").difference(ids)
         n_rows, done, total = 0, 0, sum(part.size for part in parts)
         for part in parts:
             for rows in part.batches(wanted, numbers):
-                columns: dict[Name, Series] = {reader.name: reader.read(rows) for reader in readers}
+                cells = {reader.name: reader.read(rows) for reader in readers}
+                columns: dict[Name, Series] = {name: part.restored(cells[name]) for name in cells}
                 for j, name in enumerate(request.verbatim):
-                    columns[Role(KEPT.part, j)] = as_stored(rows, name).cast(ids[name])
-                unfilled = [name for name in unfilled if not columns[name].count()]
+                    columns[Role(KEPT.part, j)] = as_kept(rows, name, ids[name])
+                unfilled = [name for name in unfilled if not cells[name].count()]
                 progress = (done + rows.progress * part.size) / total
                 yield Batch(columns, len(rows.lines), n_rows, partial(part.locate, rows.lines), progress)
                 n_rows += len(rows.lines)
             done += part.size
-        if not n_rows:
+        if not n_rows and is_fitted and not request.verbatim:
+            yield Batch(dict.fromkeys(request.columns, np.empty(0)), 0, progress=1.0)
+        elif not n_rows:
             raise ValueError(f"{parts[0].title} has column names but no rows of data")
         found = frozenset((reader.name, spelling) for reader in readers for spelling in reader.finish())
         self._reading = self._reading.union(Reading(spellings=found))
