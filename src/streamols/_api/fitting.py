@@ -41,7 +41,7 @@ def array_design(shapes: tuple[tuple[int, ...], ...], options: Options, implied:
     """Arrays declare nothing but their shapes, and opening them would cost more than a small fit."""
     arrays: list[Any] = [np.empty((0, *shape)) for shape in shapes]
     data = Data(*arrays)
-    return design_of(specify(data, None if implied else data.rest(), options))
+    return design_of(specify(data, None if implied else data.heading.rest(), options))
 
 
 def sum_rows(design: Design, data: Data, is_bound: bool = False) -> Summary:

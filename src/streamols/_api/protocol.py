@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Self
 
 
@@ -66,6 +66,7 @@ class Regressor:
     _estimator_type = "regressor"  # the tag of scikit-learn before 1.6
 
     @classmethod
+    @lru_cache(maxsize=16)
     def _defaults(cls) -> dict[str, Any]:
         from inspect import signature
 

@@ -236,7 +236,7 @@ class StreamingRegressor(Regressor):
                 else set()
             )
             spared = {schema.find(name) for name in parts if name}
-            names = [name for name in data.rest() if name not in spared]
+            names = [name for name in data.heading.rest() if name not in spared]
             if schema.named and not spec.positions:
                 check_names(names, [schema.find(name) or name for name in spec.predictors])
             check_width(self, len(names), len(spec.terms))
@@ -250,7 +250,7 @@ class StreamingRegressor(Regressor):
         data = self._open(X, y, weights, earlier, is_fitting=True)
         if (shapes := data.array_shapes) and shapes[0] != (0,):
             return sum_rows(array_design(shapes, options, implied=False), data)
-        if options.formula is None and not data.rest():
+        if options.formula is None and not data.heading.rest():
             shape = (data.source.n_rows or 0, 0)
             raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
         if earlier and y is None and (known := _under(options, earlier).design).spec.options == options:
@@ -258,7 +258,7 @@ class StreamingRegressor(Regressor):
             weights = known.spec.weights if known.spec.counts_cases else None
             spec = replace(known.spec, weights=weights)
         else:
-            spec = specify(data, None if y is None or isinstance(y, str) else data.rest(), options)
+            spec = specify(data, None if y is None or isinstance(y, str) else data.heading.rest(), options)
         is_bound = y is None or data.source.paths
         if earlier and earlier.n_rows and is_bound and earlier.design.spec.terms == spec.terms:
             return sum_rows(replace(earlier.design, spec=spec), data, is_bound=True)

@@ -170,7 +170,10 @@ def _from_table(data: Any) -> InMemory:
     if is_a(data, "polars", "DataFrame"):
         return InMemory(frame_schema(tuple(data.columns)), data.to_series, data.height)
     if is_a(data, "pyarrow", "Table", "RecordBatch"):
-        schema = Schema(tuple(data.schema.names), index=arrow.index_columns(data.schema))
+        stored = data.schema
+        schema = frame_schema(tuple(stored.names))
+        if stored.metadata:
+            schema = replace(schema, index=arrow.index_columns(stored))
         return InMemory(schema, partial(arrow.column, data), data.num_rows)
     columns = data if isinstance(data, Mapping) else {name: data[name] for name in data.dtype.names}
     vectors = {str(name): in_memory(values, f"column {name!r}") for name, values in columns.items()}

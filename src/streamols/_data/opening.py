@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,21 @@ from streamols._data.streams import ArrowStream, Chunks, LazyFrame, holds_chunks
 
 StatedOptions = Mapping[str, Any] | None
 """`read_options`, as a user gives them."""
+
+
+class Heading(NamedTuple):
+    """All that a call's data says before a row is read. What follows from it alone can be remembered."""
+
+    schema: Schema
+    roles: tuple[tuple[Role, Name], ...]
+    """The source's column for each role that was given."""
+    declines_weights: bool
+
+    def rest(self) -> tuple[str, ...]:
+        """The columns that neither were given a part nor declare one."""
+        schema = self.schema
+        taken = {*(place for _, place in self.roles), *schema.index, schema.weights}
+        return tuple([name for name in schema.names if name not in taken])
 
 
 class Data:
@@ -105,11 +120,9 @@ class Data:
         """An iterator is not opened to find out, which would cost it a chunk."""
         return not isinstance(self.data, Iterator) and self.source.replayable
 
-    def rest(self) -> tuple[str, ...]:
-        """The columns that neither were given a part nor declare one."""
-        schema = self.schema
-        taken = {*self.places.values(), *schema.index, schema.weights}
-        return tuple([name for name in schema.names if name not in taken])
+    @property
+    def heading(self) -> Heading:
+        return Heading(self.schema, tuple(self.places.items()), self.weights is False)
 
     @cached
     def _roles(self) -> dict[Role, Any]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from hashlib import sha256
-from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 LAYOUT = ("separator", "sheet", "skip_rows", "skip_footer", "column_names")
 """The options that describe one file, and so do not carry over to another."""
@@ -131,4 +132,6 @@ class Reading:
 
 
 def _digest(path: Path) -> str:
+    from hashlib import sha256  # slow to import
+
     return sha256(bytes(path.resolve())).hexdigest()[:32]

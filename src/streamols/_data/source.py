@@ -33,7 +33,7 @@ class Schema:
     """The frequency weights that the data itself declares."""
     loose: bool = False
     """Whether a name may differ in case and outer spaces."""
-    beside: Mapping[Role, Schema] = field(default_factory=dict)
+    beside: Mapping[Role, Schema] = field(default_factory=dict, hash=False)
     """Of the values that run beside the data."""
     index_names: tuple[str, ...] = ()
     """Of a pandas index, which is no column."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,7 +122,8 @@ class Search:
 
     def _trials(self, terms: Sequence[int]) -> tuple[Gain, Floats]:
         """The terms are all inside or all outside."""
-        df1, added, left, tolerance = np.array([self._trial(term) for term in terms]).reshape(-1, 4).T
+        trial = self._trial if self._sizes.max(initial=0) > WIDE else self._sweep.trial
+        df1, added, left, tolerance = np.fromiter(chain(*map(trial, terms)), float).reshape(-1, 4).T
         rank = self._sweep.rank + df1 * self.inside.isdisjoint(terms)
         return Gain(added, left, df1, np.maximum(self._df - rank, 0)), tolerance
 

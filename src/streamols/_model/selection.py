@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from streamols._data.batch import KEPT, WEIGHT, Batch, Name, Role, Y
 from streamols._data.errors import listing
-from streamols._data.opening import Data
+from streamols._data.opening import Data, Heading
 from streamols._data.request import Request
+from streamols._data.source import Schema
 from streamols._model.design import Design
 from streamols._model.spec import Spec
 
@@ -45,18 +47,34 @@ def select(
         more: Further columns, each under a role.
         keep: Columns to carry along as they are stored.
     """
-    spec, schema = design.spec, data.schema
-    places = _match(spec.predictor_columns, data, fitted or spec)
+    places, request = _find(design.spec, data.heading, fitted, target, (*keys,), (*more.items(),), (*keep,))
+    if data.source.paths:
+        request = _with_kinds(request, design, places, keys, is_bound=fitted is not None)
+    return Selection(places, request)
+
+
+@lru_cache(maxsize=32)
+def _find(
+    spec: Spec,
+    heading: Heading,
+    fitted: Spec | None,
+    target: str | None,
+    keys: tuple[Role, ...],
+    more: tuple[tuple[Name, Name], ...],
+    keep: tuple[str, ...],
+) -> Selection:
+    schema, given = heading.schema, dict(heading.roles)
+    places = _match(spec.predictor_columns, heading, fitted or spec)
     if spec.responses:
-        places |= _find_responses(spec, data, target, places)
-        if WEIGHT in data.places or (spec.weights is not None and data.weights is not False):
-            places[WEIGHT] = data.places.get(WEIGHT) or schema.resolve(spec.weights)
+        places |= _find_responses(spec, schema, given.get(Y), target, places)
+        if WEIGHT in given or (spec.weights is not None and not heading.declines_weights):
+            places[WEIGHT] = given.get(WEIGHT) or schema.resolve(spec.weights)
     for name in spec.filter_columns:
         if name not in places:
             places[name] = schema.resolve(name)
         elif isinstance(places[name], Role) and (column := schema.find(name)):
             places[filtered(name)] = column
-    places |= {role: data.places[role] for role in keys} | {**more}
+    places |= {role: given[role] for role in keys} | dict(more)
     columns = list(dict.fromkeys([place for place in places.values() if isinstance(place, str)]))
     request = Request(
         columns or schema.names[:1],
@@ -65,8 +83,6 @@ def select(
         complete=spec.implied and fitted is None,
         zoneless=frozenset([p for name in spec.zoneless_columns if isinstance(p := places.get(name), str)]),
     )
-    if data.source.paths:
-        request = _with_kinds(request, design, places, keys, is_bound=fitted is not None)
     places |= {role: role for role in (Role(KEPT.part, j) for j in range(len(keep)))}
     return Selection(places, request)
 
@@ -110,14 +126,14 @@ def require_own_response(spec: Spec, data: Data) -> None:
         raise ValueError(f"the response {min(computed)!r} is computed from the data: leave y out")
 
 
-def _match(wanted: Sequence[str], data: Data, whole: Spec) -> dict[Name, Name]:
+def _match(wanted: Sequence[str], heading: Heading, whole: Spec) -> dict[Name, Name]:
     """By name where both sides have names; else by position, in the first layout that is as wide."""
-    schema = data.schema
+    schema = heading.schema
     if schema.names == whole.positions:
         return {name: name for name in wanted}
     if schema.named and (not whole.positions or all(map(schema.find, wanted))):
         return {name: schema.resolve(name) for name in wanted}
-    names = data.rest()
+    names = heading.rest()
     for layout in (whole.positions, whole.predictor_columns, wanted):
         if len(layout) == len(names) and set(wanted) <= set(layout):
             places = dict(zip(layout, names, strict=True))
@@ -131,10 +147,9 @@ def _match(wanted: Sequence[str], data: Data, whole: Spec) -> dict[Name, Name]:
 
 
 def _find_responses(
-    spec: Spec, data: Data, target: str | None, found: Mapping[Name, Name]
+    spec: Spec, schema: Schema, given: Name | None, target: str | None, found: Mapping[Name, Name]
 ) -> dict[Name, Name]:
     """The columns that the responses are made from, or the values that are given for them."""
-    schema, given = data.schema, data.places.get(Y)
     if given == Y:
         width = len(names := schema.beside[Y].names)
         if names != spec.responses and set(names) == set(spec.responses):

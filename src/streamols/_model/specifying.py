@@ -11,32 +11,42 @@ import numpy as np
 
 from streamols._data.batch import WEIGHT, Role, Y
 from streamols._data.errors import UnusableType
-from streamols._data.opening import Data
+from streamols._data.opening import Data, Heading
 from streamols._data.source import Schema
 from streamols._model.expressions import parse
 from streamols._model.options import Options, as_tuple
-from streamols._model.spec import Spec, Term
+from streamols._model.spec import Spec
 
 
 def specify(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> Spec:
-    schema, places = data.schema, data.places
+    if options.formula is not None and (x is not None or Y in data.places):
+        raise ValueError("give either a formula, or y and x")
+    if options.formula is None and Y not in data.places:
+        raise ValueError("the response is missing: give y or a formula, or chunks that are (X, y) tuples")
+    predictors = None if x is None else _resolve_all(x, data.schema)
+    return _specify(
+        data.heading, predictors, options, () if exclude_rows is None else _row_numbers(exclude_rows)
+    )
+
+
+@lru_cache(maxsize=32)
+def _specify(
+    heading: Heading, x: tuple[str, ...] | None, options: Options, excluded: tuple[int, ...]
+) -> Spec:
+    schema, places = heading.schema, dict(heading.roles)
     own = namesakes(schema).values()
-    rest = [name for name in data.rest() if name not in own] if x is None else ()
+    rest = [name for name in heading.rest() if name not in own]
     computed: frozenset[str] = frozenset()
     if options.formula is not None:
-        if x is not None or Y in places:
-            raise ValueError("give either a formula, or y and x")
         from streamols._model.formula import read_formula
 
         response, terms, constant, computed, implied = read_formula(options.formula, schema, rest)
         responses: tuple[str, ...] = (response,)
-    elif Y not in places:
-        raise ValueError("the response is missing: give y or a formula, or chunks that are (X, y) tuples")
     else:
-        predictors = tuple(rest) if x is None else _resolve_all(x, schema)
+        predictors = tuple(rest) if x is None else x
         schema.require_unique(predictors)
         responses = (str(places[Y]),) if places[Y] != Y else unlike(schema.beside[Y].names, predictors)
-        terms, constant, implied = _main_effects(predictors), True, x is None
+        terms, constant, implied = tuple((name,) for name in predictors), True, x is None
     mentioned = [column for name in computed for column in parse(name).columns]
     if options.where is not None:
         condition = parse(options.where, "where")
@@ -45,7 +55,7 @@ def specify(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> S
     spelled = {name: schema.resolve(name) for name in mentioned}
     numeric = {*map(schema.resolve, options.numeric)}
     marked = [name for name in computed if parse(name).is_factor]
-    weights = places.get(WEIGHT, None if data.weights is False else schema.weights)
+    weights = places.get(WEIGHT, None if heading.declines_weights else schema.weights)
     if isinstance(weights, Role):
         weights = schema.beside[WEIGHT].names[0] if schema.beside[WEIGHT].named else None
     return Spec(
@@ -58,9 +68,9 @@ def specify(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> S
         constant=constant,
         weights=weights,
         counts_cases=weights is not None and WEIGHT not in places,
-        declines_weights=data.weights is False,
+        declines_weights=heading.declines_weights,
         beside=frozenset([role.part for role in schema.beside if role in (Y, WEIGHT)]),
-        excluded_rows=() if exclude_rows is None else _row_numbers(exclude_rows),
+        excluded_rows=excluded,
         positions=() if schema.named else schema.names,
         flat_y=Y not in schema.beside or schema.beside[Y].flat,
         implied=implied,
@@ -85,11 +95,6 @@ def unlike(names: tuple[str, ...], reserved: Sequence[str]) -> tuple[str, ...]:
     while len(set(names).difference(reserved)) < len(names):
         names = tuple(f"{name}_{j}" if len(names) > 1 else f"{name}_" for j, name in enumerate(names))
     return names
-
-
-@lru_cache(maxsize=64)
-def _main_effects(predictors: tuple[str, ...]) -> tuple[Term, ...]:
-    return tuple((name,) for name in predictors)
 
 
 def _resolve_all(x: Any, schema: Schema) -> tuple[str, ...]:

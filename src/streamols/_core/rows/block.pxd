@@ -171,23 +171,17 @@ cdef inline void pack(Block block, Py_ssize_t start, Py_ssize_t stop, const doub
     clear_unusable(block)
 
 
-cdef inline bint probe_cells(Block block) noexcept nogil:
-    """Set `probe` to NaN where a cell is not finite, else to 0. Is there such a row?"""
-    cdef Py_ssize_t n_columns = block.width + block.layout.weighted
+cdef inline bint is_finite(Block block, Py_ssize_t column) noexcept nogil:
+    """It may also be false for what lies past the block's length."""
     cdef vec[UNROLL] probes
-    cdef vec total = vzero()
-    cdef Py_ssize_t column, row
+    cdef Py_ssize_t row
     cdef int k
+    for k in range(UNROLL):
+        probes[k] = vzero()
     for row from 0 <= row < block.length by UNROLL * LANES:
         for k in range(UNROLL):
-            probes[k] = vzero()
-        for column in range(n_columns):
-            for k in range(UNROLL):
-                probes[k] = vmuladd(vload(&block.hi[column, row + k * LANES]), vzero(), probes[k])
-        for k in range(UNROLL):
-            vstore(&block.probe[row + k * LANES], probes[k])
-        total = total + ((probes[0] + probes[1]) + (probes[2] + probes[3]))
-    return not vsum(total) == 0.0
+            probes[k] = vmuladd(vload(&block.hi[column, row + k * LANES]), vzero(), probes[k])
+    return vsum((probes[0] + probes[1]) + (probes[2] + probes[3])) == 0.0
 
 
 cdef inline bint probe_codes(Block block) noexcept nogil:
@@ -205,21 +199,19 @@ cdef inline bint probe_codes(Block block) noexcept nogil:
     return found
 
 
-cdef inline bint count_missing_cells(Block block) noexcept nogil:
-    """Add each column's NaNs to `missing_cells`. Is any cell infinite?"""
-    cdef Py_ssize_t n_columns = block.width + block.layout.weighted
+cdef inline bint probe_column(Block block, Py_ssize_t column) noexcept nogil:
+    """Set `probe` to NaN where a cell is not finite, and count the NaNs. Is any cell infinite?"""
     cdef vec one = vsplat(1.0)
+    cdef vec n_missing = vzero()
     cdef vec largest = vzero()
-    cdef vec n_missing, size, most
-    cdef Py_ssize_t column, row
-    for column in range(n_columns):
-        n_missing = most = vzero()
-        for row from 0 <= row < block.length by LANES:
-            size = vabs(vload(&block.hi[column, row]))
-            n_missing = n_missing + vif_less(-one, size, vzero(), one)
-            most = vmax(size, most)
-        block.missing_cells[column] += <Py_ssize_t>vsum(n_missing)
-        largest = vmax(most, largest)
+    cdef vec size
+    cdef Py_ssize_t row
+    for row from 0 <= row < block.length by LANES:
+        size = vabs(vload(&block.hi[column, row]))
+        vstore(&block.probe[row], vmuladd(size, vzero(), vload(&block.probe[row])))
+        n_missing = n_missing + vif_less(-one, size, vzero(), one)
+        largest = vmax(size, largest)
+    block.missing_cells[column] += <Py_ssize_t>vsum(n_missing)
     return vsum(vif_less(largest, vsplat(INFINITY), vzero(), one)) > 0.0
 
 
@@ -262,9 +254,14 @@ cdef inline Py_ssize_t fault_in_row(Block block, Py_ssize_t row, bint allow_miss
 
 cdef inline Py_ssize_t screen(Block block, bint allow_missing) noexcept nogil:
     """Mark the unusable rows of a freshly packed block. Returns the first row that is an error, or -1."""
-    cdef bint has_gaps = probe_cells(block)
-    cdef bint is_faulty = has_gaps and count_missing_cells(block)
-    cdef Py_ssize_t row
+    cdef bint has_gaps = False
+    cdef bint is_faulty = False
+    cdef Py_ssize_t column, row
+    fill(block.probe, 0, block.length, 0.0)
+    for column in range(block.width + block.layout.weighted):
+        if not is_finite(block, column):
+            has_gaps = True
+            is_faulty |= probe_column(block, column)
     has_gaps |= probe_codes(block)
     if has_gaps or block.layout.weighted:
         is_faulty |= find_unusable(block)

@@ -151,8 +151,7 @@ cdef class Sweep:
             self.part = Tableau(len(columns), whole.width)
         cdef Tableau part = self.part
         part.n_rows = len(columns)
-        for j in range(whole.width):
-            part.roles[j] = whole.roles[j]
+        part.roles[:] = whole.roles
         for row, j in enumerate(columns):
             part.columns[row] = j
             for k from 0 <= k < whole.width by LANES:
