@@ -96,7 +96,8 @@ class Batch(NamedTuple):
             yield self
             return
         step = max(_BATCH_CELLS // max(len(columns), 1), 1 << 16)
-        seams = {row for series in columns for row in accumulate(_buffer_lengths(series))}
+        pieced = [series for series in columns if type(series) is not np.ndarray]
+        seams = {row for series in pieced for row in accumulate(_buffer_lengths(series))}
         if len(seams) * _SMALL_BUFFER > self.n_rows:
             seams, step = set(), max(step // 16, _SMALL_BUFFER)
         starts = [row for span in pairwise(sorted(seams | {0, self.n_rows})) for row in range(*span, step)]

@@ -61,8 +61,9 @@ def pile_up(parts: tuple[Sums, ...], join: Callable[[Sequence[Sums]], Sums]) -> 
 def read_keys(batch: Batch, roles: Sequence[Role], allow_missing: bool, spare: int) -> Numbering:
     """`spare` is how many keys may be listed without checking that they occur."""
     columns = [batch.checked(role, _number, batch.column(role, as_labels=True), spare) for role in roles]
-    for role, column in () if allow_missing else zip(roles, columns, strict=True):
-        if (lacking := (column.groups() < 0) & (batch.selected is None or batch.selected)).any():
+    selected = batch.selected is None or batch.selected
+    for role, column in zip(roles, columns, strict=True):
+        if not allow_missing and (lacking := (column.groups() < 0) & selected).any():
             raise batch.fault(role, int(lacking.argmax()), "is missing; missing='drop' leaves such rows out")
     return _cross(columns, spare)
 
