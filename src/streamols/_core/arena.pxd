@@ -2,6 +2,7 @@
 #
 # The buffer protocol would cost more than a small chunk's sums, so these views are filled in directly. They
 # have no Python object behind them: copying one takes no atomic operation, and to Python it is None.
+# So `a[:] = b`, which asks that object for the size of an item, must not be used on them.
 # Double-double numbers have a leading axis for their parts, HI and LO.
 
 cimport cython

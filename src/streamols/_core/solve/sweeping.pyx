@@ -8,6 +8,7 @@ leave of its cross products. Sweeping a row needs only the pivot's row, so a tri
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport copysign, sqrt
+from libc.string cimport memcpy
 
 from streamols._core.arena cimport Arena, new_arena, new_indices, new_pair_matrix, new_vector
 from streamols._core.arithmetic cimport dd, vdd
@@ -151,7 +152,7 @@ cdef class Sweep:
             self.part = Tableau(len(columns), whole.width)
         cdef Tableau part = self.part
         part.n_rows = len(columns)
-        part.roles[:] = whole.roles
+        memcpy(&part.roles[0], &whole.roles[0], whole.width * sizeof(Py_ssize_t))
         for row, j in enumerate(columns):
             part.columns[row] = j
             for k from 0 <= k < whole.width by LANES:
