@@ -115,3 +115,13 @@ def test_inestimable_rows_are_found_anywhere_in_a_long_array():
     X[[5, 16_384, 39_999], 3] += 1
     with pytest.warns(so.AliasedWarning):
         assert np.flatnonzero(np.isnan(result.predict(X))).tolist() == [5, 16_384, 39_999]
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_a_condition_on_many_rows_keeps_just_those_that_meet_it(n_threads):
+    a, y = np.random.default_rng(0).normal(size=(2, 1_100_003))
+    a[::1001] = np.nan
+    result = so.regress({"a": a, "y": y}, "y", where="not a < 0.5", n_threads=n_threads)
+    kept = a >= 0.5
+    assert result.nobs == kept.sum()
+    assert_allclose(result.params[::-1], np.polyfit(a[kept], y[kept], 1), rtol=1e-8)

@@ -70,11 +70,18 @@ class StreamingRegressor(Regressor):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add any number of rows. If it fails, the model stays as it was."""
         earlier = self._fitted
-        if earlier is not None and (summary := self._extended(earlier, X, y, sample_weight)):
-            with _swapping:
-                if self._fitted is earlier:
-                    self._fitted, self._latest = summary, []
-                    return self
+        # By the short cut: a chunk of a few rows cannot afford a summary of its own.
+        if earlier is not None and (rows := short_cut(earlier.design, X, y, sample_weight)) and X.ndim == 2:
+            options = earlier.design.spec.options
+            if options.formula is None and options == check_options(*_parameters_of(self)):
+                try:
+                    summary = earlier.with_rows(rows)
+                    with _swapping:
+                        if self._fitted is earlier:
+                            self._fitted = summary
+                            return self
+                except _core.BadCell:  # the long way words the error
+                    pass
         return self._add(self._sum(X, y, sample_weight, earlier))
 
     def merge(self, other: Self) -> Self:
@@ -202,18 +209,6 @@ class StreamingRegressor(Regressor):
         solution = checked(solve(_under(options, summary), ridge=penalty, slopes_only=True))
         latest[:] = [(summary, options, solution)]
         return solution
-
-    def _extended(self, earlier: Summary, X: Any, y: Any, weights: Any) -> Summary | None:
-        """By the short cut. A chunk of a few rows cannot afford a summary of its own."""
-        design = earlier.design
-        options = design.spec.options
-        is_same = options.formula is None and options == self._options()
-        if is_same and (rows := short_cut(design, X, y, weights)) and X.ndim == 2:
-            try:
-                return earlier.with_rows(rows)
-            except _core.BadCell:  # the long way words the error
-                pass
-        return None
 
     def _open(self, X: Any, y: Any, weights: Any, earlier: Summary | None, is_fitting: bool) -> Data:
         """The data, with its columns checked as scikit-learn does. A formula finds its own by name."""

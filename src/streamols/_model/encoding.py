@@ -160,7 +160,13 @@ class _Reader:
             inputs = {
                 n: self._column(place, n not in condition.valued_columns) for n, place in places.items()
             }
-            holds = batch.checked(Role(f"condition {spec.options.where!r}"), condition.holds, inputs)
+            holds = batch.checked(
+                Role(f"condition {spec.options.where!r}"),
+                condition.holds,
+                inputs,
+                batch.n_rows,
+                spec.options.n_threads,
+            )
             self.batch = batch._replace(selected=holds if batch.selected is None else holds & batch.selected)
 
     def read(self, name: Name) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from streamols._core.threads import cut, fold
 from streamols._data.batch import Mask
 from streamols._data.columns import Column
 from streamols._data.errors import UnusableCell, UnusableType, unknown_name
@@ -46,6 +47,9 @@ _CONSTANTS = {"np.pi": np.pi, "np.e": np.e}
 @lru_cache(maxsize=1024)
 def parse(text: str, subject: str = "the formula") -> Expression:
     return Expression(text, subject)
+
+
+_STRETCH = 1 << 17  # rows, which are still in cache when they are searched for gaps
 
 
 class Expression:
@@ -104,8 +108,22 @@ class Expression:
             raise UnusableCell(row, f"is not a finite number where {inputs}")
         return result
 
-    def holds(self, columns: Columns) -> Mask:
+    def holds(self, columns: Columns, n_rows: int, n_threads: int | None) -> Mask:
         """Where it is true, and so neither false nor missing."""
+        numbers = {name: x for name, x in columns.items() if not isinstance(x, Labels)}
+        if len(numbers) < len(columns) or n_rows <= _STRETCH:
+            return self._holds(columns)
+        holds = np.empty(n_rows, bool)
+
+        def test(start: int, stop: int) -> None:
+            for first in range(start, stop, _STRETCH):
+                rows = slice(first, min(first + _STRETCH, stop))
+                holds[rows] = self._holds({name: x[rows] for name, x in numbers.items()})
+
+        fold(test, lambda *_: None, cut(n_rows, 4 * len(columns), 2 * _STRETCH), n_threads)
+        return holds
+
+    def _holds(self, columns: Columns) -> Mask:
         with np.errstate(all="ignore"):
             return np.ma.filled(operations.truth(self._evaluate(columns)), False)
 
