@@ -6,10 +6,8 @@ import os
 from collections.abc import Sequence
 from math import log, sqrt
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from streamols._api import row_tables
-from streamols._api.diagnostics import Diagnostics
 from streamols._api.figure import Figure
 from streamols._api.fitting import checked, sum_more
 from streamols._api.steps import Steps, in_blocks, stepwise
@@ -25,7 +23,6 @@ from streamols._inference.saving import pack_solution, restore_solution
 from streamols._inference.solution import Solution, Sums, solve
 from streamols._model.options import UNSEEN, check_choice
 from streamols._model.saving import unpack, write
-from streamols._passes.diagnosis import Diagnosis
 from streamols._passes.prediction import Prediction
 from streamols._passes.robust import choose_kind, with_robust_errors
 from streamols._passes.running import run
@@ -35,6 +32,9 @@ from streamols._report.explanation import explain
 from streamols._report.formatting import count, number
 from streamols._report.plain import plain
 from streamols._report.summary import summary
+
+if TYPE_CHECKING:
+    from streamols._api.diagnostics import Diagnostics
 
 Names = str | Sequence[str]
 Path = str | os.PathLike[str]
@@ -295,6 +295,8 @@ class Result:
             keep: Columns of the data to carry along, first.
             out: A CSV or Parquet file to write a batch at a time, in place of returning the table.
         """
+        from streamols._api import row_tables
+
         rows = self._data(data, None, weights, read_options)
         return row_tables.intervals(self._solution, rows, alpha, unseen, keep, out)
 
@@ -318,6 +320,8 @@ class Result:
         >>> so.regress(x, y).influence(x, y)["leverage"]
         array([0.7, 0.3, 0.3, 0.7])
         """
+        from streamols._api import row_tables
+
         return row_tables.influence(
             self._solution, self._data(data, y, weights, read_options), dfbetas, keep, out
         )
@@ -326,6 +330,9 @@ class Result:
         self, data: Any, y: Any = None, *, weights: Any = None, read_options: StatedOptions = None
     ) -> Diagnostics:
         """Check the model's assumptions, in one more pass over the data that it was fitted on."""
+        from streamols._api.diagnostics import Diagnostics
+        from streamols._passes.diagnosis import Diagnosis
+
         rows = self._data(data, y, weights, read_options)
         return Diagnostics(self._solution, run(Diagnosis(self._solution), rows))
 

@@ -7,9 +7,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
-from streamols._api.diagnostics import Diagnostics
 from streamols._api.estimator import LinearRegression
 from streamols._api.fitting import single_design
 from streamols._api.loading import load
@@ -31,6 +30,9 @@ from streamols._extras import require
 from streamols._model.design import Design
 from streamols._model.options import Options, checked_again
 from streamols._report.document import Document
+
+if TYPE_CHECKING:
+    from streamols._api.diagnostics import Diagnostics
 
 
 def run(args: Namespace) -> None:
