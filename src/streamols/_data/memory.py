@@ -95,7 +95,12 @@ def with_beside(schema: Schema, beside: Mapping[Role, Schema]) -> Schema:
     for role, values in beside.items():
         if role != Y and not values.flat:
             raise ValueError(f"{role} must be one-dimensional, with a value for each row")
-    return replace(schema, beside={**schema.beside, **beside})
+    return _with_beside(schema, (*schema.beside.items(), *beside.items()))
+
+
+@lru_cache(maxsize=64)
+def _with_beside(schema: Schema, beside: tuple[tuple[Role, Schema], ...]) -> Schema:
+    return replace(schema, beside=dict(beside))
 
 
 def is_table(data: object) -> bool:

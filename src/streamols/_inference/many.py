@@ -25,7 +25,7 @@ def check_width(design: Design, limit: int, call: str) -> None:
 
 def estimate_each(design: Design, solver: Solver, min_rows: int | None = None) -> Estimates:
     """With the rank rule and the precedence of a single fit."""
-    spec, columns, first = design.spec, columns_of(design.coding), int(design.spec.intercept)
+    spec, columns, first = design.spec, design.predictors, int(design.spec.intercept)
     order = design.by_precedence(columns) if design.factors else columns
     settings = (spec.intercept, spec.options.tolerance, spec.frequency, min_rows or first + len(columns) or 1)
     estimates = solver([*order, *design.responses], lambda roundoff: Problem(roundoff, *settings))
@@ -34,7 +34,9 @@ def estimate_each(design: Design, solver: Solver, min_rows: int | None = None) -
         estimates = estimates._replace(
             params=estimates.params[:, back], std_errors=estimates.std_errors[:, back]
         )
-    gaps = np.isnan(estimates.params) if design.factors else np.zeros((0, 0), bool)
+    if not design.factors:
+        return estimates
+    gaps = np.isnan(estimates.params)
     if (gaps.any(axis=1) & ~gaps.all(axis=1)).any():
         for baseline, dependent in _baseline_cells(design):
             mean = solver([baseline], lambda roundoff: Problem(roundoff, True, 0.0, False, 1))

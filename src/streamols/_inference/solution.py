@@ -197,9 +197,9 @@ class Solution:
             slopes[aliased] = nan
         return np.concatenate((self.fit.constants, slopes)) if self.intercept else slopes
 
-    @property
+    @cached
     def kept(self) -> NDArray[np.bool_]:
-        """Which terms are not aliased."""
+        """Which terms are not aliased. Shared, so not to be changed."""
         return ~np.isnan(self.fit.error_factors())
 
     @property
@@ -218,14 +218,16 @@ class Solution:
         root = np.zeros((first + len(self.predictors),) * 2)
         root[first:, first:] = self.fit.inverse_root()
         if first:
-            root[0] = np.concatenate(([1.0], -self.fit.whitened_means())) / sqrt(self.moments.weight)
+            root[0, 0] = unit = 1 / sqrt(self.moments.weight)
+            root[0, 1:] = -unit * self.fit.whitened_means()
         return root / np.where(self.kept, self.fit.error_factors(), 1.0)[:, None]
 
     @cached
     def whitened_covariance(self) -> Floats:
         """Of a robust fit, in units of its scale squared."""
         assert self.robust is not None
-        return np.where(np.outer(self.kept, self.kept), self.robust.covariance, 0.0)
+        covariance = self.robust.covariance
+        return np.where(np.outer(self.kept, self.kept), covariance, 0.0) if self.fit.aliased else covariance
 
     @property
     def df_errors(self) -> float:

@@ -53,7 +53,8 @@ class Summary:
     @property
     def n_rows(self) -> int:
         """Those in the fit."""
-        return sum([moments.n_rows for _, moments in self.parts])
+        parts = self.parts
+        return parts[0][1].n_rows if len(parts) == 1 else sum([moments.n_rows for _, moments in parts])
 
     @property
     def n_read(self) -> int:
