@@ -106,11 +106,30 @@ cdef inline specialised set_unusable(Block block, double[::1] values, double val
         vstore(&values[row], vif_less(vzero(), vload(&block.usable[row]), vload(&values[row]), vsplat(value)))
 
 
+cdef inline void clear_lanes(double* values, vec usable) noexcept nogil:
+    vstore(values, vif_less(vzero(), usable, vload(values), vzero()))
+
+
+cdef inline void clear_few(Block block) noexcept nogil:
+    """Visit only the vectors that have an unusable row."""
+    cdef vec usable
+    cdef Py_ssize_t column, row
+    for row from 0 <= row < block.length by LANES:
+        usable = vload(&block.usable[row])
+        if vsum(usable) < LANES:
+            for column in range(block.width + 1):
+                clear_lanes(&block.hi[column, row], usable)
+                if is_wide(block, column):
+                    clear_lanes(&block.lo[column, row], usable)
+
+
 cdef inline void clear_unusable(Block block) noexcept nogil:
     """Zero the unusable rows and the padding, so that they add nothing. The other rows stay in place."""
     cdef Py_ssize_t column
-    if block.n_unusable:
-        block.has_ones = False
+    block.has_ones &= not block.n_unusable
+    if block.n_unusable and block.width > 4 and 4 * LANES * block.n_unusable < block.count:
+        clear_few(block)
+    elif block.n_unusable:
         for column in range(block.width + 1):
             set_unusable(block, block.hi[column], 0.0)
             if is_wide(block, column):
@@ -215,6 +234,14 @@ cdef inline bint probe_column(Block block, Py_ssize_t column) noexcept nogil:
     return vsum(vif_less(largest, vsplat(INFINITY), vzero(), one)) > 0.0
 
 
+cdef inline bint are_weights_positive(Block block) noexcept nogil:
+    cdef vec lightest = vsplat(1.0)
+    cdef Py_ssize_t row
+    for row from 0 <= row < block.length by LANES:
+        lightest = vmin(vload(&block.hi[block.width, row]), lightest)
+    return vsum(vif_less(vzero(), lightest, vzero(), vsplat(1.0))) == 0.0
+
+
 cdef inline bint find_unusable(Block block) noexcept nogil:
     """From the probe and the weights. Is any weight negative?"""
     cdef vec one = vsplat(1.0)
@@ -263,7 +290,7 @@ cdef inline Py_ssize_t screen(Block block, bint allow_missing) noexcept nogil:
             has_gaps = True
             is_faulty |= probe_column(block, column)
     has_gaps |= probe_codes(block)
-    if has_gaps or block.layout.weighted:
+    if has_gaps or (block.layout.weighted and not are_weights_positive(block)):
         is_faulty |= find_unusable(block)
     if is_faulty or (block.n_missing and not allow_missing):
         for row in range(block.count):
