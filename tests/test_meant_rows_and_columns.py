@@ -125,3 +125,16 @@ def test_a_condition_on_many_rows_keeps_just_those_that_meet_it(n_threads):
     kept = a >= 0.5
     assert result.nobs == kept.sum()
     assert_allclose(result.params[::-1], np.polyfit(a[kept], y[kept], 1), rtol=1e-8)
+
+
+def test_values_that_only_resemble_columns_are_fitted(df):
+    X, i = df[["a", "b"]].assign(clock=1.7e9 + 60 * np.arange(200)), np.arange(200)
+    assert so.regress(X, df.y.to_numpy(), cluster=20240000 + i // 20).nobs == 200
+    assert so.regress(X, 1e8 + df.b.to_numpy() ** 2).nobs == 200
+    exact = so.regress(df[["a", "b"]].assign(c=1e6 * df.y), (df.a + df.b + 20 * df.y).to_numpy())
+    assert_allclose(exact.params[1:], [1, 1, 2e-5])
+
+
+def test_an_error_gives_the_shape_of_the_array():
+    with pytest.raises(ValueError, match=r"\(5, 2, 2\)"):
+        so.regress(np.ones((5, 2, 2)), np.ones(5))

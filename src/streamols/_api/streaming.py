@@ -114,7 +114,8 @@ class StreamingRegressor(Regressor):
         """R² of the predictions for `X`, about the mean of `y`, averaged over the responses."""
         solution = self._solution()
         data = self._open(X, y, sample_weight, solution.summary, is_fitting=False)
-        if sample_weight is None:  # as in scikit-learn, the fit's do not carry over; a file's own count
+        # As in scikit-learn, the fit's weights do not carry over. Those that a file declares do count.
+        if sample_weight is None and solution.spec.weights is not None:
             data = data.with_weights(solution.spec.counts_cases and data.schema.weights)
         require_own_response(solution.spec, data)
         if y is None and "y" in solution.spec.beside:

@@ -112,7 +112,9 @@ class Data:
     def array_shapes(self) -> tuple[tuple[int, ...], ...] | None:
         """Those of a row of the data, of y and of any weights, if they are plain arrays and all there is."""
         arrays = (self.data, self.y) if self.weights is None else (self.data, self.y, self.weights)
-        shapes = [a.shape[1:] for a in arrays if type(a) is np.ndarray and a.dtype.kind in "fiu"]
+        shapes = [
+            a.shape[1:] for a in arrays if type(a) is np.ndarray and a.ndim < 3 and a.dtype.kind in "fiu"
+        ]
         return tuple(shapes) if len(shapes) == len(arrays) and not self.others else None
 
     @property

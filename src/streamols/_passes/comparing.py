@@ -87,8 +87,8 @@ class _Comparing(Pass[tuple[Part, Floats], tuple[Total, Spec]], Generic[Part, To
         spec = self.design.spec
         comparisons = zip(self._suspects, whole[1].tolist(), _is_steady(whole[1]).tolist(), strict=True)
         for (role, column, is_namesake), found, steady in comparisons:
-            if not is_namesake and any(steady) and sum(found[_VALUE]) < 0:
-                raise _unclear(role, f"is {_FORMS[steady.index(True)]}column {column!r}, or a multiple of it")
+            if not is_namesake and any(steady) and (form := _form_that_varies_alike(found)) is not None:
+                raise _unclear(role, f"is {form}column {column!r}, or a multiple of it")
             if not is_namesake or (role.part == Y.part and len(spec.responses) > 1):
                 continue
             if found[_SAME]:
@@ -104,16 +104,25 @@ class _Comparing(Pass[tuple[Part, Floats], tuple[Total, Spec]], Generic[Part, To
 
 def require_no_sum_of_columns(solution: Solution) -> None:
     """Values such as `df.after - df.before` have no name. They fit exactly, with slopes of ±1."""
-    _, unexplained, total = solution.norms
-    if solution.df_resid and unexplained < _ROUNDING * total:
-        slopes = dict(zip(solution.predictor_names, abs(solution.fit.slopes[0]).round(4), strict=True))
-        parts = [name for name, slope in slopes.items() if slope]
+    fit, (_, unexplained, total) = solution.fit, solution.norms
+    if solution.df_resid and max(unexplained, abs(fit.constants[0])) < _ROUNDING * total:
+        signs = fit.slopes[0].round().clip(-1, 1)
+        parts = [name for name, sign in zip(solution.predictor_names, signs, strict=True) if sign]
         if (
             len(parts) > 1
-            and {*slopes.values()} <= {0, 1}
-            and abs(solution.fit.constants[0]) < _ROUNDING * total
+            and abs(fit.slopes[0] - signs) @ fit.column_norms()[: len(signs)] < _ROUNDING * total
         ):
             raise _unclear(Y, f"is a sum or difference of the columns {listing(parts)}")
+
+
+def _form_that_varies_alike(found: list[float]) -> str | None:
+    """Two series that hardly vary, such as ids and clocks, have a steady ratio though they are unrelated."""
+    spread = -sum(found[_VALUE]) / (max(map(abs, found[_VALUE])) or 1.0)
+    ratios = found[_RATIOS]
+    for form, least, minus_greatest in zip(_FORMS, ratios[::2], ratios[1::2], strict=True):
+        if -minus_greatest - least < min(_ROUNDING, spread / 1000) * abs(least):
+            return form
+    return None
 
 
 def _unclear(role: Role, finding: str) -> ValueError:
