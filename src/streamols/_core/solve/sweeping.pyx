@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 
 from streamols._core.arena cimport Arena, new_arena, new_indices, new_pair_matrix, new_vector
 from streamols._core.arithmetic cimport dd, vdd
-from streamols._core.arithmetic.simd cimport HI, LANES, staggered
+from streamols._core.arithmetic.simd cimport HI, LO, staggered
 from streamols._core.kernels.rank cimport above_noise, add_noise, is_aliased
 from streamols._core.moments.moments cimport Moments
 from streamols._core.solve.fit cimport Fit, new_fit
@@ -134,7 +134,11 @@ cdef class Sweep:
 
     @property
     def rank(self):
-        return sum([self.whole.roles[j] == SWEPT for j in range(self.whole.width)])
+        cdef Py_ssize_t rank = 0
+        cdef Py_ssize_t j
+        for j in range(self.whole.width):
+            rank += self.whole.roles[j] == SWEPT
+        return rank
 
     cdef int check(self, Py_ssize_t term) except -1:
         if not 0 <= term < self.starts.shape[0] - 1:
@@ -155,8 +159,8 @@ cdef class Sweep:
         memcpy(&part.roles[0], &whole.roles[0], whole.width * sizeof(Py_ssize_t))
         for row, j in enumerate(columns):
             part.columns[row] = j
-            for k from 0 <= k < whole.width by LANES:
-                vdd.set_entry(part.entries, row, k, vdd.entry(whole.entries, j, k))
+            for k in (HI, LO):
+                memcpy(&part.entries[k, row, 0], &whole.entries[k, j, 0], whole.width * sizeof(double))
         return part
 
     cdef double residual(self, Tableau rows) noexcept:
