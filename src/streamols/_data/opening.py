@@ -60,14 +60,17 @@ class Data:
         self.read_options, self.reading, self.progress = read_options, reading, progress
 
     def with_roles(self, others: Mapping[Role, Any]) -> Data:
-        """The same data, opened only once, with more columns that play a part."""
-        data = self.data if is_dask(self.data) else self.bare
-        return Data(data, self.y, self.weights, others, progress=self.progress)
+        """The same data, with more columns that play a part."""
+        return Data(self._opened, self.y, self.weights, others, progress=self.progress)
 
     def with_weights(self, column: str | bool | None) -> Data:
-        """The same data, opened only once, weighted by a column or else not at all."""
-        data = self.data if is_dask(self.data) else self.bare
-        return Data(data, self.y, column or False, progress=self.progress)
+        """The same data, weighted by a column or else not at all."""
+        return Data(self._opened, self.y, column or False, progress=self.progress)
+
+    @property
+    def _opened(self) -> Any:
+        """So that it is opened only once. A Dask collection must stay one, to be paired with others."""
+        return self.data if is_dask(self.data) else self.bare
 
     @cached
     def bare(self) -> Source:

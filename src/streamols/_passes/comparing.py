@@ -85,9 +85,8 @@ class _Comparing(Pass[tuple[Part, Floats], tuple[Total, Spec]], Generic[Part, To
 
     def finish(self, whole: tuple[Part, Floats]) -> tuple[Total, Spec]:
         spec = self.design.spec
-        comparisons = zip(self._suspects, whole[1].tolist(), _is_steady(whole[1]).tolist(), strict=True)
-        for (role, column, is_namesake), found, steady in comparisons:
-            if not is_namesake and any(steady) and (form := _form_that_varies_alike(found)) is not None:
+        for (role, column, is_namesake), found in zip(self._suspects, whole[1].tolist(), strict=True):
+            if not is_namesake and (form := _form_that_varies_alike(found)) is not None:
                 raise _unclear(role, f"is {form}column {column!r}, or a multiple of it")
             if not is_namesake or (role.part == Y.part and len(spec.responses) > 1):
                 continue
