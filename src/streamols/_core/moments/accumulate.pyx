@@ -210,10 +210,10 @@ cdef Moments sum_within_budget(Rows rows, bint allow_missing, bint serial, n_thr
     return None
 
 
-cdef Moments sum_columns(Rows rows, bint allow_missing, bint serial, n_threads):
+cdef Moments sum_columns(Rows rows, bint allow_missing, bint serial, bint exact, n_threads):
     cdef Moments moments = None
     # A factor may explain nearly all of a column, which the budget of the dense ones cannot see.
-    cdef bint may_round = not rows.layout.n_factors
+    cdef bint may_round = not (exact or rows.layout.n_factors)
     try:
         if may_round and rows.n_selected >= MIN_FAST_ROWS and can_judge(rows.n_selected, rows.layout.width):
             moments = sum_within_budget(rows, allow_missing, serial, n_threads)
@@ -257,7 +257,8 @@ cdef inline void note_reading(Moments moments, Rows rows) noexcept:
 
 
 def summarise(
-    Rows rows not None, bint allow_missing=False, bint serial=False, n_threads=None, Moments earlier=None
+    Rows rows not None, bint allow_missing=False, bint serial=False, n_threads=None, Moments earlier=None,
+    bint exact=False,
 ):
     cdef Moments moments = None
     cdef bint is_merged = False
@@ -267,7 +268,7 @@ def summarise(
             moments = new_moments(earlier.width, False)
             is_merged = add_row(moments, earlier, &rows.layout)
     if not is_merged:
-        moments = sum_columns(rows, allow_missing, serial, n_threads)
+        moments = sum_columns(rows, allow_missing, serial, exact, n_threads)
     note_reading(moments, rows)
     if earlier is None:
         return within_range(moments)
