@@ -34,6 +34,7 @@ else()
 endif()
 # Double-double arithmetic depends on every operation being rounded as written.
 add_compile_options(-ffp-contract=off -fno-math-errno)
+add_compile_options(-Wno-psabi)  # no function that takes a vector is exported
 string(REPLACE ";" " " variant_names "${STREAMOLS_VARIANTS}")
 add_compile_definitions(NPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION)
 

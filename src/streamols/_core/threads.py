@@ -1,7 +1,7 @@
 """Running a pass over rows on several threads, with the same result for any number of them."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, reduce
@@ -167,14 +167,26 @@ def fold(
     join: Callable[[Part, Part], Part],
     bounds: list[int],
     n_threads: int | None,
+    lead: int = 0,
 ) -> Part:
-    """Run `task(start, stop)` on each segment, and `join` the parts in order."""
+    """Run `task(start, stop)` on each segment, and `join` the parts in order.
+
+    `lead` parts may wait for an earlier one; by default two for each thread.
+    """
     n_threads = (
         1 if len(bounds) == 2 or _alone.get() else min(n_threads or default_threads(), len(bounds) - 1)
     )
     if n_threads == 1:
         return reduce(join, map(task, bounds, bounds[1:]))
-    job = _Fold(task, join, bounds, lead=2 * n_threads)
+    job = _Fold(task, join, bounds, lead or 2 * n_threads)
     _pool.run(job.work, n_threads - 1)
     job.work()
     return job.result()
+
+
+def run_all(tasks: Sequence[Callable[[], Part]], cycles_per_task: float, n_threads: int | None) -> list[Part]:
+    """Run tasks that share nothing, side by side if they are worth it."""
+    if len(tasks) < 2 or cycles_per_task < CYCLES_PER_WAKE:
+        return [task() for task in tasks]
+    bounds = list(range(len(tasks) + 1))
+    return fold(lambda number, _: [tasks[number]()], list.__iadd__, bounds, n_threads, lead=len(tasks))

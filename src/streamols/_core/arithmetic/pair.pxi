@@ -2,7 +2,7 @@
 # Contract: a sum errs by at most 2⁻¹⁰² of its larger operand, and a product, quotient or root by that share
 # of itself.
 #
-# Included once for scalars and once for vectors; each supplies `real`, `fused`, `root`, `read`, `write`.
+# Included for scalars, vectors and quads; each supplies `real`, `fused`, `root`, `read`, `write`.
 
 ctypedef struct Pair:
     real hi

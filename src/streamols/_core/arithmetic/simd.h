@@ -31,8 +31,8 @@ PRIMITIVE vec vif_less(vec a, vec b, vec x, vec y) {
     bits less = (bits)(a < b);
     return (vec)((less & (bits)x) | (~less & (bits)y));
 }
-typedef double four __attribute__((vector_size(32), aligned(8)));
-PRIMITIVE void vadd_four(double *p, const double *q) { *(four *)p += *(const four *)q; }
+typedef double quad __attribute__((vector_size(32), aligned(8)));
+PRIMITIVE void vadd_four(double *p, const double *q) { *(quad *)p += *(const quad *)q; }
 PRIMITIVE double vlane(vec v, int i) { return v[i]; }
 
 /* JOIN loads half a vector from each of two places. */
@@ -67,8 +67,10 @@ PRIMITIVE vec vmax(vec a, vec b) { return vif_less(b, a, a, b); }
 
 #if defined(__clang__) || __GNUC__ >= 12
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#define SHUFFLE_QUADS SHUFFLE
 #else
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
+#define SHUFFLE_QUADS(a, b, ...) __builtin_shuffle(a, b, (uint64_t __attribute__((vector_size(32)))){__VA_ARGS__})
 #endif
 #define EVEN(i, run) ((i & run ? LANES + i - run : i) % (2 * LANES))
 #define ODD(i, run) ((i & run ? LANES + i : i + run) % (2 * LANES))
@@ -84,3 +86,25 @@ PRIMITIVE vec vpreceding(vec before, vec v) { return SHUFFLE(before, v, EACH(EAR
 #else
 PRIMITIVE vec vmuladd(vec a, vec b, vec c) { return a * b + c; }
 #endif
+
+/* Four doubles, on any machine. */
+PRIMITIVE quad qload(const double *p) { return *(const quad *)p; }
+PRIMITIVE void qstore(double *p, quad v) { *(quad *)p = v; }
+PRIMITIVE quad qsplat(double x) { return (quad){x, x, x, x}; }
+PRIMITIVE quad qsqrt(quad a) { return (quad){sqrt(a[0]), sqrt(a[1]), sqrt(a[2]), sqrt(a[3])}; }
+PRIMITIVE quad qfma(quad a, quad b, quad c) {
+#ifdef INTRINSIC
+    return _mm256_fmadd_pd(a, b, c);
+#else
+    return (quad){fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1]), fma(a[2], b[2], c[2]), fma(a[3], b[3], c[3])};
+#endif
+}
+PRIMITIVE void qtranspose(const double *p, intptr_t stride, double *out, intptr_t out_stride) {
+    quad a = qload(p), b = qload(p + stride), c = qload(p + 2 * stride), d = qload(p + 3 * stride);
+    quad ab0 = SHUFFLE_QUADS(a, b, 0, 4, 2, 6), ab1 = SHUFFLE_QUADS(a, b, 1, 5, 3, 7);
+    quad cd0 = SHUFFLE_QUADS(c, d, 0, 4, 2, 6), cd1 = SHUFFLE_QUADS(c, d, 1, 5, 3, 7);
+    qstore(out, SHUFFLE_QUADS(ab0, cd0, 0, 1, 4, 5));
+    qstore(out + out_stride, SHUFFLE_QUADS(ab1, cd1, 0, 1, 4, 5));
+    qstore(out + 2 * out_stride, SHUFFLE_QUADS(ab0, cd0, 2, 3, 6, 7));
+    qstore(out + 3 * out_stride, SHUFFLE_QUADS(ab1, cd1, 2, 3, 6, 7));
+}

@@ -4,7 +4,8 @@ cimport cython
 from libc.math cimport isfinite
 
 from streamols._core.arena cimport (
-    Arena, copy_indices, copy_matrix, copy_vector, new_arena, open_indices, open_pair_vector, open_vector,
+    Arena, copy_indices, copy_matrix, copy_vector, new_arena, new_pair_vector, open_indices, open_pair_vector,
+    open_vector,
 )
 from streamols._core.arithmetic cimport dd
 from streamols._core.moments.sums cimport mean_of, new_point, new_sums, norm_of, product_of
@@ -179,6 +180,11 @@ cdef class Moments:
         out.n_read, out.n_excluded = self.n_read, self.n_excluded
         out.log_weight, out.rounded = self.log_weight, self.rounded
         take_sums(out.values, self.values, sources)
+        if self.former_lengths.shape[0]:
+            out.former_lengths = new_pair_vector(out.values.arena, out.width)
+            for j in range(out.width):
+                if sources[j] >= 0:
+                    dd.set_item(out.former_lengths, j, dd.item(self.former_lengths, sources[j]))
         if self.serial:
             take_sums(out.steps, self.steps, sources)
         return out

@@ -8,6 +8,7 @@
 cimport cython
 
 from streamols._core.arena cimport Arena
+from streamols._core.residuals.derived cimport Derivation, Deriver
 from streamols._core.rows.block cimport Block
 from streamols._core.rows.layout cimport Layout
 
@@ -21,6 +22,7 @@ cdef class AffineMaps:
     cdef double[:, :, ::1] level_slopes  # map × slot
     cdef double[::1] origin  # of the numbers, near the data
     cdef double[:, ::1] at_zero, at_origin  # each map's value there
+    cdef Derivation derivation  # None if the maps read the rows as they are
 
 
 @cython.final
@@ -31,6 +33,7 @@ cdef class Evaluator:
     cdef Arena arena
     cdef Layout layout  # the caller's, with the indicators that count as numbers among the dense columns
     cdef Block block
+    cdef Deriver deriver
     cdef Py_ssize_t[::1] columns  # of each number
     cdef double[::1] origin  # by column
     cdef Py_ssize_t n_factors  # that have a level with a slope

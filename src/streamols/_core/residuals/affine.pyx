@@ -10,6 +10,7 @@ from streamols._core.arithmetic.simd cimport HI, LO
 from streamols._core.kernels.line cimport (
     LINES_AT_ONCE, Line, count_steps, evaluate, evaluate_compensated, evaluate_together,
 )
+from streamols._core.residuals.derived cimport derive, new_deriver
 from streamols._core.rows.block cimport block_rows, is_wide, new_block, pack, shift
 from streamols._core.rows.layout cimport Column, code_at
 from streamols._core.rows.lookahead cimport look_past
@@ -92,6 +93,9 @@ cdef Evaluator new_evaluator(
     self.n_plain = n_plain
     cdef Arena arena = new_arena()
     self.arena = arena
+    if maps.derivation is not None:
+        self.deriver = new_deriver(maps.derivation, layout, arena)
+        layout = &self.deriver.source
     place_numbers(self, layout, places[maps.n_levels:])
     cdef Py_ssize_t width = self.layout.n_dense
     self.block = new_block(&self.layout, width, start, stop, capacity or block_rows(width))
@@ -110,7 +114,10 @@ cdef Evaluator new_evaluator(
 
 cdef void pack_rows(Evaluator self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     cdef const double* origin = &self.origin[0]
-    pack(self.block, start, stop, origin if self.n_plain == self.n_maps else NULL)
+    if self.deriver is None:
+        pack(self.block, start, stop, origin if self.n_plain == self.n_maps else NULL)
+    else:
+        derive(self.deriver, self.block, start, stop)
 
 
 cdef inline Line line_of(Evaluator self, Py_ssize_t k) noexcept nogil:
@@ -174,7 +181,7 @@ cdef void evaluate_maps(Evaluator self) noexcept nogil:
         evaluate_compensated(self.block, lines, &self.outputs[self.targets[k], 0], &self.low_parts[0])
         for factor in range(self.n_factors):
             add_levels(self, self.block, k, factor)
-    if 0 < self.n_plain < self.n_maps:  # the block was packed without the origin
+    if self.n_plain and (self.n_plain < self.n_maps or self.deriver is not None):  # packed without the origin
         for k in range(self.maps.n_terms[self.n_plain - 1]):
             shift(self.block, self.columns[k], self.maps.origin[k])
     for k in range(n_single):

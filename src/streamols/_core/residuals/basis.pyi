@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._core.residuals.derived import Derivation
 from streamols._core.solve.fit import Fit
 
 _Floats = NDArray[np.float64]
@@ -14,6 +15,8 @@ class Basis:
     """
 
     fit: Fit
+    derivation: Derivation | None
+    has_leverage: bool  # if not, whatever needs it is NaN
     indicators: frozenset[int]
     frequency: bool  # the weights count rows
     intercept: bool
@@ -38,7 +41,7 @@ class Basis:
     centred: Basis  # of the same model with an intercept
     loadings: _Floats  # v × terms: how a row's residual moves each coefficient, in that one's standard errors
 
-    def __init__(self, fit: Fit, indicators: frozenset[int] = ..., frequency: bool = False) -> None: ...
+    def __init__(self, fit: Fit, indicators: frozenset[int] = ..., frequency: bool = False, derivation: Derivation | None = None) -> None: ...
     def on_axes(self, sums: _Floats) -> _Floats:
         """Turn sums of multiples of v, along the first dimension, into those of the orthogonal axes."""
     def on_terms(self, squares: _Floats) -> _Floats:

@@ -9,6 +9,7 @@ from streamols._core.arena cimport (
 )
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport HI, power_of_two
+from streamols._core.moments.moments cimport ABOUT_ZERO, former_length
 from streamols._core.moments.sums cimport Sums, mean_of
 
 import numpy as np
@@ -90,6 +91,7 @@ cdef int open_maps(Basis self) except -1:
     set_constants(self, origin)
     maps.arena = arena
     maps.n_levels = n_levels
+    maps.derivation = self.derivation
     maps.slopes = self.slopes[:, n_levels:, n_levels:]
     maps.origin = origin[n_levels:]
     maps.at_zero = self.at_zero[:, n_levels:]
@@ -134,7 +136,7 @@ cdef int set_scales(Basis self) except -1:
     cdef double total = fit.response_norms(0)[2] / root_weight
     cdef dd.Pair mean = mean_of(fit.moments.values, self.response)
     cdef dd.Pair centre = mean if self.intercept else fitted_at_means(fit)
-    cdef double size = hypot(total, mean.hi)
+    cdef double size = max(hypot(total, mean.hi), former_length(fit.moments, ABOUT_ZERO, self.response) / root_weight)
     self.centre = centre.hi
     self.unit = power_of_two(total or size) or 1.0
     self.term_size = fit.term_sizes[0] / root_weight
@@ -201,12 +203,14 @@ cdef whole_if_possible(double count):
 
 @cython.final
 cdef class Basis:
-    def __cinit__(self, Fit fit not None, indicators=frozenset(), bint frequency=False):
+    def __cinit__(self, Fit fit not None, indicators=frozenset(), bint frequency=False, derivation=None):
         if fit.n_responses != 1 or not fit.factorised:
             raise ValueError("a basis needs the factorised fit of one response")
         self.fit = self.reordered = fit
         self.indicators = frozenset(indicators)
         self.frequency = frequency
+        self.derivation = derivation
+        self.has_leverage = derivation is None or self.derivation.has_leverage
         self.intercept = fit.has_intercept
         self.response = fit.columns[fit.n_predictors]
         given = fit.predictors
@@ -223,7 +227,8 @@ cdef class Basis:
         self.n_rows = fit.moments.n_rows
         self.weight = fit.moments.values.weight.hi
         self.n_observations = self.weight if frequency else self.n_rows
-        self.n_free = max(self.n_observations - fit.rank - self.intercept, 0.0)
+        self.n_parameters = self.n_terms + (0 if derivation is None else self.derivation.n_absorbed)
+        self.n_free = max(self.n_observations - self.n_parameters, 0.0)
         self.weight_scale = self.n_observations / self.weight
         set_scales(self)
         open_maps(self)
@@ -245,7 +250,7 @@ cdef class Basis:
             return self
         if self.with_intercept is None:
             fit = solve(self.fit.moments, self.predictors, (self.response,))
-            self.with_intercept = Basis(fit, self.indicators, self.frequency)
+            self.with_intercept = Basis(fit, self.indicators, self.frequency, self.derivation)
         return self.with_intercept
 
     def on_axes(self, sums):
@@ -254,8 +259,8 @@ cdef class Basis:
 
     def on_terms(self, squares):
         terms = terms_of(self)
-        size = terms.shape[1]
-        return terms @ squares[:size, :size] @ terms.T
+        size = min(terms.shape[1], len(squares))  # the spare slot is in no term
+        return terms[:, :size] @ squares[:size, :size] @ terms[:, :size].T
 
     def form_of(self, covariance, double scale):
         terms = terms_of(self)

@@ -32,18 +32,18 @@ cdef double scale_of(Basis basis, Py_ssize_t k) noexcept nogil:
 
 cdef double typical_of(Basis basis, Py_ssize_t k) noexcept nogil:
     cdef double n = basis.n_observations
-    cdef double centred_leverage = (basis.n_terms - basis.intercept) / n
+    cdef double centred_leverage = (basis.n_parameters - basis.intercept) / n
     if k in (RESIDUAL, DELETED):
         return basis.mean_residual
     if k in (STANDARDIZED, STUDENTIZED, DELETED_STUDENTIZED):
         return basis.mean_residual / basis.spread
     if k == LEVERAGE:
-        return basis.n_terms / n
+        return basis.n_parameters / n
     if k == CENTERED_LEVERAGE:
         return centred_leverage
     if k == MAHALANOBIS:
         return centred_leverage * (n - basis.intercept)
-    return basis.spread * sqrt(basis.n_terms / n) if k == FITTED_STD_ERROR else 0.0
+    return basis.spread * sqrt(basis.n_parameters / n) if k == FITTED_STD_ERROR else 0.0
 
 
 def units_of(Basis basis not None):
@@ -70,7 +70,7 @@ cdef inline specialised measure_as(
     cdef bint has_gain = rows.block.layout.weighted and not rows.frequency
     cdef vec one = vsplat(1.0)
     cdef vec per_observation = vsplat(1.0 / rows.basis.n_observations)
-    cdef vec per_term = vsplat(1.0 / rows.basis.n_terms)
+    cdef vec per_term = vsplat(1.0 / rows.basis.n_parameters)
     cdef vec per_df = vsplat(1.0 / rows.basis.n_free)
     cdef vec per_spread = vsplat(1.0 / rows.basis.spread)
     cdef vec spread = vsplat(rows.basis.spread)
@@ -121,7 +121,7 @@ cdef inline specialised measure_as(
 cdef void measure(Whitened rows, double[:, ::1] out) noexcept nogil:
     """Among many rows, series spare the slow divisions."""
     cdef vec largest = vzero()
-    if rows.basis.n_free > SERIES_ROWS * (rows.basis.n_terms + SERIES_EXTRA_TERMS):
+    if rows.basis.n_free > SERIES_ROWS * (rows.basis.n_parameters + SERIES_EXTRA_TERMS):
         measure_as(rows, out, True, &largest)
         if vsum(vif_less(largest, vsplat(SERIES_UP_TO), vzero(), largest)) == 0.0:
             return

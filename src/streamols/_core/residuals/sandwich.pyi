@@ -10,11 +10,6 @@ _Codes = NDArray[np.int32]
 def heteroskedastic(data: Rows, basis: Basis, power: int, start: int, stop: int) -> tuple[_Floats, _Floats]:
     """The totals, and the sum of the scores' products over (1 − leverage) ** power."""
 
-def clustered(
-    data: Rows, basis: Basis, codes: _Codes, n_clusters: int, start: int, stop: int
-) -> tuple[_Floats, _Floats, int]:
-    """The totals; each cluster's summed scores and then its rows; the first row without a cluster, or -1."""
-
 def autocorrelated(
     data: Rows, basis: Basis, lags: int, start: int, stop: int
 ) -> tuple[_Floats, _Floats, _Floats, _Floats, int]:

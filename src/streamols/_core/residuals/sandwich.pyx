@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 
 from streamols._core.arena cimport Arena, copy_matrix, copy_vector, new_arena, new_matrix, new_vector
 from streamols._core.arithmetic.simd cimport (
-    LANES, prefetch, round_up, staggered, vadd_to, vec, vload, vsplat, vsqrt, vstore, vzero,
+    LANES, round_up, staggered, vadd_to, vec, vload, vsplat, vsqrt, vstore, vzero,
 )
 from streamols._core.kernels.tiles cimport HELD
 from streamols._core.residuals.basis cimport Basis
@@ -21,7 +21,6 @@ import numpy as np
 
 cdef enum:
     PENDING_ROWS = 128  # vectors whose products are taken together
-    AHEAD = 12  # rows, for prefetching the sums of many clusters
 
 
 def heteroskedastic(Rows data not None, Basis basis not None, int power, Py_ssize_t start, Py_ssize_t stop):
@@ -48,45 +47,6 @@ def heteroskedastic(Rows data not None, Basis basis not None, int power, Py_ssiz
     if start < stop:
         data.raise_fault(True)
     return copy_vector(rows.totals), mirrored(meat)
-
-
-cdef Py_ssize_t add_to_clusters(Whitened rows, const int[::1] codes, double[:, ::1] sums) noexcept nogil:
-    """The last column counts the rows. Returns the first usable row without a cluster, or -1."""
-    cdef Py_ssize_t start = rows.block.start
-    cdef Py_ssize_t counts = sums.shape[1] - 1
-    cdef Py_ssize_t row, code
-    for row in range(rows.block.count):
-        code = codes[min(start + row + AHEAD, codes.shape[0] - 1)]
-        if 0 <= code < sums.shape[0]:
-            prefetch(&sums[code, 0], 1, 3)
-            prefetch(&sums[code, counts], 1, 3)
-        code = codes[start + row]
-        if not rows.share[row]:
-            continue
-        if not 0 <= code < sums.shape[0]:
-            return start + row
-        add_row(rows, row, rows.share[row] * rows.residual[row], sums, code)
-        sums[code, counts] += 1.0
-    return -1
-
-
-def clustered(
-    Rows data not None, Basis basis not None, const int[::1] codes, Py_ssize_t n_clusters, Py_ssize_t start,
-    Py_ssize_t stop,
-):
-    cdef Whitened rows = new_whitened(data, basis, basis.columns, start, stop)
-    scores = np.zeros((n_clusters, basis.n_numbers + basis.n_levels + 3))
-    cdef double[:, ::1] sums = scores
-    cdef Py_ssize_t unlabelled = -1
-    if codes.shape[0] != data.layout.n_rows:
-        raise ValueError("each row needs a code")
-    with nogil:
-        while unlabelled < 0 and start < stop and whiten(rows, start, stop, True):
-            unlabelled = add_to_clusters(rows, codes, sums)
-            start += rows.block.count
-    if unlabelled < 0 and start < stop:
-        data.raise_fault(True)
-    return copy_vector(rows.totals), scores, unlabelled
 
 
 def add_by_code(const double[:, ::1] scores, const int[::1] codes, double[:, ::1] out):

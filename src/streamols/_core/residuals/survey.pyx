@@ -264,9 +264,8 @@ cdef class Survey:
             vstore(&keys[row], if_unit(leverage, vsplat(INFINITY), distance))
         vadd_to(&self.powers[<int>N_UNIT_LEVERAGE, 0], n_unit)
         rank(self.influential, keys, counts, self.measures, first, block.length)
-        rank(
-            self.outliers, self.measures[<int>DELETED_STUDENTIZED], counts, self.measures, first, block.length
-        )
+        keys = self.measures[<int>DELETED_STUDENTIZED if self.rows.basis.has_leverage else <int>STANDARDIZED]
+        rank(self.outliers, keys, counts, self.measures, first, block.length)
         if self.points.capacity:
             rank(self.points, counts, counts, self.measures, first, block.length)
 

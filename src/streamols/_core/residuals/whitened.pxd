@@ -42,6 +42,8 @@ cdef class Whitened:
 cdef Whitened new_whitened(Rows data, Basis basis, places, Py_ssize_t start, Py_ssize_t stop)
 # Take the block of rows at `start`. False if one is an error.
 cdef bint whiten(Whitened rows, Py_ssize_t start, Py_ssize_t stop, bint allow_missing) noexcept nogil
+# The same, but for derived rows `fitted` and `distance` leave out the absorbed factors and the instruments.
+cdef bint whiten_only(Whitened rows, Py_ssize_t start, Py_ssize_t stop, bint allow_missing) noexcept nogil
 # Add a symmetric quadratic form in [1, levels, spare].
 cdef void add_level_form(Whitened rows, const double[:, ::1] form, double[::1] out) noexcept nogil
 # The block's own values of a number, or after the last of those, of the response.

@@ -1,12 +1,13 @@
 """Whitening blocks of rows. The contract is in whitened.pxd."""
 
 cimport cython
+from libc.math cimport NAN
 
 from streamols._core.arena cimport Arena, new_arena, new_indices, new_matrix, new_vector
 from streamols._core.arithmetic.simd cimport LANES, round_up, vec, vload, vmuladd, vsplat, vstore, vsum, vzero
 from streamols._core.kernels.tiles cimport HELD
 from streamols._core.residuals.affine cimport evaluate_maps, new_evaluator, pack_rows
-from streamols._core.rows.block cimport UNROLL, screen, set_unusable
+from streamols._core.rows.block cimport UNROLL, fill, screen, set_unusable
 from streamols._core.rows.gather cimport gather
 
 
@@ -113,7 +114,7 @@ cdef void add_totals(Whitened rows, Block block) noexcept nogil:
     rows.totals[DISTANCES] += vsum(distances)
 
 
-cdef bint whiten(Whitened rows, Py_ssize_t start, Py_ssize_t stop, bint allow_missing) noexcept nogil:
+cdef bint whiten_only(Whitened rows, Py_ssize_t start, Py_ssize_t stop, bint allow_missing) noexcept nogil:
     cdef Py_ssize_t k
     pack_rows(rows.evaluator, start, stop)
     if screen(rows.block, allow_missing) >= 0:
@@ -130,8 +131,36 @@ cdef bint whiten(Whitened rows, Py_ssize_t start, Py_ssize_t stop, bint allow_mi
     return True
 
 
+cdef void complete_derived(Whitened rows, Block block) noexcept nogil:
+    """The fitted value is the data's own response less the residual. A single factor adds 1/W to the leverage."""
+    cdef vec centre = vsplat(rows.basis.centre)
+    cdef vec per_unit = vsplat(1.0 / rows.basis.unit)
+    cdef Py_ssize_t row
+    if rows.evaluator.n_maps > rows.n_numbers + 1:
+        read_number(rows, rows.n_numbers, rows.fitted)
+        for row from 0 <= row < block.length by LANES:
+            vstore(&rows.fitted[row], (vload(&rows.fitted[row]) - centre) * per_unit - vload(&rows.residual[row]))
+        set_unusable(block, rows.fitted, 0.0)
+    if rows.basis.has_leverage:
+        for row in range(block.count):
+            rows.distance[row] += rows.basis.weight / rows.basis.derivation.weights[
+                rows.evaluator.deriver.levels[0, row]
+            ] - 1.0
+    else:
+        fill(rows.distance, 0, block.count, NAN)
+    set_unusable(block, rows.distance, 0.0)
+
+
+cdef bint whiten(Whitened rows, Py_ssize_t start, Py_ssize_t stop, bint allow_missing) noexcept nogil:
+    if not whiten_only(rows, start, stop, allow_missing):
+        return False
+    if rows.evaluator.deriver is not None:
+        complete_derived(rows, rows.block)
+    return True
+
+
 cdef void read_number(Whitened rows, Py_ssize_t number, double[::1] out) noexcept nogil:
     gather(
-        rows.block.layout, rows.evaluator.columns[number], rows.block.start, rows.block.count, NULL, &out[0],
+        &rows.evaluator.layout, rows.evaluator.columns[number], rows.block.start, rows.block.count, NULL, &out[0],
         &rows.scratch[0, 0],
     )

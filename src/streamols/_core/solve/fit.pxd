@@ -13,6 +13,7 @@ cdef class Fit:
     cdef Py_ssize_t[::1] columns  # of the moments: the predictors, then the responses
     cdef double[::1] scales  # of those columns in `factor`
     cdef double[::1] norms  # their lengths there, about the mean if there is an intercept
+    cdef double[::1] sizes  # the same, before anything was taken out of them
 
     # For each response, in the caller's units:
     cdef double[:, :, ::1] coefficients

@@ -15,12 +15,16 @@ class Fit:
     slopes: NDArray[np.float64]  # responses × predictors, 0 where aliased; a fresh copy each time
     constants: list[float]
 
+    def line(self, target: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The slopes and the intercept, each with a leading axis for its high and low parts."""
     def response_norms(self, target: int) -> tuple[float, float, float]:
         """The roots of the explained, residual and total sums of squares."""
     def column_norms(self) -> NDArray[np.float64]:
         """The lengths of the predictors and then the responses; centred if there is an intercept."""
     def error_factors(self) -> NDArray[np.float64]:
         """Times the residual standard deviation, these are the standard errors, the intercept's first."""
+    def is_flat(self, j: int) -> bool:
+        """Whether a predictor would be aliased even if it were the only one."""
     def inverse_root(self) -> NDArray[np.float64]:
         """The upper triangular U for which U·Uᵀ is the inverse of the predictors' cross products."""
     def root(self) -> NDArray[np.float64]:

@@ -7,7 +7,7 @@ from streamols._core.arena cimport (
     Arena, copy_matrix, copy_vector, new_arena, new_vector, open_indices, open_pair_matrix, open_pair_vector,
     open_vector,
 )
-from streamols._core.arithmetic.simd cimport HI
+from streamols._core.arithmetic.simd cimport HI, LO
 from streamols._core.kernels.cholesky cimport new_cholesky
 from streamols._core.kernels.rank cimport PERFECT, add_noise, is_aliased
 from streamols._core.moments.plan cimport BUDGET
@@ -36,6 +36,7 @@ cdef Fit new_fit(Moments moments, predictors, responses, bint intercept):
     open_indices(fit.columns, arena, width)
     open_vector(fit.scales, arena, width)
     open_vector(fit.norms, arena, width)
+    open_vector(fit.sizes, arena, width)
     open_pair_matrix(fit.coefficients, arena, fit.n_responses, fit.factor.stride)
     open_pair_vector(fit.intercepts, arena, fit.n_responses)
     open_vector(fit.explained, arena, fit.n_responses)
@@ -68,6 +69,11 @@ cdef class Fit:
     def constants(self):
         return [self.intercepts[HI, target] for target in range(self.n_responses)]
 
+    def line(self, Py_ssize_t target):
+        response_row(self, target)
+        slopes = copy_matrix(self.coefficients[:, target, :self.n_predictors])
+        return slopes, np.array([self.intercepts[HI, target], self.intercepts[LO, target]])
+
     def response_norms(self, Py_ssize_t target):
         cdef Py_ssize_t j = response_row(self, target)
         return self.explained[target], self.unexplained[target], self.norms[j] * self.scales[j]
@@ -88,6 +94,9 @@ cdef class Fit:
             if self.factor.aliased[j]:
                 factors[first + j] = NAN
         return copy_vector(factors)
+
+    def is_flat(self, Py_ssize_t j):
+        return is_aliased(self.norms[j] ** 2, self.factor.noise[j], 0.0)
 
     def inverse_root(self):
         cdef double[:, ::1] root = np.zeros((self.n_predictors, self.n_predictors))
@@ -138,7 +147,7 @@ cdef class Fit:
         cdef Py_ssize_t j
         for j in range(self.n_predictors):
             if not self.factor.aliased[j]:
-                growth = max(growth, self.factor.inverse_squares[j] * self.norms[j] ** 2)
+                growth = max(growth, self.factor.inverse_squares[j] * self.sizes[j] ** 2)
         if total > 0.0:
             growth = max(growth, (self.term_sizes[target] / residual) ** 2)
         error = max(FLOAT64_ERROR, EXACT_ERROR * growth)

@@ -7,7 +7,7 @@ from streamols._core.arithmetic cimport dd
 from streamols._core.arithmetic.simd cimport power_of_two
 from streamols._core.kernels.cholesky cimport Cholesky
 from streamols._core.kernels.rank cimport column_noise, floor_for, variation
-from streamols._core.moments.moments cimport Moments
+from streamols._core.moments.moments cimport ABOUT_MEAN, ABOUT_ZERO, Moments, former_length
 from streamols._core.moments.sums cimport Sums, mean_of, new_sums, norm_of, product_of, uncentre
 from streamols._core.solve.fit cimport Fit, means_row
 
@@ -43,6 +43,7 @@ cdef inline int load_gram(Fit fit, Sums sums, double tolerance, double ridge) ex
         penalty = sqrt(ridge) if i < n_predictors else 0.0
         fit.scales[i] = power_of_two(max(norm, penalty)) or 1.0
         fit.norms[i] = norm / fit.scales[i]
+        fit.sizes[i] = max(norm, former_length(fit.moments, ABOUT_MEAN, column)) / fit.scales[i]
         shrink[i] = sums.scale[column] / fit.scales[i] if norm else 0.0
         for j in range(min(i + 1, n_predictors)):
             value = dd.scaled(product_of(sums, column, fit.columns[j]), shrink[i] * shrink[j])
@@ -52,9 +53,10 @@ cdef inline int load_gram(Fit fit, Sums sums, double tolerance, double ridge) ex
     for j in range(n_predictors):
         column = fit.columns[j]
         length = hypot(centred.origin[column] * root_weight.hi, norm_of(centred, column))
+        length = max(length, former_length(fit.moments, ABOUT_ZERO, column))
         # A penalty settles what the rounding of the input leaves open.
         roundoff = 0.0 if ridge else fit.moments.roundoff[column]
-        factor.noise[j] = column_noise(fit.norms[j], length / fit.scales[j] if roundoff else 0.0, roundoff)
+        factor.noise[j] = column_noise(fit.sizes[j], length / fit.scales[j] if roundoff else 0.0, roundoff)
         factor.floors[j] = floor_for(fit.norms[j], tolerance)
         if fit.has_intercept and fit.norms[j]:
             value = dd.multiply(dd.scaled(mean_of(centred, column), 1.0 / fit.scales[j]), root_weight)

@@ -37,7 +37,7 @@ cdef int conclude(Fit fit, Sums sums, Py_ssize_t target, dd.Pair explained) exce
     cdef double scale = fit.scales[response]
     cdef double shrink = sums.scale[column] / scale if fit.norms[response] else 0.0
     cdef double left = dd.subtract(dd.scaled(product_of(sums, column, column), shrink * shrink), explained).hi
-    cdef double size = fit.norms[response]
+    cdef double size = fit.sizes[response]
     cdef dd.Pair intercept = mean_of(centred, column)
     cdef dd.Pair slope
     cdef Py_ssize_t j
@@ -45,7 +45,7 @@ cdef int conclude(Fit fit, Sums sums, Py_ssize_t target, dd.Pair explained) exce
         if fit.factor.aliased[j]:
             continue
         slope = dd.entry(fit.coefficients, target, j)
-        size += abs(slope.hi) * fit.norms[j]
+        size += abs(slope.hi) * fit.sizes[j]
         slope = dd.scaled(slope, scale / fit.scales[j])
         if fit.norms[response] and not (scale / fit.scales[j] >= DBL_MIN and isfinite(slope.hi)):
             raise ValueError(

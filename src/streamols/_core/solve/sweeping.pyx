@@ -78,7 +78,7 @@ cdef class Sweep:
     cdef Tableau whole  # its arena holds the views below too
     cdef Tableau part  # for trials
     cdef Py_ssize_t[::1] starts  # of each term's columns, and then their end
-    cdef double[::1] norms, floors, noise
+    cdef double[::1] norms, sizes, floors, noise
 
     def __cinit__(self, Moments moments not None, terms, response, bint intercept, double tolerance):
         cdef Fit gram = new_fit(moments, [response] + [j for term in terms for j in term], (), intercept)
@@ -89,6 +89,7 @@ cdef class Sweep:
         self.part = Tableau(0, width)
         self.starts = new_indices(self.whole.arena, len(terms) + 1)
         self.norms = new_vector(self.whole.arena, width)
+        self.sizes = new_vector(self.whole.arena, width)
         self.floors = new_vector(self.whole.arena, width)
         self.noise = new_vector(self.whole.arena, width)
         self.starts[0] = RESPONSE + 1
@@ -96,7 +97,7 @@ cdef class Sweep:
             self.starts[i + 1] = self.starts[i] + len(terms[i])
         for i in range(width):
             self.whole.columns[i] = i
-            self.norms[i] = gram.norms[i]
+            self.norms[i], self.sizes[i] = gram.norms[i], gram.sizes[i]
             self.floors[i] = gram.factor.floors[i]
             self.noise[i] = gram.factor.noise[i]
             for j in range(width):
@@ -164,7 +165,7 @@ cdef class Sweep:
         return part
 
     cdef double residual(self, Tableau rows) noexcept:
-        return above_noise(rows.entries[HI, RESPONSE, RESPONSE], rows.term_size(RESPONSE, self.norms))
+        return above_noise(rows.entries[HI, RESPONSE, RESPONSE], rows.term_size(RESPONSE, self.sizes))
 
     cdef double admit(self, Tableau rows, Py_ssize_t first, Py_ssize_t stop) except -1:
         """Put some rows' columns in the model, under the rank rule. Returns what they explain."""

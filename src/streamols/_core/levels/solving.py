@@ -1,0 +1,88 @@
+"""Solving S·a = r for four columns at a time, by conjugate gradients, with as much elimination as it takes."""
+
+from __future__ import annotations
+
+from math import inf, log
+
+import numpy as np
+
+from streamols._core.levels.elimination import Preconditioner, eliminate
+from streamols._core.levels.schur import Schur, add_multiple, dots
+from streamols._core.levels.tally import QUAD, Floats
+
+EFFORTS = ((0, 25), (64, 200), (256, 1_000), (1_024, 20_000))
+"""How many neighbours a node may have to be eliminated, and how many steps that is then worth."""
+_FLOAT64_GAIN = 1e-24
+"""The share of a squared residual at which float64 stops; an exact residual must then take over."""
+_NEAR_FLOOR = 1e-14
+
+
+class NotConverged(ValueError):
+    def __init__(self) -> None:
+        super().__init__(
+            "the effects of the absorbed factors did not converge to ten digits, since some levels are tied to "
+            "the rest too loosely, as by weights of very unlike size: leave those rows out, or absorb fewer factors"
+        )
+
+    def __reduce__(self) -> tuple[type[NotConverged], tuple[()]]:
+        return NotConverged, ()
+
+
+class Solver:
+    """Errors are sums of squares: what a fit with these effects leaves beyond the best one."""
+
+    def __init__(self, schur: Schur, node_weights: Floats) -> None:
+        self._schur, self._preconditioner, self._effort = schur, Preconditioner(node_weights), 0
+        self._growth = 1.0  # from a preconditioned residual to an error, as far as the steps have shown
+
+    def error_of(self, residual: Floats) -> Floats:
+        return dots(residual, self._preconditioner.apply(residual)) * self._growth
+
+    def solve(self, residual: Floats, allowed: Floats) -> Floats:
+        """As far as float64 goes towards errors within `allowed`."""
+        solution, residual = np.zeros_like(residual), residual.copy()
+        while not self._descend(solution, residual, allowed):
+            self._effort += 1
+            if self._effort == len(EFFORTS):
+                raise NotConverged
+            self._preconditioner, self._growth = eliminate(self._schur, EFFORTS[self._effort][0]), 1.0
+        return solution
+
+    def _descend(self, solution: Floats, residual: Floats, allowed: Floats) -> bool:
+        """Change both in place. False as soon as it looks too slow."""
+        direction = self._preconditioner.apply(residual)
+        size = first = least = length = dots(residual, direction)
+        # The trace of the inverse of Lanczos's matrix bounds the inverse of the least eigenvalue that has shown.
+        trace, since_least = np.zeros((2, QUAD))
+        n_steps = EFFORTS[self._effort][1]
+        for step in range(2 * n_steps):
+            goal = np.maximum(allowed / np.maximum(trace, self._growth), _FLOAT64_GAIN * first)
+            has_stalled = (least < _NEAR_FLOOR * first) & (since_least > 10 + step / 4)
+            if not (active := (least > goal) & ~has_stalled).any():
+                self._growth = max(self._growth, trace.max())
+                return True
+            if self._effort + 1 < len(EFFORTS) and step >= n_steps // 8:
+                if max(map(_steps_left, *(a[active] for a in (first, least, goal)))) * step > n_steps:
+                    return False
+            product = self._schur.times(direction)
+            curvature = dots(direction, product)
+            active &= curvature > 0
+            stride = _ratio(size, curvature, active)
+            add_multiple(solution, stride, direction)
+            add_multiple(residual, -stride, product)
+            trace += _ratio(stride * length, size, active)
+            former, direction = direction, self._preconditioner.apply(residual)
+            kept = _ratio(later := dots(residual, direction), size, active)
+            add_multiple(direction, kept, former)
+            since_least = np.where(later < least, 0, since_least + 1)
+            size, least, length = later, np.where(active, np.minimum(least, later), 0.0), later + kept**2 * length
+        return False
+
+
+def _steps_left(first: float, least: float, goal: float) -> float:
+    """For each step so far, at their rate."""
+    return log(least / goal) / log(first / least) if least < first else inf
+
+
+def _ratio(a: Floats, b: Floats, where: np.ndarray) -> Floats:
+    return np.divide(a, b, out=np.zeros(QUAD), where=where)
