@@ -68,7 +68,7 @@ class Batch(NamedTuple):
         if self.selected is None:
             return column
         if isinstance(column, Labels):
-            return column._replace(codes=np.where(self.selected, column.codes, -1))
+            return column.without(~self.selected)
         return np.ma.MaskedArray(column, ~self.selected)
 
     def checked(
@@ -92,10 +92,14 @@ class Batch(NamedTuple):
     def cut(self, in_place: bool) -> Iterator[Batch]:
         """Batches small enough to convert. With `in_place`, plain numbers need no room, and stay whole."""
         columns = self.columns.values()
-        if self.n_rows <= _SMALL_BUFFER or (in_place and all(plain_numbers(c) is not None for c in columns)):
+        if self.n_rows <= _SMALL_BUFFER:
             yield self
             return
-        step = max(_BATCH_CELLS // max(len(columns), 1), 1 << 16)
+        n_converted = sum(not in_place or plain_numbers(series) is None for series in columns)
+        if in_place and not n_converted:
+            yield self
+            return
+        step = max(_BATCH_CELLS // max(n_converted, 1), 1 << 16)
         pieced = [series for series in columns if type(series) is not np.ndarray]
         seams = {row for series in pieced for row in accumulate(_buffer_lengths(series))}
         if len(seams) * _SMALL_BUFFER > self.n_rows:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._core.batched.distinct import number_words
+from streamols._core.rows.codes import narrowed
 from streamols._data import periods
 from streamols._data.batch import Batch, Role
 from streamols._data.columns import Column, to_column
@@ -68,10 +69,12 @@ def read_keys(batch: Batch, roles: Sequence[Role], allow_missing: bool, spare: i
     return _cross(columns, spare)
 
 
-def as_labels(column: Column) -> Labels:
+def as_labels(column: Column, n_threads: int | None = 1) -> Labels:
     """Take each distinct number or date for a level."""
     if isinstance(column, Labels):
         return column
+    if column.dtype.kind in "iu" and len(column) and (narrow := narrowed(np.ma.getdata(column), n_threads)):
+        return Labels(*narrow).without(np.ma.getmask(column))
     numbering = _number(column, 1 << 16)
     values, frequency = numbering.keys[0], periods.frequency_of(column)
     return Labels(numbering.groups(), periods.spelled(values, frequency) if frequency else values)

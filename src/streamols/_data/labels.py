@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._core.rows.codes import Recoded, first_rows
 from streamols._data.errors import UnusableCell
 
 _UNITS = ("m8[D]", "m8[h]", "m8[m]", "m8[s]", "m8[ms]", "m8[us]")
@@ -30,20 +31,17 @@ class Labels(NamedTuple):
 
     def used(self) -> list[int]:
         """The codes that occur."""
-        seen = np.zeros(len(self.values) + 1, dtype=bool)
-        head = 16 * len(seen) + 1000  # often enough to meet them all
-        seen[self.codes[:head]] = True
-        if not seen[:-1].all():
-            seen[self.codes[head:]] = True
-        return np.flatnonzero(seen[:-1]).tolist()
+        return np.flatnonzero(first_rows(self.codes, len(self.values)) >= 0).tolist()
 
-    def recoded(self, new_codes: dict[int, int]) -> NDArray[np.int32]:
-        """The codes translated. Those that are not listed become missing."""
-        if len(new_codes) == len(self.values) and all(old == new for old, new in new_codes.items()):
-            return self.codes.astype(np.int32, copy=False)
-        lookup = np.full(len(self.values) + 1, -1, dtype=np.int32)
-        lookup[list(new_codes)] = list(new_codes.values())
-        return lookup.take(self.codes, mode="wrap")
+    def recoded(self, new_codes: dict[int, int]) -> Recoded:
+        """The codes, translated as they are read. Those that are not listed become missing."""
+        places = np.full(len(self.values), -1, dtype=np.int32)
+        places[list(new_codes)] = list(new_codes.values())
+        return Recoded(self.codes, places)
+
+    def without(self, rows: NDArray[np.bool_] | np.bool_) -> Labels:
+        """With these rows missing. A single False stands for none."""
+        return self._replace(codes=self.codes | -rows.view(np.int8)) if rows.any() else self
 
     def without_empty(self) -> Labels:
         """With empty text as missing."""
@@ -51,7 +49,7 @@ class Labels(NamedTuple):
             if "" not in self.values:
                 return self
         kept = [code for code, value in enumerate(self.values) if not isinstance(value, str) or value]
-        codes = self.recoded({old: new for new, old in enumerate(kept)})
+        codes = self.recoded({old: new for new, old in enumerate(kept)})[:]
         return Labels(codes, [self.values[code] for code in kept], self.declared)
 
 
@@ -112,7 +110,7 @@ def as_numbers(labels: Labels) -> NDArray[Any]:
         problem = "which spells no number" + ("" if are_numbers else " and no date such as 2024-01-31")
         raise UnusableCell(row, f"is {texts[labels.codes[row]]!r}, {problem}")
     distinct = np.array([*values.values(), np.nan if are_numbers else np.datetime64("NaT")])
-    return distinct.take(labels.recoded({code: place for place, code in enumerate(values)}), mode="wrap")
+    return distinct.take(labels.recoded({code: place for place, code in enumerate(values)})[:], mode="wrap")
 
 
 def missing_in(column: NDArray[Any] | Labels) -> NDArray[np.bool_] | np.bool_:

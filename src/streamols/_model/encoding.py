@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._core import BadCell, Rows
+from streamols._core.rows.codes import Recoded
 from streamols._data.batch import WEIGHT, Batch, Mask, Name, Role, title
 from streamols._data.columns import Column, plain_numbers
 from streamols._data.errors import MAX_TERMS, UnusableType, listing
@@ -23,7 +24,8 @@ from streamols._model.operations import widened
 from streamols._model.selection import filtered
 from streamols._model.spec import Term
 
-Codes = NDArray[np.int32]
+Codes = NDArray[np.int32] | Recoded
+"""A slice or a selection of either is an array."""
 
 _PROBLEMS = {
     "infinite": "is infinite (inf)",
@@ -41,7 +43,7 @@ class Encoded(NamedTuple):
     rows: Rows
     batch: Batch = _NO_BATCH
     numbers: Mapping[Name, NDArray[Any]] = {}
-    codes: Mapping[Name, Codes] = {}
+    codes: Mapping[Name, Recoded] = {}
     dense: Sequence[NDArray[Any]] = ()
     cells: Sequence[tuple[Codes, int, int]] = ()
     """For each product with factors: a row's cell, the number of cells, and the dense multiplier or -1."""
@@ -54,7 +56,7 @@ class Encoded(NamedTuple):
         )
         for name in names:
             if (
-                self.codes[name][row] < 0
+                self.codes[name][row : row + 1][0] < 0
                 if name in self.codes
                 else not np.isfinite(as_floats(self.numbers[name][row : row + 1])[0])
             ):
@@ -65,7 +67,7 @@ class Encoded(NamedTuple):
 
     def count_missing(self, variables: Iterable[str]) -> dict[str, int]:
         selected = self.batch.selected
-        gaps = {n: self.codes[n] < 0 if n in self.codes else missing_in(self.numbers[n]) for n in variables}
+        gaps = {n: self.codes[n].stored < 0 if n in self.codes else missing_in(self.numbers[n]) for n in variables}
         return {
             n: int(np.count_nonzero(rows if selected is None else rows & selected))
             for n, rows in gaps.items()
@@ -84,6 +86,8 @@ class Encoded(NamedTuple):
         }
         for start in range(0, n_rows, step := 1 << 14):
             stretch = {n: codes[start : start + step] for n, codes in self.codes.items() if unmet[n].any()}
+            if not stretch:
+                break
             if any(unmet[name].take(codes, mode="wrap").any() for name, codes in stretch.items()):
                 usable = self.rows.usable(start, min(start + step, n_rows))
                 usable &= counted is None or counted[start : start + step]
@@ -121,7 +125,7 @@ def encode(batch: Batch, design: Design, unseen: str | None) -> Encoded:
             design = bind(spec, factors, kinds)
     elif kinds != design.kinds:
         design.common_kinds(kinds, reader.columns_read)
-    codes: dict[Name, Codes] = {}
+    codes: dict[Name, Recoded] = {}
     for name, column in labels.items():
         places = {level: place for place, level in enumerate(design.factors[name].levels)}
         if unseen != "baseline" and (new := [c for c, level in levels[name].items() if level not in places]):
@@ -189,9 +193,8 @@ class _Reader:
             self._is_fitting and not spec.positions and name != WEIGHT and name not in spec.responses
         )
         if is_factor or (may_be_factor and isinstance(column, Labels)):
-            self.labels[str(name)] = batch.checked(
-                name, as_labels, column if name in batch.columns else batch.masked(column)
-            )
+            column = column if name in batch.columns else batch.masked(column)
+            self.labels[str(name)] = batch.checked(name, as_labels, column, spec.options.n_threads)
         elif not isinstance(column, Labels):
             self.numbers[name] = column
         elif (present := column.codes >= 0).any():
@@ -212,7 +215,8 @@ class _Reader:
         if name in self._spec.numeric and isinstance(column, Labels):
             column = self.batch.checked(name, as_numbers, column)
         if isinstance(column, Labels):
-            kind = "blank" if (column.codes < 0).all() else "text" if notes_text else "number"
+            is_blank = (column.codes[:1] < 0).all() and (column.codes < 0).all()
+            kind = "blank" if is_blank else "text" if notes_text else "number"
         elif np.all(missing_in(column[:1])) and np.all(missing_in(column)):
             kind = "blank"
         else:
@@ -241,11 +245,13 @@ def _product(columns: Sequence[NDArray[Any]], n_rows: int) -> NDArray[Any]:
         return np.where(reduce(np.logical_or, map(np.isinf, factors)), np.inf, reduce(np.multiply, factors))
 
 
-def _cells(term: Term, design: Design, codes: Mapping[Name, Codes]) -> tuple[Codes, int, int]:
+def _cells(term: Term, design: Design, codes: Mapping[Name, Recoded]) -> tuple[Codes, int, int]:
     first, *others = (name for name in term if name in codes)
-    cells, size = codes[first], len(design.factors[first].levels)
+    cells: Codes = codes[first]
+    size = len(design.factors[first].levels)
     for name in others:
-        cells = np.where((cells | codes[name]) < 0, np.int32(-1), cells + np.int32(size) * codes[name])
+        inner, outer = cells[:], codes[name][:]
+        cells = np.where((inner | outer) < 0, np.int32(-1), inner + np.int32(size) * outer)
         size *= len(design.factors[name].levels)
     multiplier = design.multiplier(term)
     return cells, size, design.dense.index(multiplier) if multiplier else -1

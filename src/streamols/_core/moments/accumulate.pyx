@@ -6,12 +6,14 @@ from libc.math cimport isfinite
 
 from streamols._core.moments.exact cimport add_block_exactly
 from streamols._core.moments.fast cimport RunningGram, add_block, finish, new_running_gram
-from streamols._core.moments.levels cimport sum_levels
+from streamols._core.moments.levels cimport derive_heaviest, sum_levels
 from streamols._core.moments.merging cimport add_row, inherit, merge_runs
 from streamols._core.moments.moments cimport Moments, new_moments
-from streamols._core.moments.plan cimport BUDGET, Plan, is_worthwhile, meets_budget, new_plan, restore, revise
+from streamols._core.moments.plan cimport (
+    BUDGET, Plan, is_worthwhile, levels_meet_budget, meets_budget, new_plan, restore, revise,
+)
 from streamols._core.rows.block cimport Block, block_rows, new_block, pack, screen
-from streamols._core.rows.layout cimport roundoff_of
+from streamols._core.rows.layout cimport Layout, count_levels, roundoff_of
 from streamols._core.rows.rows cimport Rows
 
 from streamols._core.threads import cut, fold
@@ -24,6 +26,11 @@ cdef enum:
     PILOT_BUDGET = BUDGET * 2 // 3  # it asks for more, since the whole may be worse
     PILOT_FROM = 12  # times its own rows
     SECOND_PILOT_FROM = 48  # below that, a failure would cost less than more pilots
+    PILOT_ROWS_PER_LEVEL = 8
+    PILOT_LEVEL_ROWS = 3  # rarer levels may coincide in a pilot by chance
+    MAX_FAST_LEVELS = BUDGET // 2  # the heaviest level must hold more than 1 / BUDGET of the weight
+    CHECKED_PRODUCTS_PER_ROW = 256  # the budget's check costs width³ of these, which the rows must repay
+    SEGMENT_ROWS_PER_FACTOR = 1 << 15  # so that a segment's rows outweigh the tables of joint codes
     MAX_PILOTS = 6
     MAX_ATTEMPTS = 3
     SEGMENT_ROWS_PER_COLUMN = 8  # so that a segment's rows outweigh its matrices
@@ -31,6 +38,7 @@ cdef enum:
     CYCLES_PER_TURN = 50_000_000  # between looks for Ctrl-C
     CYCLES_WITH_GIL = 20_000  # less work is not worth releasing it
     CYCLES_ALONE = 500_000  # nor this much a second thread
+    CYCLES_PER_FACTOR = 4  # of a row
     # A row takes this many products a cycle, its packing costs as many as this for each column,
     # and the exact tile is this many times slower.
     PRODUCTS_PER_CYCLE = 16
@@ -62,11 +70,15 @@ cdef class Summation:
         cdef Py_ssize_t min_rows = min(SEGMENT_ROWS_PER_COLUMN * width, max(n_rows // 2, width))
         self.packed = self.rows
         if self.rows.layout.n_factors and not self.serial:
-            self.packed = self.rows.dense()
             min_rows = width * width
-        width = self.packed.layout.width
+            if self.plan is None:
+                self.packed = self.rows.dense()
+            else:
+                min_rows = max(min_rows, min(SEGMENT_ROWS_PER_FACTOR * self.rows.layout.n_factors, n_rows // 2))
+            width = self.rows.layout.n_dense
         self.cycles_per_row = (width + 1.0) * (width + PACKING_PRODUCTS) / PRODUCTS_PER_CYCLE
         self.cycles_per_row *= (1 + self.serial) * (EXACT_SLOWDOWN if self.plan is None else 1)
+        self.cycles_per_row += CYCLES_PER_FACTOR * self.rows.layout.n_factors
         if n_rows * self.cycles_per_row < CYCLES_ALONE:
             return self.segment(0, n_rows)
         try:
@@ -93,7 +105,7 @@ cdef class Summation:
             moments = sum_levels(moments, &self.rows.layout, start, stop)
         for j in range(self.rows.layout.n_dense):
             moments.missing[j] = block.missing_cells[j]
-        moments.missing[moments.width] = block.missing_cells[width]
+        moments.missing[moments.width] = block.missing_cells[block.width]
         return moments
 
     cdef Py_ssize_t next_pause(self, Block block, Py_ssize_t start, Py_ssize_t stop) except -1:
@@ -171,23 +183,38 @@ cdef inline bint can_judge(Py_ssize_t n_rows, Py_ssize_t width) noexcept:
     return n_rows >= width * 3 // 2
 
 
-cdef int run_pilots(Plan plan, Rows rows, bint allow_missing, n_threads) except -1:
-    """Foresee most failures, on a few rows."""
-    cdef Py_ssize_t pilot_rows = max(<Py_ssize_t>MIN_PILOT_ROWS, 2 * plan.width)
+cdef bint suits_joint_codes(const Layout* layout, Py_ssize_t n_rows) noexcept:
+    cdef Py_ssize_t factor
+    for factor in range(layout.n_factors):
+        if layout.columns[layout.factor_starts[factor]].multiplier >= 0:
+            return False
+        if count_levels(layout, factor) > MAX_FAST_LEVELS:
+            return False
+    return <double>(layout.width - layout.n_dense) ** 3 <= <double>n_rows * CHECKED_PRODUCTS_PER_ROW
+
+
+cdef bint run_pilots(Plan plan, Rows rows, bint allow_missing, n_threads) except -1:
+    """Foresee most failures, on a few rows. False for one that is due to the factors, which no plan mends."""
+    cdef Py_ssize_t n_levels = rows.layout.width - plan.width
+    cdef Py_ssize_t pilot_rows = max(<Py_ssize_t>MIN_PILOT_ROWS, 2 * plan.width + PILOT_ROWS_PER_LEVEL * n_levels)
     cdef Moments moments
     if rows.n_selected < PILOT_FROM * pilot_rows:
-        return 0
+        return True
     cdef Rows sample = rows.sample(pilot_rows)
     for _ in range(MAX_PILOTS):
         moments = sum_rows(sample, plan, allow_missing, False, n_threads)
-        if meets_budget(plan, moments.values, PILOT_BUDGET) or not can_judge(moments.n_rows, plan.width):
+        if not can_judge(moments.n_rows, moments.width):
             break
+        if meets_budget(plan, moments.values, PILOT_BUDGET):
+            return levels_meet_budget(
+                plan, moments.values, &rows.layout, PILOT_BUDGET, <double>PILOT_LEVEL_ROWS / moments.n_rows
+            )
         revise(plan, moments.values)
         if not is_worthwhile(plan, rows.n_selected):
             break
         if not plan.compensated and rows.n_selected < SECOND_PILOT_FROM * pilot_rows:
             break
-    return 0
+    return True
 
 
 cdef Moments sum_within_budget(Rows rows, bint allow_missing, bint serial, n_threads):
@@ -195,14 +222,16 @@ cdef Moments sum_within_budget(Rows rows, bint allow_missing, bint serial, n_thr
     cdef Rows sample = rows.sample(ORIGIN_ROWS)
     cdef Plan plan = new_plan(&sample.layout, allow_missing)
     cdef Moments moments
-    if plan is None:
+    if plan is None or not run_pilots(plan, rows, allow_missing, n_threads):
         return None
-    run_pilots(plan, rows, allow_missing, n_threads)
     for _ in range(MAX_ATTEMPTS):
         if not is_worthwhile(plan, rows.n_selected):
             break
         moments = sum_rows(rows, plan, allow_missing, serial, n_threads)
         if meets_budget(plan, moments.values, BUDGET):
+            if not (moments.n_rows and levels_meet_budget(plan, moments.values, &rows.layout, BUDGET, 0.0)):
+                break
+            derive_heaviest(moments.values, &rows.layout)
             restore(plan, moments)
             moments.rounded = True
             return moments
@@ -212,8 +241,9 @@ cdef Moments sum_within_budget(Rows rows, bint allow_missing, bint serial, n_thr
 
 cdef Moments sum_columns(Rows rows, bint allow_missing, bint serial, bint exact, n_threads):
     cdef Moments moments = None
-    # A factor may explain nearly all of a column, which the budget of the dense ones cannot see.
-    cdef bint may_round = not (exact or rows.layout.n_factors)
+    cdef bint may_round = not exact
+    if rows.layout.n_factors:
+        may_round &= not serial and suits_joint_codes(&rows.layout, rows.n_selected)
     try:
         if may_round and rows.n_selected >= MIN_FAST_ROWS and can_judge(rows.n_selected, rows.layout.width):
             moments = sum_within_budget(rows, allow_missing, serial, n_threads)

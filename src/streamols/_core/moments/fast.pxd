@@ -1,10 +1,12 @@
 # The fast route from rows to sums: float64 FMA on the columns that a plan makes.
 #
-# Contract: the moments are those of the plan's columns, with the rounding that plan.pxd budgets for.
+# Contract: the moments are those of the plan's columns and then of any indicators,
+# with the rounding that plan.pxd budgets for.
 
 cimport cython
 
 from streamols._core.arithmetic cimport dd
+from streamols._core.moments.joint cimport JointSums
 from streamols._core.moments.moments cimport Moments
 from streamols._core.moments.plan cimport Plan
 from streamols._core.rows.block cimport Block
@@ -19,6 +21,7 @@ cdef class RunningGram:
     cdef Block block  # its arena holds the views below too
     cdef bint allow_missing, has_strips
     cdef Strips strips
+    cdef JointSums levels  # None without factors
     cdef double[:, ::1] recent, recent_steps  # the last few blocks' Gram matrices
     cdef double[::1] previous  # the last packed row
     cdef dd.Pair weight

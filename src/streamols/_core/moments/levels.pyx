@@ -11,9 +11,8 @@ from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport HALF, HI, LANES, LO, round_up, vec, vload, vsplat, vtranspose
 from streamols._core.moments.exact cimport pairs_at, shift_in_pairs, take_roots, unit_for
 from streamols._core.moments.moments cimport new_moments
-from streamols._core.moments.sums cimport Sums, centre, norm_of, product_of, set_product
+from streamols._core.moments.sums cimport centre, mean_of, norm_of, product_of, set_product
 from streamols._core.rows.block cimport Block, clear_unusable, dense_block, is_wide, pack, screen
-from streamols._core.rows.layout cimport Column, code_at
 
 
 cdef enum:
@@ -78,16 +77,12 @@ cdef class LevelSums:
     cdef void pack_factor(self, Block block, Py_ssize_t factor) noexcept nogil:
         """Needs the root weights, and the dense columns as they were gathered."""
         cdef Py_ssize_t first = block.layout.factor_starts[factor]
-        cdef Py_ssize_t n_levels = block.layout.factor_starts[factor + 1] - first
-        cdef Column indicator = block.layout.columns[first]
-        cdef Py_ssize_t multiplier = indicator.multiplier
-        cdef Py_ssize_t start = block.start
+        cdef Py_ssize_t multiplier = block.layout.columns[first].multiplier
         cdef Py_ssize_t[::1] indicators = self.indicators[factor]
         cdef vdd.Pair value, raw
-        cdef Py_ssize_t row, code
+        cdef Py_ssize_t row
         for row in range(block.count):
-            code = code_at(&indicator, start + row)
-            indicators[row] = first + (code if 0 <= code < n_levels else 0)  # an unusable row adds zeros
+            indicators[row] = first + max(block.codes[factor, row], 0)  # an unusable row adds zeros
         for row in range(block.count, block.length):
             indicators[row] = first
         for row from 0 <= row < block.length by LANES:
@@ -178,6 +173,31 @@ cdef void derive_product(
     set_product(sums, level, j, total)
 
 
+cdef void derive_level(Sums sums, const Layout* layout, Py_ssize_t factor, Py_ssize_t level) noexcept:
+    cdef Py_ssize_t first = layout.factor_starts[factor]
+    cdef Py_ssize_t stop = layout.factor_starts[factor + 1]
+    cdef Py_ssize_t j
+    for j in range(sums.width):
+        if j != level:
+            derive_product(sums, first, stop, layout.columns[first].multiplier, level, j)
+    derive_product(sums, first, stop, layout.columns[first].multiplier, level, level)
+
+
+cdef void derive_heaviest(Sums sums, const Layout* layout) noexcept:
+    cdef dd.Pair others, share
+    cdef Py_ssize_t factor, level, j
+    for factor in range(layout.n_factors):
+        level = heaviest_level(sums, layout, factor)
+        derive_level(sums, layout, factor, level)
+        others = dd.of(0.0)
+        for j in range(layout.factor_starts[factor], layout.factor_starts[factor + 1]):
+            if j != level:
+                others = dd.add(others, mean_of(sums, j))
+        share = dd.exact_sum(1.0, -others.hi)
+        sums.origin[level] = share.hi
+        dd.set_item(sums.offset, level, dd.exact_sum(share.lo, -others.lo))
+
+
 cdef void mend_dominant_level(Sums sums, const Layout* layout, Py_ssize_t factor) noexcept:
     """A level with nearly all the weight cancels when it is centred, so take its sums from the others'."""
     cdef Py_ssize_t first = layout.factor_starts[factor]
@@ -191,10 +211,7 @@ cdef void mend_dominant_level(Sums sums, const Layout* layout, Py_ssize_t factor
         if sums.scale[j] > sums.scale[level]:
             level = j
     if sums.scale[level] > DOMINANCE * (total - sums.scale[level]):
-        for j in range(sums.width):
-            if j != level:
-                derive_product(sums, first, stop, multiplier, level, j)
-        derive_product(sums, first, stop, multiplier, level, level)
+        derive_level(sums, layout, factor, level)
 
 
 cdef Moments sum_levels(Moments dense, const Layout* layout, Py_ssize_t start, Py_ssize_t stop):

@@ -6,6 +6,8 @@
 #
 # A column that breaks the budget is nearly a combination of earlier ones. The plan then has it replaced,
 # row by row, by what that combination leaves of it, and `restore` undoes this in double-double.
+#
+# An indicator's F is its weight. Each factor's heaviest level is left out, since it is derived from the others.
 
 cimport cython
 
@@ -24,9 +26,9 @@ cdef enum:
 @cython.final
 cdef class Plan:
     cdef Arena arena
-    cdef Py_ssize_t width
+    cdef Py_ssize_t width  # of the dense columns; indicators are left as they are
     cdef double[::1] origin
-    cdef double[::1] ones  # the units: the fast tile does not scale
+    cdef double[::1] zeros, ones  # the origin and units of all packed columns: the fast tile does not scale
     cdef bint compensated
 
     # Each column's residual. With no terms the column is left as it is; else the last term is itself.
@@ -45,6 +47,10 @@ cdef class Plan:
 
 cdef Plan new_plan(const Layout* sample, bint allow_missing)
 cdef bint meets_budget(Plan plan, Sums sums, double budget) except -1
+# The same with the indicators, once the dense columns have passed. Levels under `least_share` are not judged.
+cdef bint levels_meet_budget(
+    Plan plan, Sums sums, const Layout* layout, double budget, double least_share
+) except -1
 cdef int revise(Plan plan, Sums sums) except -1
 cdef bint is_worthwhile(Plan plan, Py_ssize_t n_rows) noexcept
 cdef int restore(Plan plan, Moments moments) except -1

@@ -9,6 +9,7 @@ from streamols._core.arena cimport (
 )
 from streamols._core.arithmetic.simd cimport HI, PADDING, power_of_two, round_up
 from streamols._core.kernels.cholesky cimport Cholesky, new_cholesky
+from streamols._core.moments.levels cimport heaviest_level
 from streamols._core.moments.sums cimport mean_of, product_of, rescale, set_product
 from streamols._core.rows.block cimport Block, dense_block, fill, pack, remove_unusable, screen
 
@@ -19,6 +20,7 @@ cdef extern from *:
     const double HARMLESS "1e-19"  # the budget need not cover less, which is double-double's own error
     const double UNSTABLE_PIVOT "1e-13"  # a column with less of its own serves in no other's residual
     const double FLOAT64_RESIDUAL "1e-16"  # a fit in float64 can leave no less
+    const double LEAST_WEIGHT "1e-130"  # of a level, so that none of its products underflows
     # A residual may be this many times its least sum of squares, and compensation starts this much early.
     const double SLACK "16.0"
     # Costs, in products of the fast tile for one row:
@@ -40,20 +42,21 @@ cdef Plan new_plan(const Layout* sample, bint allow_missing):
     cdef Plan plan = Plan.__new__(Plan)
     cdef Arena arena = new_arena()
     cdef Block block = dense_block(sample, 0, sample.n_rows)
-    cdef Py_ssize_t width = sample.width
-    cdef Py_ssize_t stride = round_up(width + 1, PADDING)
+    cdef Py_ssize_t width = sample.n_dense
+    cdef Py_ssize_t stride = round_up(sample.width + 1, PADDING)
     cdef double total
     cdef Py_ssize_t j, row
     plan.arena = arena
     plan.width = width
     open_vector(plan.origin, arena, stride)
+    open_vector(plan.zeros, arena, stride)
     open_vector(plan.ones, arena, stride)
     open_indices(plan.n_terms, arena, width)
     open_vector(plan.offsets, arena, width)
     open_vector(plan.rounded, arena, width)
     open_vector(plan.sizes, arena, width)
     open_indices(plan.offends, arena, width)
-    fill(plan.ones, 0, width + 1, 1.0)
+    fill(plan.ones, 0, sample.width + 1, 1.0)
     pack(block, 0, sample.n_rows, NULL)
     if screen(block, allow_missing) >= 0:
         return None
@@ -87,21 +90,19 @@ cdef void measure(Plan plan, Sums sums) noexcept:
             plan.rounded[j] += terms / BUDGET
 
 
-cdef Cholesky load_gram(Sums sums, bint inverts):
-    cdef Cholesky factor = new_cholesky(sums.width, sums.width, False, inverts)
+cdef Cholesky load_gram(Sums sums, Py_ssize_t width, bint inverts):
+    cdef Cholesky factor = new_cholesky(width, width, False, inverts)
     cdef Py_ssize_t i, j
-    for i in range(sums.width):
+    for i in range(width):
         for j in range(i + 1):
             factor.lower[HI, i, j] = sums.products[HI, i, j]
     return factor
 
 
-cdef bint meets_budget(Plan plan, Sums sums, double budget) except -1:
-    """Is G - diag(F) / budget positive definite? The columns where that fails are marked."""
+cdef Cholesky load_test(Plan plan, Sums sums, Py_ssize_t width, double budget):
+    """The first `width` columns of G, less diag(F) / budget in the dense ones."""
+    cdef Cholesky test = load_gram(sums, width, False)
     cdef Py_ssize_t j
-    rescale(sums, plan.ones)
-    measure(plan, sums)
-    cdef Cholesky test = load_gram(sums, False)
     for j in range(plan.width):
         test.floors[j] = plan.rounded[j] / budget
         test.lower[HI, j, j] -= test.floors[j]
@@ -109,9 +110,47 @@ cdef bint meets_budget(Plan plan, Sums sums, double budget) except -1:
             test.lower[HI, j, j] = 1.0
         elif plan.n_terms[j]:
             test.lower[HI, j, j] += HARMLESS * plan.sizes[j]
+    return test
+
+
+cdef bint meets_budget(Plan plan, Sums sums, double budget) except -1:
+    """Is G - diag(F) / budget positive definite? The columns where that fails are marked."""
+    cdef Py_ssize_t j
+    rescale(sums, plan.ones)
+    measure(plan, sums)
+    cdef Cholesky test = load_test(plan, sums, plan.width, budget)
     test.factorise()
     for j in range(plan.width):
         plan.offends[j] = test.aliased[j]
+    return test.count_aliased() == 0
+
+
+cdef void leave_out(Cholesky test, Py_ssize_t j) noexcept:
+    cdef Py_ssize_t i
+    for i in range(test.n_pivots):
+        test.lower[HI, max(i, j), min(i, j)] = i == j
+
+
+cdef bint levels_meet_budget(
+    Plan plan, Sums sums, const Layout* layout, double budget, double least_share
+) except -1:
+    cdef Py_ssize_t factor, heaviest, j
+    if not layout.n_factors:
+        return True
+    cdef Cholesky test = load_test(plan, sums, sums.width, budget)
+    for factor in range(layout.n_factors):
+        heaviest = heaviest_level(sums, layout, factor)
+        for j in range(layout.factor_starts[factor], layout.factor_starts[factor + 1]):
+            if j == heaviest or sums.origin[j] < least_share:
+                leave_out(test, j)
+            elif sums.origin[j] == 0.0 and sums.products[HI, j, j] == 0.0:  # it has no row
+                leave_out(test, j)
+            elif sums.origin[j] * min(sums.weight.hi, 1.0) < LEAST_WEIGHT:
+                return False
+            else:
+                test.floors[j] = sums.origin[j] * sums.weight.hi / budget
+                test.lower[HI, j, j] -= test.floors[j]
+    test.factorise()
     return test.count_aliased() == 0
 
 
@@ -167,8 +206,9 @@ cdef int restore_sums(Plan plan, Sums sums) except -1:
         if plan.n_terms[j]:
             restore_column(plan, sums, j)
     restore_row(plan, sums.offset)
-    for j in range(plan.width):
+    for j in range(sums.width):
         scale[j] = power_of_two(sqrt(abs(sums.products[HI, j, j])))
+    for j in range(plan.width):
         offset = dd.item(sums.offset, j)
         mean = dd.exact_sum(plan.origin[j], offset.hi)
         sums.origin[j] = mean.hi
@@ -239,7 +279,7 @@ cdef void recentre(Plan plan, Sums restored) noexcept:
 
 cdef int revise(Plan plan, Sums sums) except -1:
     """Learn from sums of the packed columns that missed the budget. They are spent."""
-    cdef Cholesky fit = load_gram(sums, True)
+    cdef Cholesky fit = load_gram(sums, plan.width, True)
     cdef double[::1] slopes = new_vector(plan.arena, plan.width)
     cdef Py_ssize_t j
     if not plan.slopes.shape[0]:

@@ -7,14 +7,17 @@
 
 cimport cython
 from libc.math cimport INFINITY, M_LN2, NAN, isinf, isnan, log
+from libc.stdint cimport int32_t
 
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic.simd cimport (
     LANES, specialised, vabs, vec, vexponent, vif_less, vlane, vload, vmantissa, vmax, vmin, vmuladd, vsplat,
     vsqrt, vstore, vsum, vzero,
 )
-from streamols._core.rows.gather cimport count_neighbours, gather, gather_neighbours, gather_selection
-from streamols._core.rows.layout cimport Column, Layout, code_at, first_missing_factor
+from streamols._core.rows.gather cimport (
+    count_neighbours, gather, gather_codes, gather_neighbours, gather_selection,
+)
+from streamols._core.rows.layout cimport Layout, first_missing_factor
 from streamols._core.rows.lookahead cimport Lookahead, fetch_early
 
 
@@ -44,6 +47,7 @@ cdef class Block:
     cdef bint has_low  # every column's `lo` counts, not just a wide one's
     cdef bint has_ones  # the root weights still hold ones from the previous block
     cdef Lookahead ahead
+    cdef int32_t[:, ::1] codes  # factors × rows, once `screen` has run; rows never move here
 
     cdef Py_ssize_t n_unusable, n_missing, n_excluded
     cdef double[::1] usable  # if any row is not: 0 where it is excluded, missing or weighs nothing, else 1
@@ -59,6 +63,14 @@ cdef class Block:
 cdef Block new_block(
     const Layout* layout, Py_ssize_t width, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t capacity
 )
+
+
+cdef extern from * nogil:
+    int32_t[:, ::1] view_codes "VIEW_2"(void* data, Py_ssize_t size, Py_ssize_t m, Py_ssize_t n)
+
+
+cdef inline int32_t[:, ::1] new_codes(Arena arena, Py_ssize_t m, Py_ssize_t n):
+    return view_codes(arena.zeros(m * n, sizeof(int32_t)), sizeof(int32_t), m, n)
 
 
 cdef inline Py_ssize_t block_rows(Py_ssize_t width) noexcept nogil:
@@ -203,18 +215,32 @@ cdef inline bint is_finite(Block block, Py_ssize_t column) noexcept nogil:
     return vsum((probes[0] + probes[1]) + (probes[2] + probes[3])) == 0.0
 
 
+cdef inline bint pack_codes(Block block, Py_ssize_t factor, Py_ssize_t start) noexcept nogil:
+    """Does any row lack a level?"""
+    cdef int32_t* codes = &block.codes[factor, 0]
+    cdef int32_t signs = 0
+    cdef Py_ssize_t row
+    gather_codes(&block.layout.columns[block.layout.factor_starts[factor]], start, block.count, codes)
+    for row in range(block.count):
+        signs |= codes[row]
+    return signs < 0
+
+
 cdef inline bint probe_codes(Block block) noexcept nogil:
-    """Set `probe` to NaN where a selected row has no level. Is there such a row?"""
-    cdef const Layout* layout = block.layout
-    cdef const Column* indicator
+    """Set `probe` to NaN where a selected row has no level. May there be such a row?"""
+    cdef double* probe = &block.probe[0]
+    cdef const int32_t* codes
     cdef bint found = False
     cdef Py_ssize_t factor, row
-    for factor in range(layout.n_factors):
-        indicator = &layout.columns[layout.factor_starts[factor]]
-        for row in range(block.count):
-            if code_at(indicator, block.start + row) < 0 and is_selected(block, row):
-                block.probe[row] = NAN
-                found = True
+    for factor in range(block.layout.n_factors):
+        if pack_codes(block, factor, block.start):
+            found = True
+            codes = &block.codes[factor, 0]
+            for row in range(block.count):
+                probe[row] = NAN if codes[row] < 0 else probe[row]
+    if found and block.n_excluded:
+        for row from 0 <= row < block.length by LANES:
+            vstore(probe + row, vif_less(vzero(), vload(&block.usable[row]), vload(probe + row), vzero()))
     return found
 
 

@@ -28,6 +28,8 @@ cdef Block new_block(
     block.stride = staggered(round_up(block.capacity, UNROLL * PADDING))
     open_matrix(block.hi, arena, n_columns, block.stride)
     open_matrix(block.lo, arena, n_columns, block.stride)
+    if layout.n_factors:
+        block.codes = new_codes(arena, layout.n_factors, block.stride)
     open_vector(block.probe, arena, block.stride)
     open_vector(block.usable, arena, block.stride)
     open_indices(block.kept, arena, block.stride)

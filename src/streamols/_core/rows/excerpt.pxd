@@ -1,5 +1,6 @@
 # Copies of chosen rows, each column in its own dtype.
 
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from streamols._core.arena cimport Arena
@@ -15,7 +16,7 @@ cdef inline bint owns_cells(const Layout* layout, Py_ssize_t index) noexcept nog
 cdef inline int open_excerpt(Layout* excerpt, Arena arena, const Layout* layout, Py_ssize_t n_rows) except -1:
     cdef Py_ssize_t n_columns = layout.width + layout.weighted
     cdef Column* column
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, size
     excerpt[0] = layout[0]
     excerpt.n_rows = n_rows
     excerpt.columns = <Column*>arena.zeros(layout.width + 1, sizeof(Column))
@@ -29,8 +30,12 @@ cdef inline int open_excerpt(Layout* excerpt, Arena arena, const Layout* layout,
         column.stride = column.item_size
         if owns_cells(layout, j):
             column.data = <const char*>arena.zeros(n_rows, column.item_size)
+            if column.places:
+                size = column.n_codes * sizeof(int32_t)
+                column.places = <const int32_t*>memcpy(arena.zeros(size, 1), column.places, size)
         else:
             column.data = excerpt.columns[j - 1].data
+            column.places = excerpt.columns[j - 1].places
         if column.mask:
             column.mask = <const char*>arena.zeros(n_rows, 1)
             column.mask_stride = 1

@@ -22,6 +22,12 @@ ctypedef fused narrow:
     uint16_t
     uint32_t
 
+ctypedef fused stored_code:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
 
 cdef extern from * nogil:
     uint64_t swap_bytes "__builtin_bswap64"(uint64_t word)
@@ -175,6 +181,39 @@ cdef inline void read_dense(
         for row in range(count):
             if mask[row * column.mask_stride]:
                 hi[row] = NAN
+
+
+cdef inline void translate(
+    const stored_code* source, const Column* indicator, Py_ssize_t count, int32_t* out
+) noexcept nogil:
+    cdef const int32_t* places = indicator.places
+    cdef uint32_t n_codes = indicator.n_codes
+    cdef Py_ssize_t row
+    if places:
+        for row in range(count):
+            out[row] = places[source[row]] if source[row] < n_codes else -1
+    else:
+        for row in range(count):
+            out[row] = <int32_t>source[row] if source[row] < n_codes else -1
+
+
+cdef inline void gather_codes(
+    const Column* indicator, Py_ssize_t start, Py_ssize_t count, int32_t* out
+) noexcept nogil:
+    """`code_at` for a stretch of rows."""
+    cdef const char* source = indicator.data + start * indicator.stride
+    cdef Py_ssize_t row
+    if indicator.stride != indicator.item_size:
+        for row in range(count):
+            out[row] = code_at(indicator, start + row)
+    elif indicator.item_size == 1:
+        translate(<const uint8_t*>source, indicator, count, out)
+    elif indicator.item_size == 2:
+        translate(<const uint16_t*>source, indicator, count, out)
+    elif indicator.item_size == 4:
+        translate(<const uint32_t*>source, indicator, count, out)
+    else:
+        translate(<const uint64_t*>source, indicator, count, out)
 
 
 cdef inline void read_indicator(

@@ -1,6 +1,6 @@
 # The caller's data as the kernels see it: a pointer and a stride for each column, and a selection.
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef enum Kind:
@@ -20,7 +20,9 @@ ctypedef struct Column:
     const char* mask  # a non-zero byte marks a missing cell; NULL for none
     Py_ssize_t mask_stride
     double days_per_tick_hi, days_per_tick_lo  # for TIME
-    int32_t level  # for INDICATOR: `data` holds int32 codes, negative where missing
+    int32_t level  # for INDICATOR: `data` holds codes, read as unsigned; from `n_codes` on they are missing
+    uint32_t n_codes
+    const int32_t* places  # for INDICATOR: each code's level or -1; NULL if the codes are the levels
     Py_ssize_t multiplier  # for INDICATOR: the dense column that stands in place of 1, or -1
 
 
@@ -37,7 +39,24 @@ ctypedef struct Layout:
 
 
 cdef inline int32_t code_at(const Column* indicator, Py_ssize_t row) noexcept nogil:
-    return (<const int32_t*>(indicator.data + row * indicator.stride))[0]
+    """A row's level, or -1."""
+    cdef const char* cell = indicator.data + row * indicator.stride
+    cdef uint64_t code
+    if indicator.item_size == 1:
+        code = (<const uint8_t*>cell)[0]
+    elif indicator.item_size == 2:
+        code = (<const uint16_t*>cell)[0]
+    elif indicator.item_size == 4:
+        code = (<const uint32_t*>cell)[0]
+    else:
+        code = (<const uint64_t*>cell)[0]
+    if code >= indicator.n_codes:
+        return -1
+    return indicator.places[code] if indicator.places else <int32_t>code
+
+
+cdef inline Py_ssize_t count_levels(const Layout* layout, Py_ssize_t factor) noexcept nogil:
+    return layout.factor_starts[factor + 1] - layout.factor_starts[factor]
 
 
 cdef inline Py_ssize_t first_missing_factor(const Layout* layout, Py_ssize_t row) noexcept nogil:

@@ -13,6 +13,7 @@ cdef class Rows:
 
     cdef int reserve(self, Py_ssize_t n_rows, Py_ssize_t width, int n_factors, bint weighted) except -1
     cdef Py_ssize_t describe(self, Py_ssize_t index, array) except -1
+    cdef int describe_codes(self, Py_ssize_t index, codes, Py_ssize_t n_levels) except -1
     cdef Rows sample(self, Py_ssize_t n_rows)
     cdef Rows sample_selected(self, Py_ssize_t n_rows)
     cdef Rows dense(self)

@@ -4,6 +4,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._core.rows.codes import Recoded
+
 class BadCell(ValueError):
     row: int
     column: int
@@ -22,7 +24,7 @@ class Rows:
         self,
         arrays: Sequence[NDArray[Any]],
         weights: NDArray[Any] | None = None,
-        factors: Sequence[tuple[NDArray[np.int32], int, int]] = (),
+        factors: Sequence[tuple[NDArray[np.integer[Any]] | Recoded, int, int]] = (),
         selected: NDArray[np.bool_] | None = None,
     ) -> None: ...
     @property

@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport NAN, isinf, isnan
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from streamols._core.arena cimport new_arena, new_indices
@@ -12,6 +13,8 @@ from streamols._core.rows.excerpt cimport fill_excerpt, open_excerpt
 from streamols._core.rows.layout cimport Column, Kind
 
 import numpy as np
+
+from streamols._core.rows.codes import Recoded
 
 cnp.import_array()
 
@@ -61,7 +64,8 @@ cdef Column first_column(cnp.ndarray array) except *:
     column.staged = column.swapped or not cnp.PyArray_ISALIGNED(array)
     column.wide = column.item_size >= 8 and column.kind != Kind.FLOAT64
     column.mask = NULL
-    column.mask_stride = column.level = 0
+    column.places = NULL
+    column.mask_stride = column.level = column.n_codes = 0
     column.multiplier = -1
     if column.kind == Kind.TIME:
         unit, count = np.datetime_data(array.dtype)
@@ -138,11 +142,10 @@ cdef class Rows:
         for array in arrays:
             index = self.describe(index, array)
         for number, (codes, n_levels, multiplier) in enumerate(factors):
-            has_codes = codes.dtype == np.int32 and codes.ndim == 1
-            if not has_codes or n_levels < 1 or multiplier >= self.layout.n_dense:
-                raise ValueError("a factor needs int32 codes, a level, and a dense multiplier or -1")
+            if n_levels < 1 or multiplier >= self.layout.n_dense:
+                raise ValueError("a factor needs a level, and a dense multiplier or -1")
             self.layout.factor_starts[<Py_ssize_t>number] = index
-            self.describe(index, codes)
+            self.describe_codes(index, codes, n_levels)
             indicator = self.layout.columns[index]
             indicator.kind = Kind.INDICATOR
             indicator.multiplier = multiplier
@@ -196,6 +199,31 @@ cdef class Rows:
             if mask is not None:
                 column.mask += column_step(mask)
         return index + count_columns(values)
+
+    cdef int describe_codes(self, Py_ssize_t index, codes, Py_ssize_t n_levels) except -1:
+        cdef Column* column = &self.layout.columns[index]
+        cdef const int32_t* places = NULL
+        cdef bint is_identity = True
+        cdef Py_ssize_t n_codes = n_levels
+        cdef Py_ssize_t code
+        if isinstance(codes, Recoded):
+            codes, table = codes.stored, np.ascontiguousarray(codes.places, np.int32)
+            self.owners.append(table)
+            places, n_codes = <const int32_t*>cnp.PyArray_BYTES(<cnp.ndarray>table), len(table)
+            for code in range(n_codes):
+                is_identity &= places[code] == code
+                if not -1 <= places[code] < n_levels:
+                    raise ValueError("a code must stand for a level or for -1")
+        if codes.dtype.kind not in "iu" or codes.ndim != 1:
+            raise ValueError("a factor's codes must be a column of whole numbers")
+        self.describe(index, codes)
+        if column.staged or column.mask:
+            raise ValueError("a factor's codes must be aligned, in native byte order, and without a mask")
+        if column.kind <= Kind.INT16:  # a negative code is read as a large one
+            n_codes = min(n_codes, 1 << (8 * column.item_size - 1))
+        column.n_codes = <unsigned int>n_codes
+        column.places = NULL if is_identity else places
+        return 0
 
     @property
     def n_rows(self):

@@ -40,14 +40,15 @@ def from_arrow(array: Any, as_labels: bool) -> Column:
         freq := period_frequency(arrow.field("", array.type))
     ):
         return _periods(_joined(array).storage, freq)
-    types, array = arrow.types, simplified(array)
+    types, array = arrow.types, simplified(array, keeps_codes=True)
     if str(array.type).removeprefix("large_") in ("string", "binary"):
         array = array.dictionary_encode()
     kind = array.type
     if as_labels and (types.is_decimal(kind) or types.is_time(kind)):
         return from_objects(array.to_pylist(), as_labels)
     if types.is_dictionary(kind) and not types.is_nested(kind.value_type):
-        return Labels(array.indices.fill_null(-1).to_numpy(), array.dictionary.to_pylist(), kind.ordered)
+        labels = Labels(_unmasked(array.indices), array.dictionary.to_pylist(), kind.ordered)
+        return labels.without(_nulls(array.indices))
     if types.is_decimal(kind) or types.is_null(kind):
         # By way of text, since the direct cast does not round correctly.
         array = array.cast(arrow.string()).cast(arrow.float64())
@@ -56,16 +57,12 @@ def from_arrow(array: Any, as_labels: bool) -> Column:
     elif not types.is_primitive(kind):
         raise UnusableType(f"its type {kind} holds neither numbers, dates nor text")
     elif array.null_count and (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)):
-        validity, values = array.buffers()
-        unmasked = arrow.Array.from_buffers(kind, len(array), [None, values], offset=array.offset)
-        bits = np.frombuffer(validity, np.uint8)[array.offset // 8 :][: len(array) // 8 + 2]
-        mask = np.unpackbits(~bits, bitorder="little")[array.offset % 8 :][: len(array)].view(bool)
-        return np.ma.MaskedArray(unmasked.to_numpy(zero_copy_only=False), mask)
+        return np.ma.MaskedArray(_unmasked(array), _nulls(array))
     return from_numpy(array.to_numpy(zero_copy_only=False))
 
 
-def simplified(array: Any) -> Any:
-    """One array, of a type that NumPy and polars both know."""
+def simplified(array: Any, keeps_codes: bool = False) -> Any:
+    """One array, of a type that NumPy and polars both know. A dictionary's codes are signed."""
     arrow = sys.modules["pyarrow"]
     if isinstance(array, np.ndarray):
         return arrow.array(array, from_pandas=True)
@@ -83,7 +80,11 @@ def simplified(array: Any) -> Any:
             np.arange(start, start + length).repeat(np.diff(ends, prepend=0))
         )
     if types.is_dictionary(kind):
-        values, codes = simplified(array.dictionary), array.indices.cast(arrow.int32())
+        values, codes = simplified(array.dictionary), array.indices
+        if keeps_codes and len(values) <= 1 << (codes.type.bit_width - 1):
+            codes = codes.view(f"int{codes.type.bit_width}")
+        else:
+            codes = codes.cast(arrow.int32())
         if values.null_count or types.is_floating(values.type):
             is_gap = import_module("pyarrow.compute").is_null(values, nan_is_null=True).to_numpy(False)
             codes = arrow.array(np.cumsum(~is_gap, dtype=np.int32) - 1, mask=is_gap).take(codes)
@@ -113,6 +114,20 @@ def period_frequency(field: Any) -> str | None:
         return str(json.loads(field.type.__arrow_ext_serialize__())["freq"])
     is_period = notes.get(b"ARROW:extension:name") == b"pandas.period"
     return json.loads(notes[b"ARROW:extension:metadata"])["freq"] if is_period else None
+
+
+def _unmasked(array: Any) -> NDArray[Any]:
+    """The values where they lie, with whatever stands under the nulls."""
+    buffers = [None, array.buffers()[1]]
+    plain = sys.modules["pyarrow"].Array.from_buffers(array.type, len(array), buffers, offset=array.offset)
+    return np.asarray(plain.to_numpy(zero_copy_only=False))
+
+
+def _nulls(array: Any) -> NDArray[np.bool_] | np.bool_:
+    if not array.null_count:
+        return np.False_
+    bits = np.frombuffer(array.buffers()[0], np.uint8)[array.offset // 8 :][: len(array) // 8 + 2]
+    return np.unpackbits(~bits, bitorder="little")[array.offset % 8 :][: len(array)].view(bool)
 
 
 def _periods(ordinals: Any, frequency: str) -> NDArray[np.datetime64]:

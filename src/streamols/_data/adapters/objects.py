@@ -88,7 +88,8 @@ def from_objects(cells: list[Any], as_labels: bool) -> Column:
         return _from_numbers(cells, classes)
     codes = {value: code for code, value in enumerate(dict.fromkeys(cells))}
     labels = Labels(np.fromiter(map(codes.get, cells), np.int32, len(cells)), list(codes))
-    labels = labels._replace(codes=labels.recoded({at: at for at, v in enumerate(codes) if not is_null(v)}))
+    kept = {code: code for value, code in codes.items() if not is_null(value)}
+    labels = labels._replace(codes=labels.recoded(kept)[:])
     present = [value for value in codes if not is_null(value)]
     kinds = {_kind_of(cls) for cls in set(map(type, present))}
     if kinds == {"text"} or has_long_ids or (as_labels and (len(kinds) > 1 or "other" in kinds)):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._core.rows.codes import first_rows, narrowed
 from streamols._data import periods
 from streamols._data.adapters.arrow import from_arrow
 from streamols._data.adapters.objects import Column, from_numpy, from_objects
@@ -32,7 +33,7 @@ def from_polars(series: Series, as_labels: bool) -> Column:
     if isinstance(dtype, polars.BaseExtension):
         return from_polars(series.ext.storage(), as_labels)
     if isinstance(dtype, polars.Enum):
-        return Labels(_codes(series, dtype.categories), dtype.categories.to_list(), declared=True)
+        return Labels(_stored_codes(series, len(dtype.categories)), dtype.categories.to_list(), declared=True)
     if dtype == polars.Categorical:
         return _from_categories(series)
     if dtype == polars.String:
@@ -57,12 +58,16 @@ def from_polars(series: Series, as_labels: bool) -> Column:
 
 def _from_categories(series: Series) -> Labels:
     """Their codes may be shared with other columns, and so have gaps."""
-    values = series.unique().drop_nulls()
-    shared = values.to_physical().to_numpy()
-    codes = np.full(int(shared.max(initial=0)) + 2, -1, np.int32)
-    codes[shared] = np.arange(len(shared))
-    rows = series.to_physical().cast(int).fill_null(-1).to_numpy()
-    return Labels(codes.take(rows, mode="wrap"), values.to_list())
+    if series.null_count() == len(series):
+        return Labels(np.full(len(series), -1), [])
+    stored = series.to_physical()
+    shared = (stored.fill_null(strategy="min") if stored.null_count() else stored).to_numpy()
+    codes, span = narrowed(shared, 1) or (shared.astype(np.int64), range(int(shared.max()) + 1))
+    labels = Labels(codes, span).without(_nulls(series))
+    firsts = first_rows(labels.codes, len(span))
+    if len(used := np.flatnonzero(firsts >= 0)) < len(span):
+        labels = Labels(labels.recoded({code: place for place, code in enumerate(used.tolist())})[:], span)
+    return Labels(labels.codes, series.gather(firsts[used]).to_list())
 
 
 def _from_text(series: Series) -> Labels:
@@ -73,13 +78,23 @@ def _from_text(series: Series) -> Labels:
         return Labels(codes, values.to_list())
     rest = series.gather(unmatched)
     more = rest.unique().drop_nulls()
-    codes, later = codes.copy(), _codes(rest, more)
+    codes, later = codes.astype(np.int32), _codes(rest, more).astype(np.int32)
     codes[unmatched] = np.where(later < 0, later, later + len(values))
     return Labels(codes, values.to_list() + more.to_list())
 
 
-def _codes(series: Series, values: Series) -> NDArray[np.int32]:
+def _codes(series: Series, values: Series) -> NDArray[np.signedinteger[Any]]:
     """Each row's place among `values`, or -1."""
-    polars = sys.modules["polars"]
-    places = series.cast(polars.Enum(values), strict=False).to_physical()
-    return np.asarray(places.cast(polars.Int32).fill_null(-1).to_numpy())
+    return _stored_codes(series.cast(sys.modules["polars"].Enum(values), strict=False), len(values))
+
+
+def _stored_codes(series: Series, n_values: int) -> NDArray[np.signedinteger[Any]]:
+    """An Enum's own, in place if they leave room for a sign."""
+    stored = series.to_physical()
+    codes = (stored.fill_null(0) if stored.null_count() else stored).to_numpy()
+    codes = codes.view(f"i{codes.itemsize}") if n_values <= 1 << (8 * codes.itemsize - 1) else codes.astype("i4")
+    return Labels(codes, ()).without(_nulls(series)).codes
+
+
+def _nulls(series: Series) -> NDArray[np.bool_] | np.bool_:
+    return series.is_null().to_numpy() if series.null_count() else np.False_
