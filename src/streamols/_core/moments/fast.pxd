@@ -20,6 +20,7 @@ cdef class RunningGram:
     cdef Plan plan
     cdef Block block  # its arena holds the views below too
     cdef bint allow_missing, has_strips
+    cdef bint turns  # each block into strips, for the products or for the factors
     cdef Strips strips
     cdef JointSums levels  # None without factors
     cdef double[:, ::1] recent, recent_steps  # the last few blocks' Gram matrices

@@ -56,9 +56,11 @@ cdef RunningGram new_running_gram(
     if serial:
         gram.recent_steps = new_matrix(gram.block.arena, stride, stride)
         gram.previous = new_vector(gram.block.arena, stride)
+    gram.turns = gram.has_strips
     if layout.n_factors:
-        gram.levels = new_joint_sums(gram.block, stop - start)
-    if gram.has_strips or layout.n_factors:
+        gram.levels = new_joint_sums(gram.block, &gram.strips, gram.has_strips, stop - start)
+        gram.turns |= gram.levels.reads_strips
+    if gram.turns:
         open_strips(&gram.strips, gram.block.arena, gram.block)
     fill(gram.block.units, 0, width + 1, 1.0)
     return gram
@@ -165,7 +167,7 @@ cdef inline bint pack_any_block(
         gram.weight = dd.add(gram.weight, dd.of(weigh(block)))
     if moments.serial and block.count and not moments.n_rows:
         record_edge(moments.first, block, 0)
-    if gram.has_strips or block.layout.n_factors:
+    if gram.turns:
         turn_block(&gram.strips, block)
     return True
 
@@ -178,7 +180,7 @@ cdef bint add_block(RunningGram gram, Py_ssize_t start, Py_ssize_t stop) noexcep
             return False
     add_products(gram, Products(&gram.recent[0, 0], NULL, stride))
     if gram.levels is not None:
-        add_rows(gram.levels, &gram.strips)
+        add_rows(gram.levels)
     if gram.moments.serial and gram.block.count:
         if gram.has_strips:
             difference_strips(&gram.strips, gram.block.count, &gram.previous[0], is_first)

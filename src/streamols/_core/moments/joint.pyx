@@ -5,12 +5,22 @@ cimport cython
 from streamols._core.arena cimport Arena, new_cube, new_indices, new_matrix, new_vector
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport (
-    HI, LANES, LO, round_up, specialised, vec, vload, vmuladd, vsplat, vstore, vzero,
+    HI, LANES, LO, round_up, specialised, vabs, vec, vif_less, vload, vmuladd, vsplat, vstore, vzero,
 )
+from streamols._core.kernels.tiles cimport HELD, STREAMED, Operands, fast_strip, operands_of
 from streamols._core.moments.sums cimport product_of, set_product
 from streamols._core.rows.block cimport fill, new_codes
 from streamols._core.rows.layout cimport Layout, count_levels
 from streamols._core.rows.lookahead cimport Lookahead, fetch
+
+
+cdef extern from * nogil:
+    """
+    #define apart __attribute__((noinline)) void
+    #define rarely(condition) __builtin_expect(condition, 0)
+    """
+    ctypedef void apart  # as a return type: the function's loop has the registers to itself
+    bint rarely(bint condition)
 
 
 cdef enum:
@@ -18,6 +28,9 @@ cdef enum:
     MAX_TABLE_ENTRIES = 1 << 16  # of all tables, so that they stay in the second-level cache
     ROWS_PER_RECORD = 64  # at least, or the margins would cost more than the rows
     MIN_RECORDS = 32
+    MAX_TILED_PRODUCTS = 128  # of a row, beyond which adding it to a record is quicker
+    ROWS_PER_FETCH = 2
+    FLUSH_BLOCKS = 16
     FLUSH_ROWS = 128  # that a record adds in float64; equal values round the same way each time
 
 
@@ -55,15 +68,16 @@ cdef Py_ssize_t arrange(JointSums sums, Py_ssize_t max_size) noexcept:
     return n_entries * (1 + layout.weighted)
 
 
-cdef JointSums new_joint_sums(Block block, Py_ssize_t n_rows):
+cdef JointSums new_joint_sums(Block block, const Strips* strips, bint is_turned, Py_ssize_t n_rows):
     cdef JointSums sums = JointSums.__new__(JointSums)
     cdef Arena arena = block.arena
     cdef Py_ssize_t n_factors = block.layout.n_factors
     cdef Py_ssize_t n_columns = round_up(block.width + 1, LANES)
     cdef Py_ssize_t max_size = min(<Py_ssize_t>MAX_JOINT_SIZE, n_rows // ROWS_PER_RECORD)
     cdef Py_ssize_t most_levels = 0
-    cdef Py_ssize_t factor
+    cdef Py_ssize_t factor, record
     sums.block = block
+    sums.strips = strips
     sums.joint_of = new_indices(arena, n_factors)
     sums.steps = new_indices(arena, n_factors)
     sums.sizes = new_indices(arena, n_factors)
@@ -72,13 +86,21 @@ cdef JointSums new_joint_sums(Block block, Py_ssize_t n_rows):
         max_size //= 2
     sums.tables = new_vector(arena, arrange(sums, max_size) + 1)
     sums.n_copies = 1
-    while sums.n_joints == 1 and sums.n_copies * sums.sizes[0] < MIN_RECORDS:
-        sums.n_copies *= 2
+    cdef Py_ssize_t n_held = round_up(sums.sizes[0], HELD)
+    sums.reads_strips = is_turned or sums.n_joints > 1 or n_held * (block.width + HELD) > MAX_TILED_PRODUCTS
+    if not sums.reads_strips:
+        sums.indicators = new_matrix(arena, HELD + 1, block.stride)
+        sums.tiled = new_matrix(arena, block.width + 1, n_held)
+    elif sums.n_joints == 1:
+        while sums.n_copies * sums.sizes[0] < MIN_RECORDS:
+            sums.n_copies *= 2
     sums.firsts[sums.n_joints] *= sums.n_copies
     cdef Py_ssize_t n_records = sums.firsts[sums.n_joints]
     sums.cells = new_codes(arena, sums.n_joints, block.stride)
     sums.recent = new_matrix(arena, n_records, n_columns)
-    sums.n_added = new_indices(arena, n_records)
+    sums.room = new_indices(arena, n_records)
+    for record in range(n_records):
+        sums.room[record] = FLUSH_ROWS
     sums.records = new_cube(arena, n_records, 2, n_columns)
     if sums.n_joints > 1:
         for factor in range(n_factors):
@@ -88,7 +110,10 @@ cdef JointSums new_joint_sums(Block block, Py_ssize_t n_rows):
 
 
 cdef Py_ssize_t count_joint_fetches(JointSums sums) noexcept nogil:
-    return sums.n_joints * sums.block.length // 2
+    if sums.reads_strips:
+        return sums.n_joints * sums.block.length // ROWS_PER_FETCH
+    cdef Py_ssize_t n_tiles = sums.tiled.shape[1] // HELD * ((sums.block.width + STREAMED) // STREAMED)
+    return n_tiles * sums.block.length // LANES
 
 
 cdef inline void join_codes(JointSums sums) noexcept nogil:
@@ -96,12 +121,13 @@ cdef inline void join_codes(JointSums sums) noexcept nogil:
     cdef int32_t last_copy = <int32_t>sums.n_copies - 1
     cdef const int32_t* codes
     cdef int32_t* cells
-    cdef int32_t step
+    cdef int32_t first, step, k
     cdef Py_ssize_t joint, factor, row
     for joint in range(sums.n_joints):
         cells, step = &sums.cells[joint, 0], <int32_t>sums.sizes[joint]
-        for row in range(length):
-            cells[row] = (<int32_t>row & last_copy) * step
+        first = <int32_t>sums.firsts[joint]
+        for k in range(<int32_t>length):
+            cells[k] = first + (k & last_copy) * step
     for factor in range(sums.block.layout.n_factors):
         cells, step = &sums.cells[sums.joint_of[factor], 0], <int32_t>sums.steps[factor]
         codes = &sums.block.codes[factor, 0]
@@ -109,7 +135,7 @@ cdef inline void join_codes(JointSums sums) noexcept nogil:
             cells[row] += max(codes[row], 0) * step  # a row without a level adds zeros
 
 
-cdef inline void flush(JointSums sums, Py_ssize_t record) noexcept nogil:
+cdef apart flush(JointSums sums, Py_ssize_t record) noexcept nogil:
     cdef vdd.Pair total
     cdef Py_ssize_t j
     for j from 0 <= j < sums.recent.shape[1] by LANES:
@@ -117,35 +143,87 @@ cdef inline void flush(JointSums sums, Py_ssize_t record) noexcept nogil:
         total = vdd.add(total, vdd.of(vload(&sums.recent[record, j])))
         vdd.store(&sums.records[record, HI, j], &sums.records[record, LO, j], total)
         vstore(&sums.recent[record, j], vzero())
+    sums.room[record] = FLUSH_ROWS
 
 
-cdef inline specialised add_to_records(
-    JointSums sums, Py_ssize_t joint, const Strips* strips, Py_ssize_t n_strips
+cdef void flush_tiled(JointSums sums) noexcept nogil:
+    cdef Py_ssize_t record, j
+    for record in range(sums.sizes[0]):
+        for j in range(sums.block.width + 1):
+            sums.recent[record, j], sums.tiled[j, record] = sums.tiled[j, record], 0.0
+        flush(sums, record)
+
+
+cdef inline specialised add_row(
+    JointSums sums, double* recent, Py_ssize_t* room, Py_ssize_t record, vec root, const double* values,
+    Py_ssize_t stride, Py_ssize_t n_strips,
 ) noexcept nogil:
-    cdef Py_ssize_t first = sums.firsts[joint]
+    cdef double* totals = recent + record * n_strips * LANES
+    cdef Py_ssize_t k
+    for k in range(n_strips):
+        vstore(totals + k * LANES, vmuladd(root, vload(values + k * stride), vload(totals + k * LANES)))
+    room[record] -= 1
+    if rarely(room[record] == 0):
+        flush(sums, record)
+
+
+cdef inline specialised add_strips(JointSums sums, Py_ssize_t joint, Py_ssize_t n_strips) noexcept nogil:
     cdef const int32_t* cells = &sums.cells[joint, 0]
     cdef const double* roots = &sums.block.hi[sums.block.width, 0]
-    cdef const double* values = strips.values
-    cdef Py_ssize_t stride = strips.stride
-    cdef double* recent = &sums.recent[first, 0]
-    cdef Py_ssize_t* n_added = &sums.n_added[first]
+    cdef const double* values = sums.strips.values
+    cdef Py_ssize_t stride = sums.strips.stride
+    cdef double* recent = &sums.recent[0, 0]
+    cdef Py_ssize_t* room = &sums.room[0]
     cdef Lookahead ahead = sums.block.ahead  # a local copy stays in registers
-    cdef double* record
-    cdef vec root
-    cdef Py_ssize_t pair, row, cell, k
-    for pair in range(strips.n_rows // 2):
+    cdef Py_ssize_t length = sums.block.length
+    cdef Py_ssize_t row
+    cdef int i
+    for row from 0 <= row < length by ROWS_PER_FETCH:
         fetch(&ahead)
-        for row in range(2 * pair, 2 * pair + 2):
-            cell, root = cells[row], vsplat(roots[row])
-            record = recent + cell * n_strips * LANES
-            for k in range(n_strips):
-                vstore(record + k * LANES, vmuladd(
-                    root, vload(values + k * stride + row * LANES), vload(record + k * LANES)
-                ))
-            n_added[cell] += 1
-            if n_added[cell] & (FLUSH_ROWS - 1) == 0:
-                flush(sums, first + cell)
+        for i in range(ROWS_PER_FETCH):
+            add_row(
+                sums, recent, room, cells[row + i], vsplat(roots[row + i]), values + (row + i) * LANES, stride,
+                n_strips,
+            )
     sums.block.ahead.cursor = ahead.cursor
+
+
+cdef apart add_to_records(JointSums sums, Py_ssize_t joint) noexcept nogil:
+    cdef Py_ssize_t n_strips = sums.recent.shape[1] // LANES
+    if n_strips == 1:
+        add_strips(sums, joint, 1)
+    elif n_strips == 2:
+        add_strips(sums, joint, 2)
+    else:
+        add_strips(sums, joint, n_strips)
+
+
+cdef void add_by_tile(JointSums sums) noexcept nogil:
+    """For a joint code of so few values that it pays to write out their indicators."""
+    cdef Operands columns = operands_of(sums.block)
+    cdef const int32_t* cells = &sums.cells[0, 0]
+    cdef const double* roots = &sums.block.hi[sums.block.width, 0]
+    cdef double* indicators = &sums.indicators[0, 0]
+    cdef vec cell, root
+    cdef Py_ssize_t first, row
+    cdef int i
+    for row in range(columns.length):
+        sums.indicators[HELD, row] = cells[row]
+    for first from 0 <= first < sums.sizes[0] by HELD:
+        for row from 0 <= row < columns.length by LANES:
+            cell, root = vload(indicators + HELD * columns.stride + row), vload(roots + row)
+            for i in range(HELD):
+                vstore(
+                    indicators + i * columns.stride + row,
+                    vif_less(vabs(cell - vsplat(first + i)), vsplat(0.5), root, vzero()),
+                )
+        fast_strip(
+            indicators, &columns, 0, sums.block.width + 1, &sums.tiled[0, first], sums.tiled.shape[1],
+            &sums.block.ahead,
+        )
+    sums.n_blocks += 1
+    if sums.n_blocks % FLUSH_BLOCKS == 0:
+        flush_tiled(sums)
 
 
 cdef inline double* table_of(JointSums sums, Py_ssize_t joint, Py_ssize_t earlier) noexcept nogil:
@@ -157,8 +235,9 @@ cdef inline double* table_of(JointSums sums, Py_ssize_t joint, Py_ssize_t earlie
     return &sums.tables[start * (1 + sums.block.layout.weighted)]
 
 
-cdef inline void add_to_table(JointSums sums, Py_ssize_t joint, Py_ssize_t earlier) noexcept nogil:
+cdef apart add_to_table(JointSums sums, Py_ssize_t joint, Py_ssize_t earlier) noexcept nogil:
     cdef double* table = table_of(sums, joint, earlier)
+    cdef Py_ssize_t corner = sums.firsts[earlier] * sums.sizes[joint] + sums.firsts[joint]
     cdef const int32_t* across = &sums.cells[joint, 0]
     cdef const int32_t* down = &sums.cells[earlier, 0]
     cdef const double* roots = &sums.block.hi[sums.block.width, 0]
@@ -168,26 +247,23 @@ cdef inline void add_to_table(JointSums sums, Py_ssize_t joint, Py_ssize_t earli
     cdef Py_ssize_t row
     if not sums.block.layout.weighted:
         for row in range(sums.block.count):
-            table[down[row] * size + across[row]] += roots[row]
+            table[down[row] * size + across[row] - corner] += roots[row]
         return
     for row in range(sums.block.count):
-        entry = table + 2 * (down[row] * size + across[row])
+        entry = table + 2 * (down[row] * size + across[row] - corner)
         total = dd.exact_sum(entry[HI], roots[row] * roots[row])
         entry[HI] = total.hi
         entry[LO] += total.lo
 
 
-cdef void add_rows(JointSums sums, const Strips* strips) noexcept nogil:
-    cdef Py_ssize_t n_strips = sums.recent.shape[1] // LANES
+cdef void add_rows(JointSums sums) noexcept nogil:
     cdef Py_ssize_t joint, earlier
     join_codes(sums)
+    if not sums.reads_strips:
+        add_by_tile(sums)
+        return
     for joint in range(sums.n_joints):
-        if n_strips == 1:
-            add_to_records(sums, joint, strips, 1)
-        elif n_strips == 2:
-            add_to_records(sums, joint, strips, 2)
-        else:
-            add_to_records(sums, joint, strips, n_strips)
+        add_to_records(sums, joint)
         for earlier in range(joint):
             add_to_table(sums, joint, earlier)
 
@@ -258,6 +334,8 @@ cdef void write_crossed(JointSums sums, Sums gram, Py_ssize_t factor, Py_ssize_t
 cdef void write_levels(JointSums sums, Sums gram) noexcept nogil:
     cdef Py_ssize_t n_dense = sums.block.width
     cdef Py_ssize_t j, joint, cell, factor
+    if not sums.reads_strips:
+        flush_tiled(sums)
     for j in range(n_dense + 1):  # the root weights move behind the indicators
         set_product(gram, gram.width, j if j < n_dense else gram.width, product_of(gram, n_dense, j))
         set_product(gram, n_dense, j, dd.of(0.0))

@@ -53,10 +53,12 @@ cdef inline void open_lookahead(
     Lookahead* ahead, Arena arena, const Layout* layout, Py_ssize_t start, Py_ssize_t block_rows
 ) except *:
     """Prepare for blocks of `block_rows` rows from `start` on. With 0 rows, nothing is prefetched."""
-    cdef Py_ssize_t room = 2 * block_rows * (layout.n_dense * sizeof(double) + LINE) // LINE
+    cdef Py_ssize_t n_streams = layout.n_dense + layout.n_factors
+    cdef Py_ssize_t room = 2 * block_rows * (n_streams * sizeof(double) + LINE) // LINE
     cdef const Column* column
     cdef intptr_t span
     cdef Py_ssize_t index = 0
+    cdef Py_ssize_t factor = 0
     ahead.lines = <intptr_t*>arena.zeros(room + 1, sizeof(intptr_t))
     ahead.advances = <intptr_t*>arena.zeros(room + 1, sizeof(intptr_t))
     ahead.lines[0] = <intptr_t>ahead.lines
@@ -69,8 +71,9 @@ cdef inline void open_lookahead(
         while index < layout.n_dense and layout.columns[index].data == column.data + span:
             span += layout.columns[index].item_size
             index += 1
-        if index == layout.n_dense:
-            index = layout.weights_index
+        if layout.n_dense <= index <= layout.weights_index:  # a factor's first indicator has its codes
+            index = layout.factor_starts[factor] if factor < layout.n_factors else layout.weights_index
+            factor += 1
         list_lines(
             ahead, room, <intptr_t>column.data + start * column.stride, span, column.stride, block_rows
         )
