@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.batched.distinct import number_words
+from streamols._core.levels.dictionary import Dictionary
 from streamols._core.rows.codes import narrowed
 from streamols._data import periods
 from streamols._data.batch import Batch, Role
 from streamols._data.columns import Column, to_column
 from streamols._data.errors import UnusableCell, UnusableType
-from streamols._data.labels import Labels, missing_in
+from streamols._data.labels import Labels, coding_threads, missing_in
 
 Array = NDArray[Any]
 Keys = list[Array]
@@ -69,11 +69,12 @@ def read_keys(batch: Batch, roles: Sequence[Role], allow_missing: bool, spare: i
     return _cross(columns, spare)
 
 
-def as_labels(column: Column, n_threads: int | None = 1) -> Labels:
+def as_labels(column: Column) -> Labels:
     """Take each distinct number or date for a level."""
     if isinstance(column, Labels):
         return column
-    if column.dtype.kind in "iu" and len(column) and (narrow := narrowed(np.ma.getdata(column), n_threads)):
+    is_whole = column.dtype.kind in "iu" and len(column)
+    if is_whole and (narrow := narrowed(np.ma.getdata(column), coding_threads.get())):
         return Labels(*narrow).without(np.ma.getmask(column))
     numbering = _number(column, 1 << 16)
     values, frequency = numbering.keys[0], periods.frequency_of(column)
@@ -155,13 +156,15 @@ def _number(column: Column, spare: int) -> Numbering:
     if values.dtype.kind == "f":
         values = values + 0  # -0 and 0 are one
     if values.itemsize > 8:
-        _, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
+        distinct, inverse = np.unique(values, return_inverse=True)
         codes = inverse.astype(np.int32)
     else:
-        codes, firsts = number_words(values.view(f"u{values.itemsize}").astype(np.uint64, copy=False))
+        words, dictionary = values.view(f"i{values.itemsize}"), Dictionary()
+        codes = dictionary.number(words, n_threads=coding_threads.get())
+        distinct = dictionary.keys()[0].astype(words.dtype)
     if np.any(missing):
         codes[missing] = -1
-    return Numbering(codes, 0, [values[firsts].view(values.dtype.str)])  # without a period's notes
+    return Numbering(codes, 0, [distinct.view(values.dtype.str)])  # without a period's notes
 
 
 def _number_labels(labels: Labels, spare: int) -> Numbering:

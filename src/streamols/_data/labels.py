@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -20,6 +21,19 @@ _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 _ISO_DATE = re.compile(
     r"\d{4}-\d\d(-\d\d([ T]\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?(?P<zone>Z|[-+][\d:]+)?)?)?", re.ASCII
 )
+
+
+coding_threads: ContextVar[int | None] = ContextVar("coding_threads", default=1)
+"""How many threads may turn a column into codes; None for the default number."""
+
+
+@contextmanager
+def coding_on(n_threads: int | None) -> Iterator[None]:
+    token = coding_threads.set(n_threads)
+    try:
+        yield
+    finally:
+        coding_threads.reset(token)
 
 
 class Labels(NamedTuple):

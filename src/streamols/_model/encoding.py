@@ -16,7 +16,7 @@ from streamols._data.batch import WEIGHT, Batch, Mask, Name, Role, title
 from streamols._data.columns import Column, plain_numbers
 from streamols._data.errors import MAX_TERMS, UnusableType, listing
 from streamols._data.keys import as_labels
-from streamols._data.labels import Labels, as_floats, as_numbers, missing_in, spell
+from streamols._data.labels import Labels, as_floats, as_numbers, coding_on, missing_in, spell
 from streamols._model.design import Design, bind, too_many_levels
 from streamols._model.expressions import parse
 from streamols._model.factor import Factor, declared_order
@@ -67,7 +67,9 @@ class Encoded(NamedTuple):
 
     def count_missing(self, variables: Iterable[str]) -> dict[str, int]:
         selected = self.batch.selected
-        gaps = {n: self.codes[n].stored < 0 if n in self.codes else missing_in(self.numbers[n]) for n in variables}
+        gaps = {
+            n: self.codes[n].stored < 0 if n in self.codes else missing_in(self.numbers[n]) for n in variables
+        }
         return {
             n: int(np.count_nonzero(rows if selected is None else rows & selected))
             for n, rows in gaps.items()
@@ -109,9 +111,10 @@ def encode(batch: Batch, design: Design, unseen: str | None) -> Encoded:
             a design of the kinds and levels that it holds.
     """
     spec, reader = design.spec, _Reader(batch, design, is_fitting=unseen is None)
-    reader.select_rows()
-    for name in spec.predictors + spec.responses:
-        reader.read(name)
+    with coding_on(spec.options.n_threads):
+        reader.select_rows()
+        for name in spec.predictors + spec.responses:
+            reader.read(name)
     if WEIGHT in batch.columns:
         reader.read(WEIGHT)
     batch, kinds, labels, numbers = reader.batch, reader.kinds, reader.labels, reader.numbers
@@ -194,7 +197,7 @@ class _Reader:
         )
         if is_factor or (may_be_factor and isinstance(column, Labels)):
             column = column if name in batch.columns else batch.masked(column)
-            self.labels[str(name)] = batch.checked(name, as_labels, column, spec.options.n_threads)
+            self.labels[str(name)] = batch.checked(name, as_labels, column)
         elif not isinstance(column, Labels):
             self.numbers[name] = column
         elif (present := column.codes >= 0).any():

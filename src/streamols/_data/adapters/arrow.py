@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._core.levels.dictionary import Dictionary
+from streamols._core.rows.codes import first_rows
 from streamols._data import periods
 from streamols._data.adapters.objects import Column, from_numpy, from_objects
 from streamols._data.errors import UnusableType
-from streamols._data.labels import Labels
+from streamols._data.labels import Labels, coding_threads
 
 NUMBERS = {"double", "float", "int64", "int32", "int16", "int8"}
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -42,7 +44,7 @@ def from_arrow(array: Any, as_labels: bool) -> Column:
         return _periods(_joined(array).storage, freq)
     types, array = arrow.types, simplified(array, keeps_codes=True)
     if str(array.type).removeprefix("large_") in ("string", "binary"):
-        array = array.dictionary_encode()
+        return _from_text(array)
     kind = array.type
     if as_labels and (types.is_decimal(kind) or types.is_time(kind)):
         return from_objects(array.to_pylist(), as_labels)
@@ -114,6 +116,25 @@ def period_frequency(field: Any) -> str | None:
         return str(json.loads(field.type.__arrow_ext_serialize__())["freq"])
     is_period = notes.get(b"ARROW:extension:name") == b"pandas.period"
     return json.loads(notes[b"ARROW:extension:metadata"])["freq"] if is_period else None
+
+
+def _from_text(array: Any) -> Labels:
+    if array.null_count == len(array):
+        return Labels(np.full(len(array), -1), [])
+    _, ends, text = array.buffers()
+    offsets = np.frombuffer(ends, "i8" if "large" in str(array.type) else "i4", array.offset + len(array) + 1)
+    nulls, dictionary = _nulls(array), Dictionary()
+    codes = dictionary.number(
+        offsets[array.offset :],
+        np.frombuffer(text or b"", np.uint8),
+        np.asarray(nulls) if array.null_count else None,
+        n_threads=coding_threads.get(),
+    )
+    n_values = len(dictionary)
+    if np.count_nonzero(uncoded := codes < 0) > array.null_count:  # empty text is a value here
+        codes[uncoded & ~nulls] = n_values
+        n_values += 1
+    return Labels(codes, array.take(first_rows(codes, n_values)).to_pylist())
 
 
 def _unmasked(array: Any) -> NDArray[Any]:

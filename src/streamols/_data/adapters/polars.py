@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._core.rows.codes import first_rows, narrowed
+from streamols._core.threads import cut, fold
 from streamols._data import periods
 from streamols._data.adapters.arrow import from_arrow
 from streamols._data.adapters.objects import Column, from_numpy, from_objects
 from streamols._data.errors import UnusableType
-from streamols._data.labels import Labels
+from streamols._data.labels import Labels, coding_threads
 
 if TYPE_CHECKING:
     from polars import Series
 
 NUMBERS = {"Float64", "Float32", "Int64", "Int32", "Int16", "Int8"}
+_CYCLES_TO_CODE = 4  # a row takes more, but each piece has a price of its own
 
 
 def from_polars(series: Series, as_labels: bool) -> Column:
@@ -62,7 +65,8 @@ def _from_categories(series: Series) -> Labels:
         return Labels(np.full(len(series), -1), [])
     stored = series.to_physical()
     shared = (stored.fill_null(strategy="min") if stored.null_count() else stored).to_numpy()
-    codes, span = narrowed(shared, 1) or (shared.astype(np.int64), range(int(shared.max()) + 1))
+    narrow = narrowed(shared, coding_threads.get())
+    codes, span = narrow or (shared.astype(np.int64), range(int(shared.max()) + 1))
     labels = Labels(codes, span).without(_nulls(series))
     firsts = first_rows(labels.codes, len(span))
     if len(used := np.flatnonzero(firsts >= 0)) < len(span):
@@ -85,14 +89,21 @@ def _from_text(series: Series) -> Labels:
 
 def _codes(series: Series, values: Series) -> NDArray[np.signedinteger[Any]]:
     """Each row's place among `values`, or -1."""
-    return _stored_codes(series.cast(sys.modules["polars"].Enum(values), strict=False), len(values))
+    enum = sys.modules["polars"].Enum(values)
+
+    def code(start: int, stop: int) -> list[NDArray[np.signedinteger[Any]]]:
+        return [_stored_codes(series.slice(start, stop - start).cast(enum, strict=False), len(values))]
+
+    return np.concatenate(fold(code, operator.add, cut(len(series), _CYCLES_TO_CODE), coding_threads.get()))
 
 
 def _stored_codes(series: Series, n_values: int) -> NDArray[np.signedinteger[Any]]:
     """An Enum's own, in place if they leave room for a sign."""
     stored = series.to_physical()
     codes = (stored.fill_null(0) if stored.null_count() else stored).to_numpy()
-    codes = codes.view(f"i{codes.itemsize}") if n_values <= 1 << (8 * codes.itemsize - 1) else codes.astype("i4")
+    codes = (
+        codes.view(f"i{codes.itemsize}") if n_values <= 1 << (8 * codes.itemsize - 1) else codes.astype("i4")
+    )
     return Labels(codes, ()).without(_nulls(series)).codes
 
 
