@@ -20,8 +20,10 @@ class LinearRegression(StreamingRegressor):
     array([21.])
 
     Args:
-        formula: Such as `"log(price) ~ carat + cut"`. `y` is then left out.
+        formula: Such as `"log(price) ~ carat + cut"`, or in full `"y ~ x | absorbed | endogenous ~ instruments"`.
+            `y` is then left out.
         where: A condition such as `"carat < 3 and cut != 'Fair'"`. Rows that do not meet it are not fitted.
+        absorb: Factors, of any number of levels, that are fitted but not listed: `["worker", "state:year"]`.
         fit_intercept: Without an intercept, R² and F are uncentred.
         missing: `"raise"`, or `"drop"` to leave out rows with NaN, null, NaT or a masked cell.
         weight_kind: `"precision"` counts each row of positive weight once; `"frequency"` repeats it.
@@ -41,6 +43,7 @@ class LinearRegression(StreamingRegressor):
         *,
         formula: str | None = None,
         where: str | None = None,
+        absorb: Columns = (),
         fit_intercept: bool = True,
         missing: str = "raise",
         weight_kind: str = "precision",
@@ -52,6 +55,7 @@ class LinearRegression(StreamingRegressor):
         unseen: str = "raise",
         n_threads: int | None = None,
     ) -> None:
+        self.absorb = absorb
         self.formula, self.where, self.fit_intercept, self.missing = formula, where, fit_intercept, missing
         self.weight_kind, self.categorical, self.numeric, self.baseline = (
             weight_kind,

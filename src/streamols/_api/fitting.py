@@ -15,7 +15,7 @@ from streamols._inference.solution import Solution
 from streamols._model.design import Design, design_of
 from streamols._model.options import Options
 from streamols._model.selection import require_own_response
-from streamols._model.specifying import specify
+from streamols._model.specifying import free_columns, specify
 from streamols._model.summary import Summary, require_meant
 from streamols._passes.comparing import run_first
 from streamols._passes.fitting import Summing
@@ -31,8 +31,18 @@ def single_design(data: Data, x: Any, options: Options, exclude_rows: Any = None
     spec = design.spec
     if len(spec.responses) > 1:
         raise ValueError(f"y has {len(spec.responses)} columns: regress takes one, LinearRegression several")
-    if not (spec.terms or (options.formula is not None and spec.intercept)):
+    if not (spec.terms or spec.absorbed or (options.formula is not None and spec.intercept)):
         raise ValueError("the model is empty: it needs at least one predictor, named in x or the formula")
+    return design
+
+
+def many_design(data: Data, x: Any, options: Options, call: str) -> Design:
+    """Of a call that makes many small fits."""
+    design = single_design(data, x, options)
+    if design.spec.absorbed or design.spec.instruments:
+        raise ValueError(
+            f"{call} takes no absorbed factors or instruments: list a factor as a term, or call regress with where"
+        )
     return design
 
 
@@ -41,15 +51,20 @@ def array_design(shapes: tuple[tuple[int, ...], ...], options: Options, implied:
     """Arrays declare nothing but their shapes, and opening them would cost more than a small fit."""
     arrays: list[Any] = [np.empty((0, *shape)) for shape in shapes]
     data = Data(*arrays)
-    return design_of(specify(data, None if implied else data.heading.rest(), options))
+    return design_of(specify(data, None if implied else free_columns(data.heading, options), options))
 
 
 def sum_rows(design: Design, data: Data, is_bound: bool = False) -> Summary:
+    task = Summing(design, is_bound)
+    if design.spec.absorbed:
+        from streamols._passes.absorbing import Absorbing
+
+        task = Absorbing(design, is_bound)
     if type(data.data) is np.ndarray and design.spec.positions:
-        return run(Summing(design, is_bound), data)
-    summary, spec = run_first(Summing(design, is_bound), data)
+        return run(task, data)
+    summary, spec = run_first(task, data)
     if (reading := data.source.reading) is not None:  # how its files spell numbers and dates
-        summary = Summary(summary.design, summary.parts, summary.missing, reading)
+        summary = Summary(summary.design, summary.parts, summary.missing, reading, summary.tallies)
     return summary.respecified(spec)
 
 
@@ -79,6 +94,5 @@ def checked(solution: Solution) -> Solution:
         require_meant(design, solution.nobs, missing, solution.moments.n_dropped, idle)
     elif design.factors:
         require_meant(design, solution.nobs, missing, 0)
-    if solution.fit.rank < len(solution.predictors):
-        warn_aliased(solution.aliased)
+    warn_aliased(solution)
     return solution

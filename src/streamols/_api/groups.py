@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._api.fits import Fits, read_only
-from streamols._api.fitting import single_design
+from streamols._api.fitting import many_design
 from streamols._api.result import Result
 from streamols._cached import cached
 from streamols._core.batched.records import counts_of
@@ -20,7 +20,6 @@ from streamols._data.columns import is_a
 from streamols._data.errors import UnknownKey, listing
 from streamols._data.keys import as_objects, parsed, sorting, typed
 from streamols._data.opening import Data, StatedOptions
-from streamols._data.source import Source
 from streamols._inference.many import estimate_each, with_own_baselines
 from streamols._inference.solution import solve
 from streamols._model.options import Columns, check_options
@@ -76,10 +75,10 @@ def regress_by(
         tolerance,
     )  # fmt: skip
     rows = Data(data, y, weights, read_options=read_options, progress=progress)
-    is_several = _lists_columns(by, rows.bare)
+    is_several = rows.lists_columns("by", by)
     roles = {Role(KEY.part, j): key for j, key in enumerate(by if is_several else [by])}
     rows = rows.with_roles(roles)
-    groups, spec = run_first(Grouping(single_design(rows, x, options), list(roles)), rows)
+    groups, spec = run_first(Grouping(many_design(rows, x, options, "regress_by"), list(roles)), rows)
     if not len(groups.records):
         cause = f"where={where!r} leaves no row" if groups.n_excluded else "the data has 0 rows"
         raise ValueError(f"there is no group: {cause}, or every row's key is missing")
@@ -95,20 +94,6 @@ def regress_by(
             names.append(values.names[0] if values.named else "key" + f" {j + 1}" * (len(roles) > 1))
     groups = groups._replace(design=groups.design.respecified(spec), keys=keys, reading=rows.source.reading)
     return GroupedResult(groups, names, is_several)
-
-
-def _lists_columns(by: Any, source: Source) -> bool:
-    """A list may also hold a key for each row."""
-    if by is None or isinstance(by, bool) or (isinstance(by, list | tuple) and not by):
-        raise ValueError("by must name at least one column, or give a key for each row")
-    if not isinstance(by, list | tuple):
-        return False
-    if any(hasattr(item, "__len__") and not isinstance(item, str | bytes | tuple) for item in by[:8]):
-        return True
-    if len(by) > len(source.schema.names) or not all(isinstance(item, str) for item in by):
-        return False
-    found = [source.schema.find(name) is not None for name in by]
-    return all(found) or (any(found) if source.n_rows is None else len(by) != source.n_rows)
 
 
 class GroupedResult(Fits):

@@ -7,13 +7,13 @@ from typing import Any
 
 from streamols._api.fitting import checked, single_design, sum_rows
 from streamols._api.result import Result
-from streamols._data.batch import CLUSTER, Y
+from streamols._data.batch import Y
 from streamols._data.opening import Data, StatedOptions
 from streamols._inference.solution import solve
 from streamols._model.design import Design
 from streamols._model.options import Columns, check_options
 from streamols._passes.comparing import require_no_sum_of_columns
-from streamols._passes.robust import choose_kind, with_robust_errors
+from streamols._passes.robust import choose_kind, settled_kind, with_clusters, with_robust_errors
 
 
 def regress(
@@ -25,6 +25,7 @@ def regress(
     where: str | None = None,
     exclude_rows: int | Iterable[int] | None = None,
     weights: Any = None,
+    absorb: Columns = (),
     categorical: Columns = (),
     numeric: Columns = (),
     baseline: Mapping[str, Any] | None = None,
@@ -62,11 +63,9 @@ def regress(
     """
     options = check_options(
         formula, where, fit_intercept, missing, categorical, numeric, baseline, n_threads, weight_kind,
-        tolerance, durbin_watson,
+        tolerance, durbin_watson, "raise", absorb,
     )  # fmt: skip
-    rows = Data(
-        data, y, weights, None if cluster is None else {CLUSTER: cluster}, read_options, None, progress
-    )
+    rows = Data(data, y, weights, None, read_options, None, progress)
     if not robust and cluster is None and lags is None:
         return fit_design(single_design(rows, x, options, exclude_rows), rows)
     kind = choose_kind(robust or None, cluster is not None, lags)
@@ -75,8 +74,10 @@ def regress(
             "robust errors take a second pass, but this data can be read only once: pass a list, a table or "
             "a file, or call robust() on the result with the data made anew"
         )
-    result = fit_design(single_design(rows, x, options, exclude_rows), rows)
-    return Result(with_robust_errors(result._solution, rows, kind, lags))
+    rows = with_clusters(rows, cluster)
+    design = single_design(rows, x, options, exclude_rows)
+    kind = settled_kind(kind, design.spec)
+    return Result(with_robust_errors(fit_design(design, rows)._solution, rows, kind, lags))
 
 
 def fit_design(design: Design, data: Data) -> Result:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from math import log, sqrt
+from math import log
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from streamols._api.figure import Figure
 from streamols._api.fitting import checked, sum_more
 from streamols._api.steps import Steps, in_blocks, stepwise
-from streamols._data.batch import CLUSTER
 from streamols._data.errors import UnknownKey, unknown_name
 from streamols._data.opening import Data, StatedOptions
 from streamols._inference import association, hypotheses
+from streamols._inference import instrument_tests as iv
 from streamols._inference.aliasing import warn_aliased
 from streamols._inference.arithmetic import Floats, squared
 from streamols._inference.distributions import Test, t_two_tails
@@ -24,7 +24,7 @@ from streamols._inference.solution import Solution, Sums, solve
 from streamols._model.options import UNSEEN, check_choice
 from streamols._model.saving import unpack, write
 from streamols._passes.prediction import Prediction
-from streamols._passes.robust import choose_kind, with_robust_errors
+from streamols._passes.robust import choose_kind, with_clusters, with_robust_errors
 from streamols._passes.running import run
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document
@@ -32,6 +32,7 @@ from streamols._report.explanation import explain
 from streamols._report.formatting import count, number
 from streamols._report.plain import plain
 from streamols._report.summary import summary
+from streamols._report.table import Table
 
 if TYPE_CHECKING:
     from streamols._api.diagnostics import Diagnostics
@@ -67,26 +68,35 @@ class Result:
     n_dropped = Figure("The rows left out for a missing value.", lambda s: s.moments.n_dropped)
     n_excluded = Figure("The rows left out by `where` or `exclude_rows`.", lambda s: s.moments.n_excluded)
     df_model = Figure[int]("The estimated coefficients, without the intercept.")
-    df_resid = Figure[float]("`nobs` less the estimated coefficients.")
-    ss_regression = Figure("The explained sum of squares.", lambda s: float(squared(s.norms[0])))
+    df_resid = Figure[float]("`nobs` less the estimated coefficients, and the absorbed levels that are not redundant.")
+    ss_regression = Figure[float]("The explained sum of squares, with that of any absorbed factors.")
     ss_residual = Figure("The unexplained sum of squares.", lambda s: float(squared(s.norms[1])))
     ss_total = Figure(
-        "About the mean, or about zero without an intercept.", lambda s: float(squared(s.norms[2]))
+        "About the mean, or about zero without an intercept.", lambda s: float(squared(s.total_norm))
     )
     r = Figure(
-        "The multiple correlation: the root of `rsquared`, never negative.", lambda s: sqrt(s.rsquared)
+        "The multiple correlation: the root of `rsquared`, never negative.", tables.multiple_correlation
     )
     rsquared = Figure[float]("`ss_regression` over `ss_total`.")
+    rsquared_within = Figure[float]("The share explained of what absorbed factors leave. NaN without any.")
     rsquared_adj = Figure[float]("1 less the residual mean square over the total one.")
     residual_std = Figure[float]("The standard error of the estimate.")
     fvalue = Figure("F for all the slopes being zero.", lambda s: hypotheses.overall_test(s).statistic)
     f_pvalue = Figure("The p-value of `fvalue`.", lambda s: hypotheses.overall_test(s).pvalue)
     llf = Figure[float]("The normal log-likelihood, at its maximum.")
-    aic = Figure("−2·`llf` + 2k, with k the rank.", lambda s: 2 * (s.df_model + s.intercept - s.llf))
-    bic = Figure("−2·`llf` + k·ln `nobs`.", lambda s: log(s.nobs) * (s.df_model + s.intercept) - 2 * s.llf)
+    aic = Figure("−2·`llf` + 2k, with k the rank.", lambda s: 2 * (s.n_parameters - s.llf))
+    bic = Figure("−2·`llf` + k·ln `nobs`.", lambda s: log(s.nobs) * s.n_parameters - 2 * s.llf)
     digits = Figure("An estimate of how many digits of the results are right.", lambda s: s.fit.digits(0))
     durbin_watson = Figure("None unless fitted with `durbin_watson=True`.", association.durbin_watson)
     sums = Figure[Sums]("The raw sums `n`, `x`, `y`, `xy`, `xx` and `yy`.")
+
+    absorbed = Figure[dict[str, int]]("The number of levels of each absorbed factor.")
+    n_singletons = Figure[int]("The rows left out for being alone in a level of an absorbed factor.")
+    weak_instruments = Figure(
+        "For each endogenous term, the F test of the excluded instruments in its first stage.", iv.weak_instruments, True
+    )
+    wu_hausman = Figure("The F test that the endogenous terms are exogenous after all, or None.", iv.wu_hausman)
+    sargan = Figure("The test that the instruments agree with each other, or None.", iv.sargan)
 
     anova = Figure(
         "`source` (Regression, Residual, Total), `ss`, `df`, `ms`, `f` and `p`.", tables.anova, True
@@ -176,6 +186,25 @@ class Result:
             )
         return Result(checked(ours.with_rows(theirs.summary)))
 
+    @property
+    def first_stage(self) -> dict[str, Result]:
+        """For each endogenous term, its regression on all the instruments, with the same kind of errors."""
+        return {name: Result(stage) for name, stage in iv.first_stages(self._solution).items()}
+
+    def effects(self, name: str) -> Table:
+        """An absorbed factor's `level`, its `estimate`, and its number of rows, `n`.
+
+        The first factor holds the constant. Each later one has a mean of zero among its connected levels.
+
+        >>> import streamols as so
+        >>> data = {"shop": ["a", "a", "b", "b"], "price": [1, 2, 1, 3], "sold": [9, 7, 12, 8]}
+        >>> so.regress(data, formula="sold ~ price | shop").effects("shop")["estimate"]
+        array([11., 14.])
+        """
+        from streamols._inference.effects import effects_of
+
+        return tables.titled(f"Effects of {name}", effects_of(self._solution).table(name))
+
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """The lower and upper confidence limit of each coefficient, at the level 1 − `alpha`."""
         return tables.confidence_limits(self._solution, alpha)
@@ -205,6 +234,7 @@ class Result:
             "conf_int": self.conf_int(),
             "cov_params": self.cov_params(),
             "errors": robust and robust.label,
+            "first_stage": self.first_stage,
         }
         return {name: plain(value) for name, value in (figures | more).items()}
 
@@ -227,7 +257,7 @@ class Result:
 
     def partial_correlation(self, a: str, b: str, control: Names = ()) -> association.PartialCorrelation:
         """The correlation of `a` and `b` with the `control` variables held fixed: `r`, `df` and `pvalue`."""
-        return association.partial_correlation(self._solution.summary, a, b, control)
+        return association.partial_correlation(self._solution, a, b, control)
 
     def submodel(self, x: Names, y: str | None = None) -> Result:
         """The regression of any variable, by default the response, on any others, over the same rows.
@@ -236,18 +266,18 @@ class Result:
         >>> so.regress([1, 2, 3, 4], [3, 5, 8, 8]).submodel("y", y="x").params.round(3)
         array([-0.5,  0.5])
         """
-        solution = self._ordinary("submodel")
+        solution = self._choosable("submodel")
         terms = solution.vocabulary
         names, response = terms.check(x), solution.responses[0] if y is None else terms.column(y)
         terms.check_sides(names, response)
         result = Result(solve(solution.summary, terms.code(names), [response]))
-        warn_aliased(result.aliased)
+        warn_aliased(result._solution)
         return result
 
     def blocks(self, *blocks: Names) -> Steps[Result]:
         """Hierarchical regression: each block, a name or a list of names, enters after those before it."""
-        steps = in_blocks(self._ordinary("blocks"), blocks, Result)
-        warn_aliased(steps.final.aliased)
+        steps = in_blocks(self._choosable("blocks"), blocks, Result)
+        warn_aliased(steps.final._solution)
         return steps
 
     def stepwise(self, method: str = "both", p_enter: float = 0.05, p_remove: float = 0.10) -> Steps[Result]:
@@ -258,7 +288,7 @@ class Result:
             p_enter: The strongest term outside enters if its p is at most this.
             p_remove: The weakest term inside leaves if its p is above this.
         """
-        return stepwise(self._ordinary("stepwise"), method, p_enter, p_remove, Result)
+        return stepwise(self._choosable("stepwise"), method, p_enter, p_remove, Result)
 
     def predict(self, data: Any, *, unseen: str = "raise", read_options: StatedOptions = None) -> Floats:
         """The fitted value for each row of `data`. It is NaN where a predictor is missing, or where the
@@ -331,10 +361,10 @@ class Result:
     ) -> Diagnostics:
         """Check the model's assumptions, in one more pass over the data that it was fitted on."""
         from streamols._api.diagnostics import Diagnostics
-        from streamols._passes.diagnosis import Diagnosis
+        from streamols._passes.diagnosis import diagnose
 
         rows = self._data(data, y, weights, read_options)
-        return Diagnostics(self._solution, run(Diagnosis(self._solution), rows))
+        return Diagnostics(self._solution, diagnose(self._solution, rows))
 
     def robust(
         self,
@@ -355,13 +385,13 @@ class Result:
         array([0.535, 0.189])
 
         Args:
-            kind: "HC0" to "HC3", "cluster", or "HAC" for Newey-West. By default "HC3", unless `cluster` or
-                `lags` is given.
-            cluster: A column's name, or a label for each row.
+            kind: "HC0" to "HC3", "cluster", or "HAC" for Newey-West. Unless `cluster` or `lags` is given, the
+                default is "HC3"; with absorbed factors or instruments, "HC1".
+            cluster: A column's name, or a label for each row. A list of several gives multi-way errors.
             lags: For "HAC". By default ⌊4·(n/100)^(2/9)⌋.
         """
         kind = choose_kind(kind, cluster is not None, lags)
-        rows = Data(data, y, weights, {CLUSTER: cluster}, read_options, self._solution.summary.reading)
+        rows = with_clusters(self._data(data, y, weights, read_options), cluster)
         return Result(with_robust_errors(self._solution, rows, kind, lags))
 
     def plot(
@@ -383,6 +413,14 @@ class Result:
 
     def _data(self, data: Any, y: Any, weights: Any, read_options: StatedOptions) -> Data:
         return Data(data, y, weights, None, read_options, self._solution.summary.reading)
+
+    def _choosable(self, method: str) -> Solution:
+        if self._solution.stages:
+            raise ValueError(
+                f"{method}() takes no fit with instruments, since other terms need a first stage of their own: "
+                "fit each formula in turn"
+            )
+        return self._ordinary(method)
 
     def _ordinary(self, method: str) -> Solution:
         if self._solution.robust is not None:

@@ -23,7 +23,7 @@ class Ridge(StreamingRegressor):
 
     Args:
         alpha: The penalty, one for all responses. Columns are not standardized, and a factor's levels
-            shrink towards its baseline. 0 gives least squares.
+            shrink towards its baseline. Absorbed factors are not penalized. 0 gives least squares.
 
     The other arguments are those of `LinearRegression`.
     """
@@ -36,6 +36,7 @@ class Ridge(StreamingRegressor):
         *,
         formula: str | None = None,
         where: str | None = None,
+        absorb: Columns = (),
         fit_intercept: bool = True,
         missing: str = "raise",
         categorical: Columns = (),
@@ -46,7 +47,7 @@ class Ridge(StreamingRegressor):
     ) -> None:
         self.alpha, self.formula, self.where, self.fit_intercept = alpha, formula, where, fit_intercept
         self.missing, self.categorical, self.numeric, self.baseline = missing, categorical, numeric, baseline
-        self.unseen, self.n_threads = unseen, n_threads
+        self.absorb, self.unseen, self.n_threads = absorb, unseen, n_threads
 
     def _penalty(self) -> float:
         alpha: Any = self.alpha

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from streamols._api.fits import Fits
-from streamols._api.fitting import single_design
+from streamols._api.fitting import many_design
 from streamols._data.opening import Data, StatedOptions
 from streamols._inference.many import estimate_each
 from streamols._model.design import columns_of
@@ -69,7 +69,7 @@ def rolling(
         tolerance,
     )
     rows = Data(data, y, weights, read_options=read_options, progress=progress)
-    design = single_design(rows, x, options)
+    design = many_design(rows, x, options, "rolling")
     if window and min_rows and min_rows > window and not design.spec.frequency:
         raise ValueError(f"min_rows is {min_rows:,}, but a window has only {window:,} rows")
     history, _ = run_first(Holding(design, copies=rows.source.n_rows is None), rows)

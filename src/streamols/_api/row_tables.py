@@ -22,6 +22,8 @@ from streamols._passes.per_row import INTERVALS, Influence, Intervals, Sink
 from streamols._passes.running import Pass, run
 from streamols._report.table import Table
 
+NO_LIMITS = "the effects of absorbed factors have no standard errors: list a factor as a term to get them"
+
 
 def intervals(
     solution: Solution, data: Data, alpha: float, unseen: str, keep: object, out: Any
@@ -31,9 +33,13 @@ def intervals(
     if weights is None and (spec.is_weighted or solution.is_weighted) and not spec.frequency:
         weights = data.schema.find(spec.weights) if spec.weights and data.weights is None else None
         title = "" if weights else ", for new rows of weight 1"
+    if solution.absorption:
+        weights, title = None, f" (NaN because {NO_LIMITS})"
     names = _kept_names(data, keep, INTERVALS)
     columns = _run(lambda sink: Intervals(solution, unseen, alpha, weights, names, sink), data, out, {})
-    if columns is None and title and data.weights is None:
+    if columns is None and solution.absorption:
+        warn(f"the limits are left empty, because {NO_LIMITS}")
+    elif columns is None and title and data.weights is None:
         warn("the fit had weights, but the new rows have none: low and high are for a weight of 1")
     return (
         None

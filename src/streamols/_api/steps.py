@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from streamols._cached import cached
+from streamols._inference.arithmetic import quotient
 from streamols._inference.selection import Gain, Search, Step, gain_of_last
 from streamols._inference.solution import Solution
 from streamols._model.design import columns_of
@@ -70,13 +71,14 @@ class Steps(Generic[Model]):
         """`step`, `entered`, `removed`, `rsquared_change`, `f_change`, `df1`, `df2` and `p`."""
         steps = self._steps
         gain = Gain(*np.array([step.gain for step in steps], dtype=float).reshape(-1, 4).T)
+        share = quotient(self._whole.norms[2], self._whole.total_norm) ** 2  # that absorbed factors leave
         return titled(
             "Change statistics",
             {
                 "step": np.arange(1, len(steps) + 1),
                 "entered": [", ".join(self._names[j] for j in step.entered) for step in steps],
                 "removed": [", ".join(self._names[j] for j in step.removed) for step in steps],
-                "rsquared_change": gain.added**2 * [-1 if step.removed else 1 for step in steps],
+                "rsquared_change": share * gain.added**2 * [-1 if step.removed else 1 for step in steps],
                 "f_change": gain.f,
                 "df1": gain.df1.astype(int),
                 "df2": gain.df2.astype(type(self._whole.nobs)),

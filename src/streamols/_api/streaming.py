@@ -24,7 +24,7 @@ from streamols._model.options import Columns, Options, check_options
 from streamols._model.saving import pack, unpack, write
 from streamols._model.selection import require_own_response
 from streamols._model.spec import Spec
-from streamols._model.specifying import specify
+from streamols._model.specifying import free_columns, specify
 from streamols._model.summary import Summary
 from streamols._passes.prediction import FinitePrediction
 from streamols._passes.running import run, short_cut
@@ -36,7 +36,8 @@ os.register_at_fork(
     before=_swapping.acquire, after_in_parent=_swapping.release, after_in_child=_swapping.release
 )
 _parameters_of = attrgetter(*Options._fields)
-_FIXED_BY_ROWS = ("formula", "where", "categorical", "numeric", "durbin_watson")
+_model_of = attrgetter("formula", "where", "absorb")
+_FIXED_BY_ROWS = ("formula", "where", "categorical", "numeric", "durbin_watson", "absorb")
 
 
 class StreamingRegressor(Regressor):
@@ -53,6 +54,7 @@ class StreamingRegressor(Regressor):
     tolerance: float | None = None
     durbin_watson = False
     unseen = "raise"
+    absorb: Columns = ()
 
     _fitted: Summary | None = None
     _latest: list[tuple[Summary, Options, Solution]]
@@ -96,11 +98,8 @@ class StreamingRegressor(Regressor):
                 raise ValueError(f"models that differ in {name} cannot merge")
         if (later := other._fitted) is None:
             return self
-        if not (self._fitted and self._fitted.n_read) and (ours.formula, ours.where) != (
-            theirs.formula,
-            theirs.where,
-        ):
-            raise ValueError("models that differ in formula or where cannot merge")
+        if not (self._fitted and self._fitted.n_read) and _model_of(ours) != _model_of(theirs):
+            raise ValueError("models that differ in formula or where, or in absorb, cannot merge")
         return self._add(later)
 
     def predict(self, X: Any) -> Floats:
@@ -176,7 +175,7 @@ class StreamingRegressor(Regressor):
     def feature_names_in_(self) -> NDArray[np.object_]:
         """The names of those columns, if they had any."""
         spec = self._seen().design.spec
-        if spec.positions or spec.predictors == tuple(map(str, range(len(spec.terms)))):
+        if spec.positions or 0 < len(spec.terms) and spec.predictors == tuple(map(str, range(len(spec.terms)))):
             raise AttributeError("the model was fitted on columns without names")
         return np.array(spec.predictor_columns, dtype=object)
 
@@ -207,6 +206,8 @@ class StreamingRegressor(Regressor):
                 return solution
         if not summary.n_rows:
             raise not_fitted(self)
+        if penalty and summary.design.spec.instruments:
+            raise ValueError("a penalty does not go with instruments: use LinearRegression")
         solution = checked(solve(_under(options, summary), ridge=penalty, slopes_only=True))
         latest[:] = [(summary, options, solution)]
         return solution
@@ -215,7 +216,7 @@ class StreamingRegressor(Regressor):
         """The data, with its columns checked as scikit-learn does. A formula finds its own by name."""
         data = Data(X, y, weights, None, None, earlier.reading if earlier else None, False)
         spec = earlier.design.spec if earlier else None
-        if type(X) is np.ndarray and X.ndim == 2 and (spec is None or X.shape[1] == len(spec.terms)):
+        if type(X) is np.ndarray and X.ndim == 2 and (spec is None or X.shape[1] == len(spec.predictor_columns)):
             return data
         if (self.formula if is_fitting or spec is None else spec.options.formula) is not None:
             return data
@@ -227,15 +228,15 @@ class StreamingRegressor(Regressor):
         if spec is not None and not schema.flat:
             # The file that was fitted also has the response and the weights.
             parts = (
-                {*spec.responses, spec.weights}.difference(spec.predictors)
+                {*spec.responses, spec.weights}.difference(spec.predictor_columns)
                 if schema.named and not is_fitting
                 else set()
             )
             spared = {schema.find(name) for name in parts if name}
             names = [name for name in data.heading.rest() if name not in spared]
             if schema.named and not spec.positions:
-                check_names(names, [schema.find(name) or name for name in spec.predictors])
-            check_width(self, len(names), len(spec.terms))
+                check_names(names, [schema.find(name) or name for name in _in_order(spec, names)])
+            check_width(self, len(names), len(spec.predictor_columns))
         return data
 
     def _sum(self, X: Any, y: Any, weights: Any, earlier: Summary | None) -> Summary:
@@ -254,7 +255,7 @@ class StreamingRegressor(Regressor):
             weights = known.spec.weights if known.spec.counts_cases else None
             spec = replace(known.spec, weights=weights)
         else:
-            spec = specify(data, None if y is None or isinstance(y, str) else data.heading.rest(), options)
+            spec = specify(data, None if y is None or isinstance(y, str) else free_columns(data.heading, options), options)
         is_bound = y is None or data.source.paths
         if earlier and earlier.n_rows and is_bound and earlier.design.spec.terms == spec.terms:
             return sum_rows(replace(earlier.design, spec=spec), data, is_bound=True)
@@ -280,6 +281,10 @@ class StreamingRegressor(Regressor):
         if not (first.positions or second.positions):
             check_names(second.predictors, first.predictors)
         check_width(self, len(second.terms), len(first.terms))
+        if list(map(len, first.absorbed)) != list(map(len, second.absorbed)) or not (
+            first.positions or second.positions or first.absorbed == second.absorbed
+        ):
+            raise ValueError("models that differ in absorb cannot merge, nor can it change once rows are fitted")
         if len(first.responses) != len(second.responses):
             raise ValueError(
                 f"y has {len(second.responses)} column(s), but it had {len(first.responses)} before"
@@ -299,6 +304,14 @@ def _under(options: Options, summary: Summary) -> Summary:
         return summary
     fixed = {name: getattr(spec.options, name) for name in _FIXED_BY_ROWS}
     return summary.respecified(replace(spec, options=options._replace(**fixed)))
+
+
+def _in_order(spec: Spec, names: list[str]) -> list[str]:
+    """The columns of a fit without a formula. Absorbed factors may stand anywhere among the predictors."""
+    expected = list(spec.predictors)
+    for name in sorted({*spec.absorbed_variables} - {*expected}, key=[*names, *spec.absorbed_variables].index):
+        expected.insert([*names, name].index(name), name)
+    return expected
 
 
 def _names_y(spec: Spec) -> bool:

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import IO, TYPE_CHECKING, Any
 
+import numpy as np
+
 from streamols._api.estimator import LinearRegression
 from streamols._api.fitting import single_design
 from streamols._api.loading import load
@@ -20,15 +22,17 @@ from streamols._cli.arguments import MODEL, STANDARD, given, read_options
 from streamols._cli.inputs import opener, split_names
 from streamols._cli.outputs import check_targets, naming_faults, open_output
 from streamols._cli.terminal import UsageError
-from streamols._data.batch import CLUSTER
 from streamols._data.errors import listing
 from streamols._data.files.source import Files
 from streamols._data.files.writing import TableWriter
+from streamols._data.keys import as_objects
+from streamols._data.labels import spell
 from streamols._data.opening import Data
 from streamols._data.reading import Reading
 from streamols._extras import require
 from streamols._model.design import Design
 from streamols._model.options import Options, checked_again
+from streamols._passes.robust import with_clusters
 from streamols._report.document import Document
 
 if TYPE_CHECKING:
@@ -80,7 +84,7 @@ def _load(path: str) -> Result:
 
 def _targets(args: Namespace, inputs: list[Files]) -> dict[str, str]:
     """The path for each option that writes something."""
-    targets = given(args, "predictions", "influence", "html", "save")
+    targets = given(args, "predictions", "influence", "effects", "html", "save")
     if args.predict and not args.json:
         targets = {"predictions": STANDARD, **targets}
     targets = check_targets(targets, inputs, args.load)
@@ -105,7 +109,9 @@ class Analysis:
         open_new: Callable[[Reading | None], Files] | None,
     ) -> None:
         self.args, self.saved, self.files, self._open_new = args, saved, files, open_new
-        self.data = Data(files, args.y, False if args.no_weights else args.weights, {CLUSTER: args.cluster})
+        self.data = Data(files, args.y, False if args.no_weights else args.weights)
+        self.clusters = args.cluster and [*map(self.data.schema.resolve, split_names(args.cluster, self.data.schema))]
+        self.data = with_clusters(self.data, self.clusters)
         blocks = [split_names(block, self.data.schema) if files else block for block in args.block or ()]
         self.blocks = [
             [(files and self.data.schema.find(name)) or name for name in block] for block in blocks
@@ -123,6 +129,7 @@ class Analysis:
         stated = Options(
             categorical=tuple(split_names(args.categorical or (), schema)),
             numeric=tuple(split_names(args.numeric or (), schema)),
+            absorb=tuple(split_names(args.absorb or (), schema)),
             baseline=tuple(args.baseline or ()),
             fit_intercept=not args.no_intercept,
             **given(args, *MODEL),
@@ -162,7 +169,7 @@ class Analysis:
     def result(self) -> Result:
         args, result = self.args, self.full_model if self.steps is None else self.steps.final
         return (
-            result.robust(self.files, kind=args.robust, cluster=args.cluster, lags=args.lags)
+            result.robust(self.files, kind=args.robust, cluster=self.clusters, lags=args.lags)
             if args.robust
             else result
         )
@@ -196,8 +203,9 @@ class Analysis:
             if option in ("html", "save"):
                 file.write(self._page().encode() if option == "html" else self.result.__getstate__())
             else:
-                with TableWriter(file, path, numbered=True) as out:
-                    (self._predict if option == "predictions" else self._measure_influence)(out)
+                with TableWriter(file, path, numbered=option != "effects") as out:
+                    writers = {"predictions": self._predict, "influence": self._measure_influence}
+                    writers.get(option, self._list_effects)(out)
             file.flush()
 
     def _predict(self, out: Any) -> Any:
@@ -210,6 +218,14 @@ class Analysis:
     def _measure_influence(self, out: Any) -> None:
         keep = split_names(self.args.keep or (), self.data.schema)
         self.result.influence(self.files, dfbetas=bool(self.args.dfbetas), keep=keep, out=out)
+
+    def _list_effects(self, out: TableWriter) -> None:
+        if not self.result.absorbed:
+            raise UsageError("--effects needs absorbed factors: give --absorb, or a | in the formula")
+        for name in self.result.absorbed:
+            table = self.result.effects(name)
+            labels = {"factor": np.full(len(table["n"]), name, object), "level": as_objects([*map(spell, table["level"])])}
+            out.write(labels, {"estimate": table["estimate"], "n": table["n"]})
 
     def _page(self) -> str:
         from streamols._report.canvas import new_axes

@@ -35,6 +35,7 @@ MODEL = ("formula", "where", "missing", "tolerance", "weight_kind", "durbin_wats
 _SETTLED = (
     *(option for option in MODEL if option != "n_threads"),
     "y", "x", "weights", "no_weights", "categorical", "numeric", "baseline", "no_intercept", "exclude_rows",
+    "absorb",
 )  # fmt: skip
 _NEED_ROWS = ("diagnose", "robust", "cluster", "lags", "influence", "html")
 _EXAMPLES = """examples:
@@ -111,7 +112,7 @@ def given(args: Namespace, *names: str) -> dict[str, Any]:
 
 
 def _refuse_file_among_columns(args: Namespace) -> None:
-    for words in [args.x, args.categorical, args.numeric, args.keep, *(args.block or ())]:
+    for words in [args.x, args.categorical, args.numeric, args.keep, args.absorb, *(args.block or ())]:
         if words and "." in words[-1] and os.path.isfile(words[-1]):
             raise UsageError(f"{words[-1]} is a file, but stands among the columns: name it first")
 
@@ -133,7 +134,7 @@ def _settle_stepwise(args: Namespace) -> None:
 def _settle_robust(args: Namespace) -> None:
     implied = {kind: name for name, kind in [("cluster", "cluster"), ("lags", "HAC")] if given(args, name)}
     if args.robust in (None, True):
-        args.robust = next(iter(implied), args.robust and "HC3")
+        args.robust = next(iter(implied), args.robust)
     for kind, name in implied.items():
         if kind != args.robust:
             raise UsageError(f"{_flag(name)} is for --robust {kind}, not {args.robust}")
@@ -174,6 +175,7 @@ def _model(add: Callable[..., Any]) -> None:
     add("-y", "--response", dest="y", metavar="COLUMN", help="the response")
     add("-x", "--predictors", dest="x", **_NAMES, help="the predictors (default: every other column)")
     add("-f", "--formula", help="such as 'log(price) ~ carat + cut', in place of -y and -x")
+    add("--absorb", **_NAMES, help="factors of any size to fit but not list; a:b has a level for each pair")
     add("-w", "--weights", metavar="COLUMN", help="the weight of each row")
     add("--no-weights", action="store_true", help="ignore the weights that an SPSS file declares")
     add("--weight-kind", choices=("precision", "frequency"), help="default: precision")
@@ -212,9 +214,9 @@ def _checks(add: Callable[..., Any]) -> None:
         const=True,
         type=_kind,
         metavar="KIND",
-        help=f"{', '.join(KINDS)} (default: HC3)",
+        help=f"{', '.join(KINDS)} (default: HC3; HC1 after absorbing or instrumenting)",
     )
-    add("--cluster", metavar="COLUMN", help="cluster the errors by this column")
+    add("--cluster", action="append", metavar="COLUMN", help="cluster the errors; repeat it for multi-way errors")
     add("--lags", type=_whole(0), metavar="N", help="Newey-West (HAC) errors with so many lags")
     add("--influence", metavar="OUT", help="save each row's residuals, leverage and Cook's distance")
     add("--dfbetas", action="store_const", const=True, help="add each row's effect on each coefficient")
@@ -230,6 +232,7 @@ def _prediction(add: Callable[..., Any]) -> None:
 
 def _output(add: Callable[..., Any]) -> None:
     add("--save", metavar="MODEL", help="save the model, for --load")
+    add("--effects", metavar="OUT", help="save the effect of each absorbed level")
     add("--explain", action="store_true", help="work the solution as a textbook does")
     add("--json", action="store_true", help="print one JSON object in place of the text")
     add("--html", metavar="OUT", help="save one page with the tables, verdicts and plots")

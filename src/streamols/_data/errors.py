@@ -47,5 +47,5 @@ def unknown_name(what: str, name: object, known: Sequence[str]) -> ValueError:
     return ValueError(f"there is no {what} {name!r}" + (f": {hint}" if known else ""))
 
 
-def too_many_terms(cause: str) -> ValueError:
-    return ValueError(f"{cause}, but a model may have at most {MAX_TERMS:,} terms")
+def too_many_terms(cause: str, advice: str = "") -> ValueError:
+    return ValueError(f"{cause}, but a model may have at most {MAX_TERMS:,} terms{advice}")

@@ -67,6 +67,20 @@ class Data:
         """The same data, weighted by a column or else not at all."""
         return Data(self._opened, self.y, column or False, progress=self.progress)
 
+    def lists_columns(self, argument: str, keys: Any) -> bool:
+        """Whether keys are given as several columns. A list may also hold a key for each row."""
+        if keys is None or isinstance(keys, bool) or (isinstance(keys, list | tuple) and not keys):
+            raise ValueError(f"{argument} must name at least one column, or give a key for each row")
+        if not isinstance(keys, list | tuple):
+            return False
+        if any(hasattr(item, "__len__") and not isinstance(item, str | bytes | tuple) for item in keys[:8]):
+            return True
+        source = self.bare
+        if len(keys) > len(source.schema.names) or not all(isinstance(item, str) for item in keys):
+            return False
+        found = [source.schema.find(name) is not None for name in keys]
+        return all(found) or (any(found) if source.n_rows is None else len(keys) != source.n_rows)
+
     @property
     def _opened(self) -> Any:
         """So that it is opened only once. A Dask collection must stay one, to be paired with others."""

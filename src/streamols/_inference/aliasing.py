@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import sqrt
 from weakref import WeakKeyDictionary
 
@@ -37,10 +37,12 @@ class Dependency:
     """
 
     def __init__(self, solution: Solution) -> None:
+        solution = solution.with_means
         moments, kept, aliased = solution.moments, solution.kept_columns, solution.aliased_columns
         fit, root_weight = _core.solve(moments, kept, aliased, solution.intercept), sqrt(moments.weight)
-        means, spreads = moments.means(), moments.norms() / root_weight
+        means, spreads = moments.means(), solution.observed.norms() / root_weight
         _, left, totals = np.array([fit.response_norms(j) for j in range(len(aliased))]).T
+        totals = spreads[aliased] * root_weight if solution.absorption else totals
         sizes = np.where(totals, totals / root_weight, np.where(means[aliased], abs(means[aliased]), 1.0))
         shares = np.random.default_rng(0).uniform(1, 2, len(aliased)) / sizes
         if solution.spec.options.tolerance:  # what that left out is not in the model at all
@@ -55,15 +57,16 @@ class Dependency:
         self._slopes[places], self._origins[places] = slopes[columns], means[columns] * solution.intercept
         rounding = abs(slopes) @ (_SLACK * spreads + 1e-15 * abs(means))
         self._allowed = rounding + shares @ left * sqrt(moments.n_rows) / root_weight
-        self.names = solution.aliased
+        self.names, self.slopes = solution.aliased, slopes
 
-    def broken_rows(self, encoded: Encoded) -> list[int]:
-        """Among rows encoded for prediction. Those with a missing value are not."""
+    def broken_rows(self, encoded: Encoded, absorbed: Floats | None) -> list[int]:
+        """Among rows encoded for prediction, given what absorbed factors explain of it in each. Those with a
+        missing value are not."""
         broken, n_dense = [], len(encoded.dense)
         for start in range(0, encoded.rows.n_rows, _STRETCH):
             stop = min(start + _STRETCH, encoded.rows.n_rows)
             total, size = np.zeros((2, stop - start))
-            total -= self._slopes[n_dense:] @ self._origins[n_dense:]
+            total -= self._slopes[n_dense:] @ self._origins[n_dense:] + (0 if absorbed is None else absorbed[start:stop])
             for term in self._terms(encoded, slice(start, stop)):
                 total, size = total + term, size + abs(term)
             if (is_off := abs(total) > self._allowed + _SLACK * size).any():
@@ -90,10 +93,11 @@ def dependency_of(solution: Solution) -> Dependency | None:
     return _dependencies.get(solution) or _dependencies.setdefault(solution, Dependency(solution))
 
 
-def warn_aliased(names: Sequence[str]) -> None:
-    if names:
+def warn_aliased(solution: Solution) -> None:
+    if solution.fit.rank < len(solution.predictors):
+        others = "other terms" + " and the absorbed factors" * bool(solution.absorption)
         warn(
-            f"left out as aliased, being constant or a combination of other terms: {listing(names)}",
+            f"left out as aliased, being constant or a combination of {others}: {listing(solution.aliased)}",
             AliasedWarning,
         )
 

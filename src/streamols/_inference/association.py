@@ -13,7 +13,6 @@ from streamols._inference.arithmetic import Floats, quotient
 from streamols._inference.distributions import t_two_tails
 from streamols._inference.solution import Solution
 from streamols._model.design import columns_of
-from streamols._model.summary import Summary
 from streamols._model.terms import Terms
 
 
@@ -27,18 +26,19 @@ class PartialCorrelation(NamedTuple):
 
 def correlations(solution: Solution, a: Any, b: Any) -> tuple[Floats, Floats]:
     """Pearson's r for pairs of columns, and its two-tailed p."""
-    r, rest = correlation.correlate(solution.moments, np.asarray(a, np.intp), np.asarray(b, np.intp), True)
+    r, rest = correlation.correlate(solution.observed, np.asarray(a, np.intp), np.asarray(b, np.intp), True)
     df = max(solution.nobs - 2, 0)
     return r, t_two_tails(quotient(r * sqrt(df), rest), df)
 
 
-def partial_correlation(summary: Summary, a: str, b: str, control: object) -> PartialCorrelation:
-    terms = Terms(summary.design, intercept=True)
+def partial_correlation(whole: Solution, a: str, b: str, control: object) -> PartialCorrelation:
+    """Absorbed factors are always held fixed."""
+    terms = Terms(whole.design, intercept=True)
     first, second, held = terms.column(a), terms.column(b), columns_of(terms.code(terms.check(control)))
     if first == second or {first, second}.intersection(held):
         raise ValueError(f"{a!r} and {b!r} must differ, and neither may be among the control variables")
-    fit = _core.solve(summary.moments, (*held, first), [second])
-    solution = Solution(summary, {"": (*held, first)}, [second], fit)
+    fit = _core.solve(whole.within, (*held, first), [second], not whole.absorption)
+    solution = Solution(whole.summary, {"": (*held, first)}, [second], fit, whole.within)
     effect = float(solution.above_noise(solution.fit.effects(0))[-1])
     df = max(solution.df_resid - (not solution.kept[-1]), 0)
     if not solution.kept[-1]:
@@ -53,11 +53,14 @@ def unit_free(solution: Solution) -> dict[str, Floats]:
     # The intercept has none of these figures: it borrows the response's place, and is then blanked.
     columns = np.array([solution.responses[0]] * first + [*solution.predictors], np.intp)
     response = np.array([solution.responses[0]] * len(columns), np.intp)
-    zero_order, _ = correlation.correlate(solution.moments, columns, response, solution.intercept)
+    zero_order, _ = correlation.correlate(solution.within, columns, response, solution.intercept)
     lengths, parts = np.empty(len(columns)), solution.parts
     lengths[first:] = solution.fit.column_norms()[:-1]
     lengths[:first] = parts[:first] = zero_order[:first] = nan
     inflation = np.maximum(solution.fit.error_factors() * lengths, 1.0) ** 2
+    if solution.stages:  # the terms' own spreads; and no share of the response is theirs alone
+        own = _core.solve(solution.within, solution.predictors, solution.responses, solution.intercept).column_norms()
+        lengths[first:], total, parts[:] = own[:-1], own[-1], nan
     return {
         "beta": solution.params * lengths / (total or nan),
         "zero_order": zero_order,

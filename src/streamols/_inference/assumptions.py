@@ -127,7 +127,7 @@ def _outliers(solution: Solution, summary: ResidualSummary) -> Check:
             return farthest._replace(finding=Finding.OUTLIER)
     else:
         farthest = _unknown(summary, "deleted_studentized")
-    mean_leverage = (solution.df_model + solution.intercept) / summary.nobs
+    mean_leverage = solution.n_parameters / summary.nobs
     decisive = strong["leverage"] >= max(LEVERAGE, 3 * mean_leverage)
     decisive[: summary.n_unit_leverage] = True
     pvalues = t_two_tails(strong["deleted_studentized"], df)
@@ -148,7 +148,7 @@ def _independence(solution: Solution, summary: ResidualSummary) -> Check:
         return _unknown(summary, "durbin_watson")
     n, correlation = summary.nobs, 1 - summary.durbin_watson / 2
     # Fitting k terms that are smooth in the row order, such as a sorted factor's, itself leaves about −k/n.
-    excess = max(correlation, -correlation - solution.df_model / n, 0)
+    excess = max(correlation, -correlation - (solution.n_parameters - solution.spec.intercept) / n, 0)
     z = excess / sqrt((n - 2) / (n * n - 1))  # von Neumann's variance of the ratio
     return _weigh(Finding.CORRELATED, erfc(z / sqrt(2)), correlation, excess >= AUTOCORRELATION)
 

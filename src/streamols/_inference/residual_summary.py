@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from math import isnan, nan
 
 import numpy as np
@@ -22,14 +23,14 @@ _NEED_ROOM = ("studentized", "deleted", "deleted_studentized", "cooks_distance",
 _NEED_SPREAD = ("standardized", "studentized", "deleted_studentized", "cooks_distance", "dffits")
 
 
-def summarise(basis: Basis, findings: Findings) -> ResidualSummary:
+def summarise(basis: Basis, findings: Findings, settled: Mapping[str, tests.Outcome] = {}) -> ResidualSummary:
+    """`settled` has the tests that the findings cannot give."""
     n, sums = basis.nobs, findings.sums.powers
     reasons = explain_gaps(basis, int(sums.n_unit_leverage))
     perfect = reasons.get("standardized")
     outcomes = {
-        "breusch_pagan": tests.undefined(perfect) if perfect else tests.breusch_pagan(basis, findings, sums),
-        "white": tests.undefined(perfect) if perfect else tests.white(basis, sums),
-        "reset": tests.undefined(perfect) if perfect else tests.reset(basis, findings, sums),
+        name: tests.undefined(perfect) if perfect else settled.get(name) or test(basis, findings, sums)
+        for name, test in [("breusch_pagan", tests.breusch_pagan), ("white", tests.white), ("reset", tests.reset)]
     }
     reasons |= {name: outcome.reason for name, outcome in outcomes.items() if outcome.reason}
     moments = tests.shape(basis, sums)
@@ -84,6 +85,9 @@ def explain_gaps(basis: Basis, n_unit_leverage: int) -> dict[str, str]:
     if n_unit_leverage:
         rows = "a row has" if n_unit_leverage == 1 else f"{n_unit_leverage:,} rows have"
         reasons |= dict.fromkeys(_NEED_ROOM, f"{rows} a leverage of 1, so the fit must pass through")
+    if not basis.has_leverage:
+        reason = "a row's leverage is not known with instruments, or with more than one absorbed factor"
+        reasons |= dict.fromkeys((*_NEED_ROOM, "leverage", "centered_leverage", "mahalanobis"), reason)
     if basis.df_resid <= 1:
         reasons |= dict.fromkeys(("deleted_studentized", "dffits"), "there are too few rows")
     if basis.is_perfect:

@@ -17,6 +17,8 @@ _ONE_ROW = 0.9  # of (Σu²)², which Σu⁴ reaches only if a single row makes 
 _BLURRED = 1e-9  # fitted values that differ by less than this share of themselves keep too few digits
 _ROUNDINGS = 8  # residuals that differ by fewer are equal
 
+SPANNED = "the predictors already span the square and the cube of the fitted value"
+
 
 class Outcome(NamedTuple):
     test: Test
@@ -67,7 +69,7 @@ def breusch_pagan(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
     return _variance_test(basis, explained, rank, sums, "there is no predictor that varies")
 
 
-def white(basis: Basis, sums: Powers) -> Outcome:
+def white(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
     n = basis.nobs
     if _is_flat(basis, sums):
         return undefined("the fitted value is constant")
@@ -88,7 +90,7 @@ def reset(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
     if not rank and sums.u4 > _ONE_ROW * sums.u2**2:
         return undefined("one row is so extreme that the powers of the others are lost in rounding")
     if not rank:
-        return undefined("the predictors already span the square and the cube of the fitted value")
+        return undefined(SPANNED)
     if df <= 0:
         return undefined("there are too few rows")
     share = min(explained / float(findings.totals[2]), 1.0)

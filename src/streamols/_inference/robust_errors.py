@@ -1,5 +1,7 @@
 """The sampling errors of a regression's coefficients."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
@@ -29,3 +31,5 @@ class RobustErrors(NamedTuple):
     """Completes "Standard errors are ...", as "robust to unequal variances (HC3)" does."""
     note: str = ""
     """A sentence for the summary, such as why the errors are undefined."""
+    first_stages: tuple[RobustErrors, ...] = ()
+    """The same kind of errors for the first stage of each endogenous column."""

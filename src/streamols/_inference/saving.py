@@ -6,26 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from streamols._inference.instrument_tests import first_stages
 from streamols._inference.robust_errors import RobustErrors
 from streamols._inference.solution import Solution, solve
 from streamols._model.design import columns_of
-from streamols._model.saving import Saved, pack
+from streamols._model.saving import Arrays, Json, Saved, pack
 from streamols._model.terms import Terms
 
 
 def pack_solution(solution: Solution) -> list[Any]:
     robust, arrays = solution.robust, {}
-    if robust:
-        arrays = {
-            "covariance": robust.covariance,
-            "covariance_scales": np.array([robust.ordinary, robust.scale]),
-        }
-    errors = robust and {"df": robust.df, "label": robust.label, "note": robust.note}
+    for number, own in enumerate((robust, *robust.first_stages) if robust else ()):
+        arrays[f"{_prefix(number)}covariance"] = own.covariance
+        arrays[f"{_prefix(number)}covariance_scales"] = np.array([own.ordinary, own.scale])
     about = {
         "model": "Result",
         "terms": list(solution.coding),
         "response": solution.responses[0],
-        "errors": errors,
+        "errors": robust and _describe(robust) | {"first_stages": [*map(_describe, robust.first_stages)]},
     }
     return pack(solution.summary, about, arrays)
 
@@ -41,8 +39,20 @@ def restore_solution(saved: Saved) -> Solution:
     solution = solve(summary, coding, [response])
     if errors is None:
         return solution
-    ordinary, scale = arrays["covariance_scales"].tolist()
-    covariance = np.array(arrays["covariance"], float).reshape(2 * [len(solution.terms)])
-    return solution.with_errors(
-        RobustErrors(covariance, ordinary, scale, +errors["df"], str(errors["label"]), str(errors["note"]))
-    )
+    fits = zip([solution, *first_stages(solution).values()], [errors, *errors.get("first_stages", ())], strict=True)
+    own, *others = (_restore(*fit, arrays, _prefix(number)) for number, fit in enumerate(fits))
+    return solution.with_errors(own._replace(first_stages=tuple(others)))
+
+
+def _prefix(number: int) -> str:
+    return f"first_stage_{number - 1}_" if number else ""
+
+
+def _describe(errors: RobustErrors) -> dict[str, Any]:
+    return {"df": errors.df, "label": errors.label, "note": errors.note}
+
+
+def _restore(solution: Solution, described: Json, arrays: Arrays, prefix: str) -> RobustErrors:
+    ordinary, scale = arrays[f"{prefix}covariance_scales"].tolist()
+    covariance = np.array(arrays[f"{prefix}covariance"], float).reshape(2 * [len(solution.terms)])
+    return RobustErrors(covariance, ordinary, scale, +described["df"], str(described["label"]), str(described["note"]))

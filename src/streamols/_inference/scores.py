@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamols._core.residuals import sandwich
-from streamols._data.keys import Keys, unite
 from streamols._inference.arithmetic import Floats
-
-MAX_CLUSTER_CELLS = 1 << 30
 
 
 class Squares(NamedTuple):
@@ -46,33 +41,3 @@ class Windows(NamedTuple):
         first = np.concatenate((self.first, later.first))[:lags]
         last = np.concatenate((self.last, later.last))
         return Windows(self.totals + later.totals, meat, first, last[max(len(last) - lags, 0) :], lags)
-
-
-class Clusters(NamedTuple):
-    """For each of some distinct clusters, its summed scores and then its number of rows."""
-
-    keys: Keys
-    scores: Floats
-
-
-def pool(parts: Sequence[Clusters]) -> Clusters:
-    """Add up the scores that have the same key."""
-    parts = [part for part in parts if len(part.scores)] or parts[:1]
-    if len(parts) == 1:
-        return parts[0]
-    if len({isinstance(part.keys[0][0], str) for part in parts}) > 1:
-        raise ValueError("the cluster holds text in some chunks and numbers in others: give it one type")
-    places, keys = unite(parts)
-    require_room(len(keys[0]), parts[0].scores.shape[1])
-    scores = np.zeros((len(keys[0]), parts[0].scores.shape[1]))
-    for part, own in zip(parts, places, strict=True):
-        sandwich.add_by_code(part.scores, own, scores)
-    return Clusters(keys, scores)
-
-
-def require_room(n_clusters: int, width: int) -> None:
-    if n_clusters * width > MAX_CLUSTER_CELLS:
-        raise ValueError(
-            f"{n_clusters:,} clusters would each keep {width:,} sums, but the limit is {MAX_CLUSTER_CELLS:,} "
-            "in all (8 GiB): use fewer terms or coarser clusters"
-        )

@@ -58,7 +58,7 @@ class Search:
         settings = (solution.responses[0], solution.intercept, solution.spec.options.tolerance)
         self._sweep = sweeping.Sweep(solution.moments, terms, *settings)
         self._solution, self._terms = solution, terms
-        self._df = solution.nobs - solution.intercept
+        self._df = solution.nobs - solution.intercept - solution.n_absorbed
         self._sizes = np.array([len(columns) for columns in terms])
         self.inside: set[int] = set()
 

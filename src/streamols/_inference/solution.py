@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import inf, log, nan, sqrt, tau
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamols import _core
 from streamols._cached import cached
-from streamols._core import Fit
+from streamols._core import Fit, Moments
 from streamols._core.residuals.basis import Basis
-from streamols._inference.arithmetic import Floats, quotient
+from streamols._core.residuals.derived import Derivation
+from streamols._inference.arithmetic import Floats, quotient, squared
 from streamols._inference.robust_errors import RobustErrors
 from streamols._model.design import Coding, Design, columns_of
 from streamols._model.summary import Summary
 from streamols._model.terms import Terms
+
+if TYPE_CHECKING:
+    from streamols._inference.instruments import Stages
 
 
 class Sums(NamedTuple):
@@ -40,10 +44,18 @@ def solve(
     slopes_only: bool = False,
 ) -> Solution:
     """By default, of the whole model."""
-    design, moments, spec = summary.design, summary.moments, summary.design.spec
+    design, spec = summary.design, summary.design.spec
     coding, columns = (design.coding, design.predictors) if coding is None else (coding, columns_of(coding))
-    responses = responses or design.responses
-    settings = spec.intercept, spec.options.tolerance, ridge, slopes_only
+    responses, moments, stages = responses or design.responses, summary.moments, None
+    if absorption := summary.tallies and summary.absorption:
+        moments = absorption.within
+    if spec.instruments and tuple(responses) == design.responses:
+        from streamols._inference.instruments import instrumented
+
+        stages, moments = instrumented(design, coding, moments)
+    if absorption:
+        moments = _with_means(moments, None)
+    settings = spec.intercept and not absorption, spec.options.tolerance, ridge, slopes_only
     fit = _core.solve(moments, columns, responses, *settings)
     # The core leaves out the later of dependent columns. To have it leave out another, that is made zero.
     if design.factors and fit.aliased and fit.column_norms()[fit.aliased].any():
@@ -52,13 +64,20 @@ def solve(
         if going != {columns[j] for j in fit.aliased}:
             blanked = moments.take([-1 if j in going else j for j in range(moments.width)])
             fit = _core.solve(blanked, columns, responses, *settings)
-    return Solution(summary, coding, responses, fit, robust, ridge)
+    return Solution(summary, coding, responses, fit, moments, robust, ridge, stages)
+
+
+def _with_means(moments: Moments, source: Moments | None) -> Moments:
+    from streamols._core.levels.within import with_means
+
+    return with_means(moments, source)
 
 
 class Solution:
     """It never changes. Columns are those of the moments, and statistics those of the first response.
 
-    Lengths stand in for sums of squares, which can overflow.
+    `moments` are those that it solves: of what absorbed factors leave, which has no means and so needs no
+    intercept, and with instruments of the second stage. Lengths stand in for sums of squares, which can overflow.
     """
 
     def __init__(
@@ -67,20 +86,46 @@ class Solution:
         coding: Coding,
         responses: Sequence[int],
         fit: Fit,
+        moments: Moments,
         robust: RobustErrors | None = None,
         ridge: float = 0.0,
+        stages: Stages | None = None,
     ) -> None:
         self.summary, self.coding, self.responses, self.fit = summary, coding, responses, fit
-        self.robust, self.ridge = robust, ridge
+        self.robust, self.ridge, self.stages = robust, ridge, stages
         self.design = design = summary.design
-        self.spec, self.moments, self.intercept = design.spec, summary.moments, fit.has_intercept
+        self.spec, self.moments, self.intercept = design.spec, moments, fit.has_intercept
+        self.absorption = summary.tallies and summary.absorption
         self.predictors = design.predictors if coding is design.coding else columns_of(coding)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return solve, (self.summary, self.coding, self.responses, self.robust, self.ridge)
 
-    def with_errors(self, robust: RobustErrors) -> Solution:
-        return Solution(self.summary, self.coding, self.responses, self.fit, robust)
+    @property
+    def observed(self) -> Moments:
+        """Of the fitted rows as they are."""
+        return self.absorption.moments if self.absorption else self.summary.moments
+
+    @cached
+    def within(self) -> Moments:
+        """Of what absorbed factors leave of them."""
+        if not self.stages:
+            return self.moments
+        return _with_means(self.absorption.within, None) if self.absorption else self.observed
+
+    @property
+    def with_means(self) -> Solution:
+        """The same slopes through the rows' means, as rows are predicted and examined."""
+        return self._with_means if self.absorption else self
+
+    @cached
+    def _with_means(self) -> Solution:
+        moments, tolerance = _with_means(self.fit.moments, self.observed), self.spec.options.tolerance
+        fit = _core.solve(moments, self.predictors, self.responses, True, tolerance, self.ridge)
+        return Solution(self.summary, self.coding, self.responses, fit, _with_means(self.moments, self.observed))
+
+    def with_errors(self, robust: RobustErrors | None) -> Solution:
+        return Solution(self.summary, self.coding, self.responses, self.fit, self.moments, robust, 0.0, self.stages)
 
     def with_terms(self, names: Sequence[str]) -> Solution:
         return solve(self.summary, self.vocabulary.code(names), self.responses)
@@ -89,13 +134,13 @@ class Solution:
         """The same terms, with the levels that the later rows bring."""
         summary = self.summary.followed_by(later)
         design = summary.design
-        coding = Terms(design, self.intercept).code(self.coding)
+        coding = Terms(design, self.spec.intercept).code(self.coding)
         return solve(summary, coding, [design.places[self.design.keys[self.responses[0]]]])
 
     def on(self, columns: Sequence[int], tolerance: float = 0.0) -> Solution:
         """The same response on other columns, of which a later one goes before an earlier."""
         fit = _core.solve(self.moments, columns, self.responses, self.intercept, tolerance)
-        return Solution(self.summary, {"": tuple(columns)}, self.responses, fit)
+        return Solution(self.summary, {"": tuple(columns)}, self.responses, fit, self.moments, stages=self.stages)
 
     @cached
     def in_order(self) -> Solution:
@@ -106,7 +151,7 @@ class Solution:
 
     @cached
     def vocabulary(self) -> Terms:
-        return Terms(self.design, self.intercept)
+        return Terms(self.design, self.spec.intercept)
 
     @cached
     def for_prediction(self) -> tuple[Design, list[int]]:
@@ -116,6 +161,16 @@ class Solution:
 
     @cached
     def basis(self) -> Basis:
+        """For the fitted rows."""
+        if not (self.absorption or self.stages):
+            return self.plain_basis
+        replacements = self.stages.replacements if self.stages else ()
+        derivation = Derivation(self.absorption, max(self.n_absorbed - 1, 0), replacements)
+        return Basis(self.with_means.fit, frozenset(), self.frequency, derivation)
+
+    @cached
+    def plain_basis(self) -> Basis:
+        """For rows as they are."""
         design = self.design
         indicators = (
             [j for j in self.predictors if not design.multiplier(design.variables(j))]
@@ -178,7 +233,23 @@ class Solution:
 
     @property
     def df_resid(self) -> float:
-        return max(self.nobs - self.fit.rank - self.intercept, 0)
+        return max(self.nobs - self.n_parameters, 0)
+
+    @property
+    def n_absorbed(self) -> int:
+        return self.absorption.rank if self.absorption else 0
+
+    @property
+    def absorbed(self) -> dict[str, int]:
+        return dict(zip(self.spec.absorbed_names, self.absorption.n_levels, strict=True)) if self.absorption else {}
+
+    @property
+    def n_singletons(self) -> int:
+        return self.absorption.n_singletons if self.absorption else 0
+
+    @property
+    def n_parameters(self) -> int:
+        return self.fit.rank + self.intercept + self.n_absorbed
 
     @property
     def residual_std(self) -> float:
@@ -186,8 +257,36 @@ class Solution:
 
     @property
     def rsquared(self) -> float:
+        if self.absorption or self.stages:
+            return 1 - float(quotient(self.norms[1], self.total_norm or nan)) ** 2
+        return self._share_explained
+
+    @property
+    def rsquared_within(self) -> float:
+        if not self.absorption:
+            return nan
+        if not self.stages:
+            return self._share_explained
+        return 1 - float(quotient(self.norms[1], self.within.norms()[self.responses[0]] or nan)) ** 2
+
+    @property
+    def _share_explained(self) -> float:
         explained, unexplained, total = self.norms
         return (min(explained / total, 1.0) ** 2 if unexplained else 1.0) if total else nan
+
+    @cached
+    def total_norm(self) -> float:
+        """The root of the response's own sum of squares."""
+        if not (self.absorption or self.stages):
+            return self.norms[2]
+        return _core.solve(self.observed, (), self.responses, self.spec.intercept).response_norms(0)[2]
+
+    @property
+    def ss_regression(self) -> float:
+        """With instruments it may be negative."""
+        if self.absorption or self.stages:
+            return (self.total_norm - self.norms[1]) * (self.total_norm + self.norms[1])
+        return float(squared(self.norms[0]))
 
     @cached
     def params(self) -> Floats:
@@ -272,14 +371,14 @@ class Solution:
 
     @property
     def rsquared_adj(self) -> float:
-        _, unexplained, total = self.norms
-        if not (total and self.df_resid):
+        if not (self.total_norm and self.df_resid):
             return nan
-        return self.rsquared - (unexplained / total) ** 2 * self.df_model / self.df_resid
+        df_model = self.n_parameters - self.spec.intercept
+        return self.rsquared - (self.norms[1] / self.total_norm) ** 2 * df_model / self.df_resid
 
     @property
     def llf(self) -> float:
-        if not self.df_resid:
+        if not self.df_resid or self.stages:  # two stages maximize no likelihood
             return nan
         if not self.norms[1]:
             return inf
@@ -288,6 +387,6 @@ class Solution:
 
     @property
     def sums(self) -> Sums:
-        totals, products = self.moments.take([*self.predictors, self.responses[0]]).raw_sums()
+        totals, products = self.observed.take([*self.predictors, self.responses[0]]).raw_sums()
         xy, xx = products[-1, :-1], products[:-1, :-1]
         return Sums(self.moments.weight, totals[:-1], totals[-1], xy, xx, products[-1, -1])

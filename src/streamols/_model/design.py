@@ -93,7 +93,7 @@ class Design:
     @cached
     def coding(self) -> Coding:
         """Of the whole model."""
-        coding = self.code(self.spec.terms, self.spec.intercept)
+        coding = self.code(self.spec.regressors, self.spec.intercept)
         require_distinct(self.term_names(columns_of(coding), self.spec.intercept))
         return coding
 
@@ -133,7 +133,7 @@ class Design:
         )
         has_labels = self.factors or spec.categorical.intersection(spec.predictors)
         return is_simple and not (
-            has_labels or self.kinds or spec.computed or spec.condition or spec.excluded_rows
+            has_labels or self.kinds or spec.computed or spec.condition or spec.excluded_rows or spec.absorbed or spec.instruments
         )
 
     def term_names(self, columns: Iterable[int], intercept: bool) -> list[str]:
@@ -221,7 +221,9 @@ class Design:
             ),
             responses=(),
             terms=terms,
-            computed=spec.computed & variables,
+            computed=spec.computed & {*variables, *spec.absorbed_variables},
+            endogenous=(),
+            instruments=(),
             excluded_rows=(),
             positions=spec.positions or spec.predictor_columns,
         )
@@ -267,4 +269,5 @@ def columns_of(coding: Coding) -> tuple[int, ...]:
 
 
 def too_many_levels(name: str, n_levels: int) -> ValueError:
-    return too_many_terms(f"column {name!r} has at least {n_levels:,} levels, as ids would")
+    advice = f". To control for it without listing its levels, name it in absorb, or write 'y ~ x | {name}'"
+    return too_many_terms(f"column {name!r} has at least {n_levels:,} levels, as ids would", advice)

@@ -27,7 +27,7 @@ from streamols._model.spec import Term
 Codes = NDArray[np.int32] | Recoded
 """A slice or a selection of either is an array."""
 
-_PROBLEMS = {
+PROBLEMS = {
     "infinite": "is infinite (inf)",
     "negative": "is negative",
     "missing": "is missing (NaN or null); missing='drop' leaves such rows out",
@@ -60,9 +60,9 @@ class Encoded(NamedTuple):
                 if name in self.codes
                 else not np.isfinite(as_floats(self.numbers[name][row : row + 1])[0])
             ):
-                return self.batch.fault(name, row, _PROBLEMS[error.problem])
+                return self.batch.fault(name, row, PROBLEMS[error.problem])
         return self.batch.fault(
-            names[0] if len(names) == 1 else ":".join(map(str, names)), row, _PROBLEMS[error.problem]
+            names[0] if len(names) == 1 else ":".join(map(str, names)), row, PROBLEMS[error.problem]
         )
 
     def count_missing(self, variables: Iterable[str]) -> dict[str, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 from streamols._data.errors import MAX_TERMS, too_many_terms
@@ -20,25 +20,45 @@ Terms = dict[frozenset[str], Term]
 class Formula(NamedTuple):
     response: str
     terms: tuple[Term, ...]
+    """The exogenous ones."""
     intercept: bool
     computed: frozenset[str]
     has_dot: bool
+    absorbed: tuple[Term, ...]
+    endogenous: tuple[Term, ...]
+    instruments: tuple[Term, ...]
 
 
 def read_formula(formula: str, schema: Schema, rest: Sequence[str]) -> Formula:
-    """`.` stands for those of `rest` that are not in the response."""
-    tildes = [m.start() for m in re.finditer("~", QUOTED.sub(lambda m: " " * len(m[0]), formula))]
-    left, right = (formula[: tildes[0]].strip(), formula[tildes[0] + 1 :]) if tildes else ("", "")
-    if not (left and right.strip()):
-        raise ValueError(f"the formula must have the form 'y ~ a + b', not {formula!r}")
+    """`.` stands for those of `rest` that are in no other part."""
+    left, right, factors, suspects, instruments = _parts(formula)
     reader = _Reader(formula, schema)
     is_one = schema.find(left) is not None or re.fullmatch(r"`[^`]*`|[^\W\d][\w.]*", left)
     response = reader.variable(reader.tree(f"`{left.strip('`')}`" if is_one else f"{{{left.strip('{}')}}}"))
-    used = set(map(schema.resolve, parse(response).columns if response in reader.computed else [response]))
+    others = [reader.absorbed(factors), *(_by_order(reader.listed(part)) for part in (suspects, instruments))]
+    named = {response}.union(*(term for part in others for term in part))
+    used = {schema.resolve(c) for name in named for c in (parse(name).columns if name in reader.computed else [name])}
     terms = reader.terms(reader.tree(f"1 + {right}"), [name for name in rest if name not in used])
-    ordered = tuple(sorted(filter(None, terms.values()), key=len))
-    computed = frozenset(reader.computed.intersection({response}.union(*ordered)))
-    return Formula(response, ordered, frozenset() in terms, computed, reader.n_dots > 0)
+    computed = frozenset(reader.computed.intersection(named.union(*terms.values())))
+    return Formula(response, _by_order(terms.values()), frozenset() in terms, computed, reader.n_dots > 0, *others)
+
+
+def _parts(formula: str) -> list[str]:
+    """The five of `y ~ x | absorbed | endogenous ~ instruments`, of which some may be empty."""
+    masked, depth, cuts = QUOTED.sub(lambda m: " " * len(m[0]), formula), 0, []
+    for place, character in enumerate(masked):
+        depth += (character in "([{") - (character in ")]}")
+        cuts += [place] if character in "~|" and depth <= 0 else []
+    parts = [formula[a + 1 : b].strip() for a, b in pairwise([-1, *cuts, len(formula)])]
+    layouts = {"~": [0, 1], "~|": [0, 1, 2], "~|~": [0, 1, 3, 4], "~||~": [0, 1, 2, 3, 4]}
+    if not (all(parts) and (layout := layouts.get("".join(masked[place] for place in cuts)))):
+        whole = ", or in full 'y ~ a + b | absorbed | endogenous ~ instruments'" * (len(cuts) > 1)
+        raise ValueError(f"the formula must have the form 'y ~ a + b'{whole}, not {formula!r}")
+    return [parts[layout.index(number)] if number in layout else "" for number in range(5)]
+
+
+def _by_order(terms: Iterable[Term]) -> tuple[Term, ...]:
+    return tuple(sorted(filter(None, terms), key=len))
 
 
 class _Reader:
@@ -72,6 +92,27 @@ class _Reader:
         if text in self.computed & self._columns:
             raise ValueError(f"{text!r} is both a column and an expression in the formula: rename the column")
         return text
+
+    def listed(self, text: str) -> list[Term]:
+        """The terms of a part after a |, where only absorbed factors can be absent, as a 0."""
+        n_dots, terms = self.n_dots, self.terms(self.tree(f"1 + {text}"), []) if text else {}
+        if self.n_dots > n_dots or (text and not any(terms)):
+            raise ValueError(f"each part after a | must name its terms, which {text!r} does not")
+        return [term for term in terms.values() if term]
+
+    def absorbed(self, text: str) -> tuple[Term, ...]:
+        """Numbers count as codes anyway, so C(year) is the factor year."""
+        if re.search(r"[\^\[~]", re.sub(r"\w\(.*?\)", "", QUOTED.sub("", text))):
+            raise ValueError(
+                f"cannot absorb {text!r}: write a:b for a level for each pair, and instruments as '| x ~ z' without "
+                "brackets; a slope for each level, x:C(a), goes before the |"
+            )
+
+        def plain(name: str) -> str:
+            is_column = name in self.computed and parse(name).is_column
+            return self._schema.resolve(parse(name).columns[0]) if is_column else name
+
+        return tuple(_limited(tuple(map(plain, term)) for term in self.listed("" if text == "0" else text)).values())
 
     def terms(self, node: Any, rest: Sequence[str]) -> Terms:
         steps = []

@@ -29,6 +29,7 @@ class Options(NamedTuple):
     tolerance: float = 0.0
     durbin_watson: bool = False
     unseen: str = "raise"
+    absorb: tuple[str | int, ...] = ()
 
 
 def as_tuple(names: Any) -> tuple[Any, ...]:
@@ -95,6 +96,7 @@ def _check(*values: Any) -> Options:
         float(tolerance or 0.0),
         bool(given.durbin_watson),
         check_choice("unseen", given.unseen, UNSEEN),
+        _columns(given.absorb),
     )
 
 

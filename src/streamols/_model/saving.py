@@ -27,12 +27,12 @@ from streamols._model.summary import Summary
 Json = Mapping[str, Any]
 Arrays = Mapping[str, NDArray[Any]]
 
-VERSION = 2
+VERSION = 3
 # Every version starts with the signature and its number, and ends with the digest.
 SIGNATURE = b"\x89STREAMOLS\r\n"
 _PREAMBLE = struct.Struct("<12sIQ")  # then the length of the header
 _DIGEST_SIZE = 32
-_DTYPES = {"float64": "<f8", "int64": "<i8"}
+_DTYPES = {"float64": "<f8", "int64": "<i8", "int32": "<i4", "uint8": "u1"}
 
 
 class Saved(NamedTuple):
@@ -46,6 +46,10 @@ def pack(
 ) -> list[Any]:
     """Buffers to be written in order. `about` joins the header, and `more` the arrays."""
     arrays = {**summary.moments.to_arrays(), **more} if summary else {}
+    if summary and summary.tallies:
+        from streamols._model.saved_tallies import to_arrays
+
+        arrays |= to_arrays(summary.tallied)
     header = {
         **about,
         "summary": summary and _describe(summary),
@@ -54,7 +58,9 @@ def pack(
     text = json.dumps(header, allow_nan=False, separators=(",", ":"), default=sorted).encode("ascii")
     text += b" " * (-len(text) % 8)
     buffers: list[Any] = [_PREAMBLE.pack(SIGNATURE, VERSION, len(text)), text]
-    buffers += [np.ascontiguousarray(array, _DTYPES[array.dtype.name]) for array in arrays.values()]
+    for array in arrays.values():
+        buffers.append(np.ascontiguousarray(array, _DTYPES[array.dtype.name]).ravel())
+        buffers += [bytes(-array.nbytes % 8)] * bool(array.nbytes % 8)
     digest = sha256()
     for buffer in buffers:
         digest.update(buffer)
@@ -84,9 +90,10 @@ def unpack(data: bytes, what: str) -> Saved:
         start = _PREAMBLE.size + _PREAMBLE.unpack_from(body)[2]
         header, arrays = json.loads(bytes(body[_PREAMBLE.size : start])), {}
         for entry in header["arrays"]:
-            stop = start + 8 * prod(_list_of(int, entry["shape"]))
-            flat = np.frombuffer(body[start:stop], _DTYPES[entry["dtype"]])
-            arrays[entry["name"]], start = flat.reshape(entry["shape"]), stop
+            dtype = np.dtype(_DTYPES[entry["dtype"]])
+            stop = start + dtype.itemsize * prod(_list_of(int, entry["shape"]))
+            arrays[entry["name"]] = np.frombuffer(body[start:stop], dtype).reshape(entry["shape"])
+            start = stop + (start - stop) % 8
         if start != len(body):
             raise ValueError("its arrays do not fill it")
         described = header["summary"] if version > 1 else _from_version_1(header["variables"], arrays)
@@ -150,6 +157,8 @@ def _restore(described: Json, arrays: Arrays) -> Summary:
         (len(spec.responses) == 1 if spec.flat_y else spec.responses)
         and factors.keys() <= set(spec.predictors)
         and kinds.keys() <= columns
+        and all(spec.absorbed)
+        and spec.terms[len(spec.regressors) - len(spec.endogenous) :] == spec.endogenous + spec.instruments
         and "time" not in map(kinds.get, factors)
         and set(kinds.values()) <= KINDS.keys()
         and all(type(count) is int and count >= 0 for count in missing.values())
@@ -162,14 +171,20 @@ def _restore(described: Json, arrays: Arrays) -> Summary:
         raise ValueError("its sums do not match its variables")
     if reading is not None:
         reading = Reading.from_dict(reading)
-    return Summary(design, ((design, moments),), missing, reading)
+    tallies = None
+    if spec.absorbed and moments.n_rows:
+        from streamols._model import saved_tallies
+
+        tallies = saved_tallies.from_arrays(arrays, design, moments.n_rows)
+    return Summary(design, ((design, moments),), missing, reading, tallies)
 
 
 def _restore_spec(described: Json) -> Spec:
     values: dict[str, Any] = {
         "options": checked_again(Options(**described["options"])),
-        "terms": tuple(_list_of(str, term) for term in described["terms"]),
     }
+    for name in ("terms", *described.keys() & {"absorbed", "endogenous", "instruments"}):
+        values[name] = tuple(_list_of(str, term) for term in described[name])
     for field in fields(Spec):
         if field.name not in values and field.name in described:
             value, kind = described[field.name], int if field.name == "excluded_rows" else str

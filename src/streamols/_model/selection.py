@@ -133,6 +133,8 @@ def _match(wanted: Sequence[str], heading: Heading, whole: Spec) -> dict[Name, N
         return {name: name for name in wanted}
     if schema.named and (not whole.positions or all(map(schema.find, wanted))):
         return {name: schema.resolve(name) for name in wanted}
+    if whole.absorbed and not whole.positions:
+        raise ValueError(f"the model finds its absorbed factors by name: pass a table with {listing(wanted)}")
     names = heading.rest()
     for layout in (whole.positions, whole.predictor_columns, wanted):
         if len(layout) == len(names) and set(wanted) <= set(layout):

@@ -22,6 +22,7 @@ class Spec:
     options: Options
     responses: tuple[str, ...]
     terms: tuple[Term, ...]
+    """The exogenous ones, then any endogenous ones and their instruments."""
     computed: frozenset[str] = frozenset()
     """The variables that are expressions. Each is named by its text."""
     categorical: frozenset[str] = frozenset()
@@ -44,10 +45,26 @@ class Spec:
     flat_y: bool = True
     implied: bool = False
     """Whether the predictors are simply the remaining columns."""
+    absorbed: tuple[Term, ...] = ()
+    endogenous: tuple[Term, ...] = ()
+    instruments: tuple[Term, ...] = ()
 
     @property
     def intercept(self) -> bool:
-        return self.constant and self.options.fit_intercept
+        """Whether the model spans a constant, as absorbed factors do."""
+        return (self.constant and self.options.fit_intercept) or bool(self.absorbed)
+
+    @property
+    def regressors(self) -> tuple[Term, ...]:
+        return self.terms[: len(self.terms) - len(self.instruments)]
+
+    @property
+    def absorbed_names(self) -> list[str]:
+        return [":".join(term) for term in self.absorbed]
+
+    @cached
+    def absorbed_variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for term in self.absorbed for name in term))
 
     @property
     def frequency(self) -> bool:
@@ -76,7 +93,7 @@ class Spec:
 
     @cached
     def predictor_columns(self) -> tuple[str, ...]:
-        return self.columns(self.predictors)
+        return self.columns(self.predictors + self.absorbed_variables)
 
     @cached
     def zoneless_columns(self) -> frozenset[str]:
@@ -91,8 +108,9 @@ class Spec:
 
     def label_columns(self, factors: Iterable[str]) -> frozenset[str]:
         """The columns that serve only as the labels of these factors, or to be compared with words."""
+        factors = {*factors, *(name for name in self.absorbed_variables if name not in self.predictors)}
         plain = {name for name in factors if name not in self.computed or parse(name).is_column}
-        others = [name for name in self.predictors + self.responses if name not in plain]
+        others = [n for n in (*self.predictors, *self.responses, *self.absorbed_variables) if n not in plain]
         expressions = [parse(name) for name in others if name in self.computed]
         numbers = {*others, *(c for e in (*expressions, self.condition) if e for c in e.valued_columns)}
         return frozenset(self.columns(plain)).difference(numbers)
@@ -101,6 +119,16 @@ class Spec:
         for names, what in ((self.terms, "predictors"), (self.responses, "responses")):
             if len(names) > MAX_TERMS:
                 raise too_many_terms(f"there are {len(names):,} {what}")
+        for term in {*self.endogenous, *self.instruments}:
+            if sum({*term} == {*other} for other in self.terms) > 1:
+                raise ValueError(
+                    f"{':'.join(term)!r} has two parts in the formula: in 'y ~ a | b ~ c', the exogenous a is its "
+                    "own instrument, the endogenous b stands only there, and c holds the other instruments"
+                )
+        if both := {*self.responses}.intersection(self.absorbed_variables):
+            raise ValueError(f"{min(both)!r} is both the response and an absorbed factor")
+        if self.absorbed and self.options.durbin_watson:
+            raise ValueError("with absorbed factors, Durbin-Watson takes a second pass: diagnose() gives it")
         for term, count in Counter([*self.terms, *((name,) for name in self.responses)]).items():
             if count > 1:
                 role = "both the response and a predictor" if term[0] in self.responses else "named twice"
@@ -118,6 +146,7 @@ class Spec:
             frozenset(new.get(n, n) for n in names) for names in (self.categorical, self.numeric)
         )
         names = {"responses": other.responses, "terms": other.terms, "positions": other.positions}
+        names["absorbed"] = other.absorbed
         return replace(self, categorical=categorical, numeric=numeric, **names)  # type: ignore[arg-type]
 
     def followed_by(self, later: Spec, n_rows: int) -> Spec:
@@ -127,6 +156,9 @@ class Spec:
         for what, ours, theirs in [
             ("their responses", self.responses, later.responses),
             ("their formula or terms", *(sorted(map(":".join, spec.terms)) for spec in (self, later))),
+            ("their absorbed factors", self.absorbed_names, later.absorbed_names),
+            ("their instruments", *(sorted(map(":".join, spec.instruments)) for spec in (self, later))),
+            ("their endogenous terms", *(sorted(map(":".join, spec.endogenous)) for spec in (self, later))),
             ("where", *([spec.condition and spec.condition.normal_form] for spec in (self, later))),
             ("fit_intercept", [self.intercept], [later.intercept]),
             ("weight_kind", *(["frequency" if spec.frequency else "precision"] for spec in (self, later))),
@@ -145,7 +177,8 @@ class Spec:
 
 
 def renaming(old: Spec, new: Spec) -> dict[str, str]:
-    return dict(zip(old.predictors + old.responses, new.predictors + new.responses, strict=True))
+    names = (spec.predictors + spec.responses + spec.absorbed_variables for spec in (old, new))
+    return dict(zip(*names, strict=True))
 
 
 def require_distinct(names: Iterable[str]) -> None:

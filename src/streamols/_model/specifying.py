@@ -15,7 +15,7 @@ from streamols._data.opening import Data, Heading
 from streamols._data.source import Schema
 from streamols._model.expressions import parse
 from streamols._model.options import Options, as_tuple
-from streamols._model.spec import Spec
+from streamols._model.spec import Spec, Term
 
 
 def specify(data: Data, x: Any, options: Options, exclude_rows: Any = None) -> Spec:
@@ -35,13 +35,21 @@ def _specify(
 ) -> Spec:
     schema, places = heading.schema, dict(heading.roles)
     own = namesakes(schema).values()
-    rest = [name for name in heading.rest() if name not in own]
+    rest = [name for name in free_columns(heading, options) if name not in own]
+    absorbed = _absorbed(options, schema)
+    endogenous: tuple[Term, ...] = ()
+    instruments: tuple[Term, ...] = ()
     computed: frozenset[str] = frozenset()
     if options.formula is not None:
         from streamols._model.formula import read_formula
 
-        response, terms, constant, computed, implied = read_formula(options.formula, schema, rest)
-        responses: tuple[str, ...] = (response,)
+        formula = read_formula(options.formula, schema, rest)
+        if absorbed and formula.absorbed:
+            raise ValueError("give the absorbed factors either in absorb, or after a | in the formula")
+        responses: tuple[str, ...] = (formula.response,)
+        endogenous, instruments, absorbed = formula.endogenous, formula.instruments, absorbed or formula.absorbed
+        terms, constant = formula.terms + endogenous + instruments, formula.intercept
+        computed, implied = formula.computed, formula.has_dot
     else:
         predictors = tuple(rest) if x is None else x
         schema.require_unique(predictors)
@@ -74,7 +82,25 @@ def _specify(
         positions=() if schema.named else schema.names,
         flat_y=Y not in schema.beside or schema.beside[Y].flat,
         implied=implied,
+        absorbed=absorbed,
+        endogenous=endogenous,
+        instruments=instruments,
     )
+
+
+def free_columns(heading: Heading, options: Options) -> tuple[str, ...]:
+    """Those that have no other part, and so are the predictors unless others are named."""
+    if not options.absorb:
+        return heading.rest()
+    taken = {name for term in _absorbed(options, heading.schema) for name in term}
+    return tuple(name for name in heading.rest() if name not in taken)
+
+
+def _absorbed(options: Options, schema: Schema) -> tuple[Term, ...]:
+    """`a:b` crosses two columns, unless one has that name."""
+    parts = ([n] if isinstance(n, int) or schema.find(n) else map(str.strip, n.split(":")) for n in options.absorb)
+    terms = [tuple(dict.fromkeys(map(schema.resolve, names))) for names in parts]
+    return tuple({frozenset(term): term for term in terms}.values())
 
 
 def namesakes(schema: Schema) -> dict[Role, str]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Set
 from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamols import _core
 from streamols._core import Moments, Rows
@@ -14,6 +14,10 @@ from streamols._data.errors import listing
 from streamols._data.reading import Reading
 from streamols._model.design import Design
 from streamols._model.spec import Spec, renaming
+
+if TYPE_CHECKING:
+    from streamols._core.levels.absorbing import Absorption
+    from streamols._model.tallies import Tallied, Tallies
 
 WEIGHTS = ""
 """Stands for the weights among the names of variables."""
@@ -27,9 +31,10 @@ class Summary:
             that takes less room, so that a column of ids meets the limit on levels before it fills memory.
         missing: The number of missing values of each variable that has any.
         reading: How the files were read, if there were any.
+        tallies: The sums by the levels of absorbed factors, if there are any, and rows.
     """
 
-    __slots__ = ("design", "missing", "parts", "reading")
+    __slots__ = ("design", "missing", "parts", "reading", "tallies")
 
     def __init__(
         self,
@@ -37,11 +42,13 @@ class Summary:
         parts: tuple[tuple[Design, Moments], ...],
         missing: Mapping[str, int] = {},
         reading: Reading | None = None,
+        tallies: Tallies | None = None,
     ) -> None:
+        self.tallies = tallies
         self.design, self.parts, self.missing, self.reading = design, parts, missing, reading
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Summary, (self.design, self.parts, self.missing, self.reading)
+        return Summary, (self.design, self.parts, self.missing, self.reading, self.tallies)
 
     @property
     def moments(self) -> Moments:
@@ -49,6 +56,15 @@ class Summary:
         if len(parts) > 1 or parts[0][0] is not design:
             parts = self.parts = ((design, reduce(_core.merge, (_moved(*part, design) for part in parts))),)
         return parts[0][1]
+
+    @property
+    def tallied(self) -> Tallied:
+        assert self.tallies is not None
+        return self.tallies.whole(self.design)
+
+    @property
+    def absorption(self) -> Absorption | None:
+        return self.tallies and self.tallies.absorption(self.design, self.moments)
 
     @property
     def n_rows(self) -> int:
@@ -70,7 +86,10 @@ class Summary:
         parts = self.parts + later.parts
         if sum([moments.width**2 for _, moments in parts]) >= len(design.keys) ** 2:
             parts = ((design, Summary(design, parts).moments),)
-        return Summary(design, parts, missing, readings or self.reading or later.reading)
+        tallies = self.tallies and later.tallies and self.tallies.then(later.tallies, design)
+        return Summary(
+            design, parts, missing, readings or self.reading or later.reading, tallies or self.tallies or later.tallies
+        )
 
     def with_rows(self, rows: Rows) -> Summary:
         """For a design without factors. It spares a few rows the cost of a summary of their own."""
@@ -95,12 +114,13 @@ class Summary:
             return self
         design, new = self.design.respecified(spec), renaming(self.design.spec, spec)
         missing = {new.get(name, name): count for name, count in self.missing.items()}
-        return Summary(design, ((design, self.moments),), missing, self.reading)
+        tallies = self.tallies and self.tallies.renamed(self.design, design)
+        return Summary(design, ((design, self.moments),), missing, self.reading, tallies)
 
     def missing_counts(self) -> dict[str, int]:
         """For every variable, the responses first."""
         spec = self.design.spec
-        counts = {name: self.missing.get(name, 0) for name in spec.responses + spec.predictors}
+        counts = {name: self.missing.get(name, 0) for name in spec.responses + spec.predictors + spec.absorbed_variables}
         if spec.is_weighted or WEIGHTS in self.missing:
             counts[spec.weights or "(weights)"] = self.missing.get(WEIGHTS, 0)
         return counts

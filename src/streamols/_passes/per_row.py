@@ -44,7 +44,9 @@ class Influence(SecondPass[Floats, None]):
         totals = in_segments(
             self.solution, rows, partial(per_row.influence, rows, basis, table, dfbetas), self.merge
         )
-        figures = dict(zip(INFLUENCE, table, strict=True)) | ({} if dfbetas is None else {"dfbetas": dfbetas})
+        figures = dict(zip(INFLUENCE, table, strict=True))
+        if dfbetas is not None:
+            figures["dfbetas"] = dfbetas[:, dfbetas.shape[1] - len(self.solution.terms) :]
         self._sink(_kept(encoded.batch, self.keep), figures)
         return totals
 
@@ -72,15 +74,19 @@ class Intervals(OverNewRows[int, None]):
         self.takes_arrays &= not keep and weights is None
         self._limits = limits_of(solution, alpha)
         place_of = dict(zip(solution.predictors, self.places, strict=True))
-        self._places = [place_of[column] for column in solution.basis.predictors]
+        self._places = [place_of[column] for column in solution.plain_basis.predictors]
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
         return super().select(data, {} if self._weights is None else {NEW_WEIGHT: self._weights})
 
     def on_batch(self, encoded: Encoded) -> int:
         weights = None if self._weights is None else _new_weights(encoded.batch)
-        table = self._limits(encoded.rows, self._places, weights)
-        table[:, self.inestimable(encoded)] = np.nan
+        if self.solution.absorption:  # the errors of the effects are not known
+            table = np.full((len(INTERVALS), encoded.rows.n_rows), np.nan)
+            table[0] = self.predicted(encoded, False)[:, 0]
+        else:
+            table = self._limits(encoded.rows, self._places, weights)
+            table[:, self.inestimable(encoded)] = np.nan
         self._sink(_kept(encoded.batch, self.keep), dict(zip(INTERVALS, table, strict=True)))
         return encoded.rows.n_rows
 
@@ -93,7 +99,7 @@ class Intervals(OverNewRows[int, None]):
 
 def limits_of(solution: Solution, alpha: float) -> Callable[[Rows, Sequence[int], Floats | None], Floats]:
     """Gives `INTERVALS` × rows, from rows, the places of the basis's predictors in them, and weights."""
-    basis, robust, critical = solution.basis, solution.robust, t_critical(alpha, solution.df_errors)
+    basis, robust, critical = solution.plain_basis, solution.robust, t_critical(alpha, solution.df_errors)
     form = robust and basis.form_of(robust.covariance, robust.scale)
 
     def limits(rows: Rows, places: Sequence[int], weights: Floats | None) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from math import nan
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +21,17 @@ from streamols._model.encoding import Encoded
 from streamols._model.selection import Selection, select
 from streamols._passes.running import Pass, Total
 
+if TYPE_CHECKING:
+    from streamols._passes.absorbed_part import AbsorbedPart, Places
+
+
+def absorbed_part(solution: Solution, unseen: str) -> AbsorbedPart | None:
+    if not solution.absorption:
+        return None
+    from streamols._passes.absorbed_part import AbsorbedPart
+
+    return AbsorbedPart(solution, unseen)
+
 
 class OverNewRows(Pass[Part, Total]):
     """It reads only the variables that the predictors need, and takes every row."""
@@ -31,17 +43,35 @@ class OverNewRows(Pass[Part, Total]):
         self.solution, self.unseen = solution, unseen
         self.design, self.places = solution.for_prediction
         self._dependency, self._n_inestimable = dependency_of(solution), 0
+        self._absorbed = absorbed_part(solution, unseen)
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
         return select(self.design, data, self.solution.spec, more=more, keep=self.keep)
 
-    def inestimable(self, encoded: Encoded) -> Sequence[int]:
+    def inestimable(self, encoded: Encoded, levels: Places | None = None) -> Sequence[int]:
         """The rows whose prediction would change if another column were the aliased one."""
-        rows = self._dependency.broken_rows(encoded) if self._dependency else ()
+        if not self._dependency:
+            return ()
+        explained = None
+        if self._absorbed and levels is not None:
+            explained = self._absorbed.explained(self._dependency.slopes, levels)
+        rows = self._dependency.broken_rows(encoded, explained)
         self._n_inestimable += len(rows)
         return rows
 
+    def predicted(self, encoded: Encoded, stays_finite: bool) -> Floats:
+        spec, fit, levels = self.design.spec, self.solution.with_means.fit, None
+        fitted = _core.predict(fit, encoded.rows, self.places, spec.allow_missing, spec.options.n_threads)
+        if self._absorbed:
+            levels, effects = self._absorbed.of_rows(encoded.batch, stays_finite)
+            fitted += effects
+        if self._dependency and (rows := self.inestimable(encoded, levels)) and not stays_finite:
+            fitted[rows] = nan
+        return fitted
+
     def warn_of_inestimable(self, outcome: str) -> None:
+        if self._absorbed:
+            self._absorbed.warn_of_inestimable()
         if self._dependency and self._n_inestimable:
             warn(
                 f"the fitted data cannot estimate {self._n_inestimable:,} of these rows, which depend on "
@@ -57,13 +87,7 @@ class Prediction(OverNewRows[list[Floats], Floats]):
     stays_finite = False
 
     def on_batch(self, encoded: Encoded) -> list[Floats]:
-        spec = self.design.spec
-        fitted = _core.predict(
-            self.solution.fit, encoded.rows, self.places, spec.allow_missing, spec.options.n_threads
-        )
-        if self._dependency and (rows := self.inestimable(encoded)) and not self.stays_finite:
-            fitted[rows] = nan
-        return [fitted]
+        return [self.predicted(encoded, self.stays_finite)]
 
     def merge(self, earlier: list[Floats], later: list[Floats]) -> list[Floats]:
         earlier += later

@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-from math import nan, sqrt
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from streamols._core.residuals import sandwich
-from streamols._data.batch import CLUSTER, WEIGHT
+from streamols._data.batch import CLUSTER, WEIGHT, Role
 from streamols._data.errors import unknown_name
-from streamols._data.keys import pile_up, read_keys
 from streamols._data.opening import Data
-from streamols._inference.arithmetic import Floats
+from streamols._inference.instrument_tests import first_stages
 from streamols._inference.robust_errors import RobustErrors
-from streamols._inference.scores import Clusters, Squares, Windows, pool, require_room
+from streamols._inference.sandwiches import robust_errors
+from streamols._inference.scores import Squares, Windows
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
+from streamols._model.spec import Spec
 from streamols._passes.running import run
-from streamols._passes.second import SecondPass, in_segments
+from streamols._passes.second import SecondPass, Together, in_segments
 
 KINDS = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
-_UNLABELLED = (
-    "is missing, in a row that the fit used: give it a label, or leave such rows out of the fit with where"
-)
 
 
-def choose_kind(kind: object, is_clustered: bool, lags: object) -> str:
+def choose_kind(kind: object, is_clustered: bool, lags: object) -> str | None:
+    """None leaves it to the model."""
     if kind is None or kind is True:
-        kind = "cluster" if is_clustered else "HC3" if lags is None else "HAC"
+        if not is_clustered and lags is None:
+            return None
+        kind = "cluster" if is_clustered else "HAC"
     if not (isinstance(kind, str) and kind in KINDS):
         raise unknown_name("kind of robust error", kind, KINDS)
     if kind == "cluster" and not is_clustered:
@@ -42,12 +43,35 @@ def choose_kind(kind: object, is_clustered: bool, lags: object) -> str:
     return kind
 
 
-def with_robust_errors(solution: Solution, data: Data, kind: str, lags: int | None) -> Solution:
+def settled_kind(kind: str | None, spec: Spec) -> str:
+    """HC2 and HC3 need each row's leverage, which the sums give with at most one absorbed factor."""
+    if kind in ("HC2", "HC3") and (len(spec.absorbed) > 1 or spec.instruments):
+        cause = "instruments" if spec.instruments else "more than one absorbed factor"
+        raise ValueError(f"{kind} errors need each row's leverage, which is not known with {cause}: use HC1")
+    return kind or ("HC1" if spec.absorbed or spec.instruments else "HC3")
+
+
+def with_clusters(data: Data, cluster: Any) -> Data:
+    if cluster is None:
+        return data
+    ways = cluster if data.lists_columns("cluster", cluster) else [cluster]
+    return data.with_roles({Role(CLUSTER.part, j): way for j, way in enumerate(ways)})
+
+
+def with_robust_errors(solution: Solution, data: Data, kind: str | None, lags: int | None) -> Solution:
+    """The first stages get theirs in the same pass."""
+    kind, solutions = settled_kind(kind, solution.spec), [solution]
+    if solution.stages:
+        solutions += first_stages(solution.with_errors(None)).values()
     if kind == "cluster":
-        return solution.with_errors(run(_Clustered(solution), data))
-    if kind == "HAC":
-        return solution.with_errors(run(_NeweyWest(solution, lags), data))
-    return solution.with_errors(run(_White(solution, kind), data))
+        from streamols._passes.clustering import Clustering
+
+        roles = {place: role for role, place in data.places.items() if role.part == CLUSTER.part}
+        errors = run(Clustering(solutions, [*roles.values()], [*map(str, roles)]), data)
+    else:
+        passes = [_NeweyWest(s, lags) if kind == "HAC" else _White(s, kind) for s in solutions]
+        errors = run(Together(passes), data)
+    return solution.with_errors(errors[0]._replace(first_stages=tuple(errors[1:])))
 
 
 class _White(SecondPass[Squares, RobustErrors]):
@@ -69,7 +93,7 @@ class _White(SecondPass[Squares, RobustErrors]):
     def finish(self, whole: Squares) -> RobustErrors:
         kind, df = self._kind, self.solution.df_resid
         factor = self.solution.nobs / df if kind == "HC1" and df else 1.0
-        errors = _errors(self.solution, *whole, factor, df, f"robust to unequal variances ({kind})")
+        errors = robust_errors(self.solution, *whole, factor, df, f"robust to unequal variances ({kind})")
         note = (
             f"{kind} errors are undefined, because a row has a leverage of 1, as the only row of a level "
             "has. HC0 and HC1 do not depend on leverage."
@@ -102,56 +126,6 @@ class _NeweyWest(SecondPass[Windows, RobustErrors]):
     def finish(self, whole: Windows) -> RobustErrors:
         span = "1 lag" if self._lags == 1 else f"{self._lags:,} lags"
         label = f"robust to unequal variances and autocorrelation (Newey-West, {span})"
-        return _errors(
+        return robust_errors(
             self.solution, whole.totals, whole.meat, 1 / (self._lags + 1), self.solution.df_resid, label
         )
-
-
-_Pile = tuple[Floats, tuple[Clusters, ...]]
-
-
-class _Clustered(SecondPass[_Pile, RobustErrors]):
-    keys, takes_arrays = (CLUSTER,), False
-
-    def on_batch(self, encoded: Encoded) -> _Pile:
-        rows, basis = encoded.rows, self.solution.basis
-        numbering = read_keys(encoded.batch, self.keys, True, rows.n_rows // 16)
-        codes, n_clusters = np.ascontiguousarray(numbering.groups()), len(numbering.keys[0])
-        require_room(n_clusters, basis.n_terms + 2)
-
-        def segment(start: int, stop: int) -> Squares:
-            totals, sums, unlabelled = sandwich.clustered(rows, basis, codes, n_clusters, start, stop)
-            if unlabelled >= 0:
-                raise encoded.batch.fault(CLUSTER, unlabelled, _UNLABELLED)
-            return Squares(totals, sums)
-
-        totals, sums = in_segments(
-            self.solution, rows, segment, Squares.then, n_clusters * (12 + basis.n_terms // 4)
-        )
-        seen = slice(None) if sums[:, -1].all() else sums[:, -1] > 0
-        return totals, (Clusters([keys[seen] for keys in numbering.keys], sums[seen]),)
-
-    def merge(self, earlier: _Pile, later: _Pile) -> _Pile:
-        return earlier[0] + later[0], pile_up(earlier[1] + later[1], pool)
-
-    def finish(self, whole: _Pile) -> RobustErrors:
-        solution, sums = self.solution, pool(whole[1]).scores
-        solution.basis.require_fitted_rows(whole[0])
-        if (count := len(sums)) < 2:
-            raise ValueError("clustered errors need at least 2 clusters, but all rows are in one")
-        factor = count / (count - 1) * (solution.nobs - 1) / (solution.df_resid or nan)
-        return _errors(
-            solution, whole[0], sandwich.square(sums), factor, count - 1, f"clustered ({count:,} clusters)"
-        )
-
-
-def _errors(
-    solution: Solution, totals: Floats, meat: Floats, factor: float, df: float, label: str
-) -> RobustErrors:
-    basis = solution.basis
-    basis.require_fitted_rows(totals)
-    if basis.is_perfect:
-        factor = 0.0 if solution.df_resid else nan
-    covariance = basis.on_terms(meat) * (factor / solution.nobs)
-    ordinary = 0.0 if basis.is_perfect else basis.spread**2
-    return RobustErrors(covariance, ordinary, basis.unit / sqrt(basis.weight_scale), df, label)

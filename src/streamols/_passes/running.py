@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial, reduce
-from typing import Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar, cast
 
 from streamols._core import BadCell, Rows, plain_rows
 from streamols._data.batch import Batch, Name, Role
@@ -43,6 +43,17 @@ class Pass(ABC, Generic[Part, Total]):
     @abstractmethod
     def on_batch(self, encoded: Encoded) -> Part: ...
 
+    def prepared(self, encoded: Encoded) -> Encoded:
+        return encoded
+
+    def add(self, so_far: Any, encoded: Encoded) -> Any:
+        """Go on from the batches before, or from None. A pass may keep what it likes there, and change it."""
+        part = self.on_batch(encoded)
+        return part if so_far is None else self.merge(so_far, part)
+
+    def close(self, so_far: Any) -> Part:
+        return cast(Part, so_far)
+
     @abstractmethod
     def merge(self, earlier: Part, later: Part) -> Part: ...
 
@@ -65,9 +76,7 @@ def run(task: Pass[Part, Total], data: Data) -> Total:
     work = partial(_work_on, task, selection)
     whole = None if task.is_local else source.fold(selection.request, work, task.merge, bool(data.progress))
     if whole is None:
-        whole = reduce(
-            task.merge, map(work, _shown(source.batches(selection.request), source, data.progress))
-        )
+        whole = _work_on_all(task, selection, _shown(source.batches(selection.request), source, data.progress))
     return task.finish(whole)
 
 
@@ -80,14 +89,26 @@ def short_cut(design: Design, X: object, y: object, weights: object) -> Rows | N
 
 
 def _work_on(task: Pass[Part, Total], selection: Selection, batch: Batch) -> Part:
-    def on_batch(rows: Batch) -> Part:
-        encoded = encode(rows, task.design, task.unseen)
+    return _work_on_all(task, selection, [batch])
+
+
+def _work_on_all(task: Pass[Part, Total], selection: Selection, batches: Iterable[Batch]) -> Part:
+    so_far = None
+    for batch in batches:
+        so_far = _add(task, so_far, selection.of(batch))
+        del batch  # before the next is read
+    return task.close(so_far)
+
+
+def _add(task: Pass[Part, Total], so_far: Any, batch: Batch) -> Any:
+    for rows in batch.cut(task.in_place and task.design.is_plain):
+        encoded = task.prepared(encode(rows, task.design, task.unseen))
         try:
-            return task.on_batch(encoded)
+            so_far = task.add(so_far, encoded)
         except BadCell as error:
             raise encoded.named(error) from None
-
-    return reduce(task.merge, map(on_batch, selection.of(batch).cut(task.in_place and task.design.is_plain)))
+        del encoded
+    return so_far
 
 
 def _shown(batches: Iterator[Batch], source: Source, progress: bool | None) -> Iterable[Batch]:

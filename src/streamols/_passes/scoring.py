@@ -11,6 +11,7 @@ from streamols._core import Moments
 from streamols._data.batch import WEIGHT
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
+from streamols._passes.prediction import absorbed_part
 from streamols._passes.running import Pass
 
 
@@ -21,11 +22,14 @@ class Scoring(Pass[Moments, float]):
 
     def __init__(self, solution: Solution) -> None:
         self.solution, self.design, self.unseen = solution, solution.design, solution.spec.options.unseen
+        self._absorbed = absorbed_part(solution, solution.spec.options.unseen)
 
     def on_batch(self, encoded: Encoded) -> Moments:
         solution, spec, n_threads = self.solution, self.design.spec, self.design.spec.options.n_threads
-        model = (solution.fit, encoded.rows, solution.predictors, solution.responses)
+        model = (solution.with_means.fit, encoded.rows, solution.predictors, solution.responses)
         errors = _core.residuals(*model, spec.allow_missing, n_threads)
+        if self._absorbed:
+            errors -= self._absorbed.of_rows(encoded.batch, True)[1]
         observed = [encoded.numbers[name] for name in spec.responses]
         rows = _core.Rows([*observed, errors], encoded.numbers.get(WEIGHT), (), encoded.batch.selected)
         return _core.summarise(rows, True, False, n_threads)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from streamols._core import Rows
 from streamols._core.threads import cut, fold
@@ -11,6 +11,7 @@ from streamols._data.batch import Name
 from streamols._data.opening import Data
 from streamols._data.source import Part
 from streamols._inference.solution import Solution
+from streamols._model.encoding import Encoded
 from streamols._model.selection import Selection, select
 from streamols._passes.running import Pass, Total
 
@@ -28,6 +29,34 @@ class SecondPass(Pass[Part, Total]):
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
         return select(self.design, data, self.design.spec, self.solution.response, self.keys, keep=self.keep)
+
+    def prepared(self, encoded: Encoded) -> Encoded:
+        if not self.design.spec.absorbed:
+            return encoded
+        return encoded._replace(rows=encoded.rows.with_keys(self.solution.summary.tallied.find(encoded.batch, self.design.spec)))
+
+
+class Together(SecondPass[list[Any], list[Total]]):
+    """Several passes over the same rows, which are read once."""
+
+    def __init__(self, passes: Sequence[SecondPass[Any, Total]]) -> None:
+        super().__init__(passes[0].solution)
+        self._passes = passes
+
+    def on_batch(self, encoded: Encoded) -> list[Any]:
+        return [task.on_batch(encoded) for task in self._passes]
+
+    def add(self, so_far: list[Any] | None, encoded: Encoded) -> list[Any]:
+        return [task.add(so_far and so_far[number], encoded) for number, task in enumerate(self._passes)]
+
+    def close(self, so_far: list[Any]) -> list[Any]:
+        return [task.close(own) for task, own in zip(self._passes, so_far, strict=True)]
+
+    def merge(self, earlier: list[Any], later: list[Any]) -> list[Any]:
+        return [task.merge(*parts) for task, *parts in zip(self._passes, earlier, later, strict=True)]
+
+    def finish(self, whole: list[Any]) -> list[Total]:
+        return [task.finish(part) for task, part in zip(self._passes, whole, strict=True)]
 
 
 def in_segments(

@@ -11,11 +11,13 @@ import numpy as np
 from streamols._data.errors import listing
 from streamols._inference.arithmetic import quotient, squared
 from streamols._inference.hypotheses import overall_test
+from streamols._inference.instrument_tests import weak_instruments
 from streamols._inference.solution import Solution
 from streamols._report.document import WIDTH, Lines
 from streamols._report.formatting import DIGITS, count, number
 
 EQUATION_TERMS = 30
+WEAK_INSTRUMENTS = 10  # Staiger and Stock's rule of thumb
 _UNITS = {
     "date": "Dates count days since 1970-01-01: {}. They enter as a trend, and a period as its start. "
     "Declare one categorical for a term at each value.",
@@ -37,6 +39,7 @@ def equation(solution: Solution, digits: int = DIGITS) -> Lines:
     pieces = signed(number(b, digits) + factor for b, factor in pairs if not isnan(b))
     if len(pieces) > EQUATION_TERMS + 1:
         pieces[EQUATION_TERMS:] = [f"+ ({len(pieces) - EQUATION_TERMS:,} more terms)"]
+    pieces += [f"+ effect of {name}" for name in solution.absorbed]
     lines = [f"{solution.response} ="]
     for piece in pieces:
         if len(lines[-1]) + len(piece) + 3 > WIDTH:
@@ -48,9 +51,9 @@ def equation(solution: Solution, digits: int = DIGITS) -> Lines:
 def _digits_that_cancel(solution: Solution) -> int:
     """Far from zero, as timestamps are, a rounded equation would predict nothing."""
     columns = [*solution.predictors, *solution.responses]
-    sizes = np.hypot(solution.moments.means() * sqrt(solution.moments.weight), solution.moments.norms())
+    sizes = np.hypot(solution.observed.means() * sqrt(solution.moments.weight), solution.observed.norms())
     terms = abs(solution.fit.slopes[0]) * sizes[columns[:-1]]
-    ratio = float(quotient(max(terms.max(initial=0.0), sizes[columns[-1]]), solution.norms[2]))
+    ratio = float(quotient(max(terms.max(initial=0.0), sizes[columns[-1]]), solution.total_norm))
     return max(int(log10(ratio)) - 1, 0) if 1 < ratio < inf else 0
 
 
@@ -74,6 +77,43 @@ def rows(solution: Solution) -> str:
     return f"{text} Rows have precision weights{column}; any of weight 0 is not counted."
 
 
+def absorbed(solution: Solution) -> Iterator[str]:
+    if not solution.absorption:
+        return
+    factors = ", ".join(f"{name} ({size:,} levels)" for name, size in solution.absorbed.items())
+    yield (
+        f"Absorbed: {factors}. R² counts them as explained. Within R², F, Beta, tolerance and the coefficients' "
+        "correlations are of the variation that they leave."
+    )
+    if solution.n_singletons:
+        yield f"Left out as singletons, being alone in a level: {solution.n_singletons:,} of the rows."
+
+
+def instruments(solution: Solution) -> Iterator[str]:
+    if not solution.stages:
+        return
+    suspects, excluded = (", ".join(map(":".join, terms)) for terms in (solution.spec.endogenous, solution.spec.instruments))
+    yield f"Endogenous: {suspects}. Excluded instruments: {excluded}. R² may be negative, and F is a Wald test."
+    if weak := [name for name, test in weak_instruments(solution).items() if test.statistic < WEAK_INSTRUMENTS]:
+        yield (
+            f"The instruments for {listing(weak)} are weak (first-stage F below {WEAK_INSTRUMENTS}), so the "
+            "estimates lean towards least squares, and their intervals are too narrow."
+        )
+    if solution.robust:
+        yield "The first stages have the same kind of errors. Wu-Hausman and Sargan assume ordinary ones."
+
+
+def unlisted(solution: Solution, n_shown: int, limit: int) -> Iterator[str]:
+    for name, columns in solution.coding.items():
+        if len(columns) > limit:
+            advice = f" To control for it without its levels, which is faster too, absorb it: 'y ~ x | {name}'."
+            is_factor = not solution.design.multiplier(solution.design.variables(columns[0]))
+            yield (
+                f"Only {n_shown} of the {len(columns):,} terms of {name} are shown; the result's `coefficients` has "
+                f"them all.{advice * is_factor}"
+            )
+
+
 def conventions(solution: Solution) -> Iterator[str]:
     """How to read the coefficients."""
     design = solution.design
@@ -88,7 +128,7 @@ def conventions(solution: Solution) -> Iterator[str]:
         f"{name}[{v}]" for name, v in baselines if name in solution.coding and (name, v) not in shown
     ]:
         yield f"Baseline levels, with which the others are compared: {', '.join(levels)}."
-    if not solution.intercept:
+    if not solution.spec.intercept:
         yield (
             "There is no intercept, so R², F, Beta, tolerance, VIF and the coefficients' correlations are "
             "uncentred: they measure variation about zero, and cannot be compared with those of a model "
@@ -96,14 +136,23 @@ def conventions(solution: Solution) -> Iterator[str]:
         )
 
 
+def _flat(solution: Solution) -> str:
+    if solution.absorption:
+        return "spanned by the absorbed factors"
+    return "constant" if solution.intercept else "zero in every row"
+
+
 def aliasing(solution: Solution) -> Iterator[str]:
     fit, names = solution.in_order.fit, solution.in_order.predictor_names
     lengths, aliased = fit.column_norms(), fit.aliased
+    if solution.absorption:
+        lengths[[j for j in aliased if fit.is_flat(j)]] = 0.0
     # Once the rank equals the number of rows, every later column is a combination.
-    is_full = fit.rank + fit.has_intercept >= fit.moments.n_rows
+    is_full = solution.n_parameters >= fit.moments.n_rows
     last_kept = max(set(range(len(names))).difference(aliased), default=-1)
-    flat = "constant" if fit.has_intercept else "zero in every row"
+    flat = _flat(solution)
     combined = f"a combination of {'earlier' if fit is solution.fit else 'other'} terms"
+    combined += " and the absorbed factors" * bool(solution.absorption)
     if solution.spec.options.tolerance:
         combined += f", within the tolerance of {solution.spec.options.tolerance:g}"
     reasons: dict[str, list[str]] = {}
@@ -120,8 +169,8 @@ def undefined(solution: Solution) -> Iterator[str]:
     """Why figures are missing or infinite."""
     _, unexplained, total = solution.norms
     if not total:
-        flat = "constant" if solution.intercept else "zero in every row"
-        yield f"The response is {flat}, so there is nothing to explain: R², F, t and p are undefined."
+        within = "within " * bool(solution.absorption)
+        yield f"The response is {_flat(solution)}, so there is nothing to explain: {within}R², F, t and p are undefined."
     if not solution.df_resid:
         yield (
             "There are no more rows than coefficients, so no residual degrees of freedom remain: "
@@ -151,6 +200,7 @@ def errors(solution: Solution) -> Iterator[str]:
     )
     if robust.note:
         yield robust.note
+    if np.isnan(robust.covariance).any() and robust.note:
         return
     lost = solution.kept & np.isnan(solution.std_errors)
     if solution.df_resid and lost.any():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamols._inference import association, hypotheses
+from streamols._inference import instrument_tests as iv
 from streamols._inference.arithmetic import Floats, length, quotient, squared
 from streamols._inference.distributions import t_critical, t_two_tails
 from streamols._inference.solution import Solution
@@ -28,6 +29,7 @@ HEADERS = {
     "estimate": "B",
     "f": "F",
     "f_change": "F change",
+    "level": "Level",
     "mean": "Mean",
     "ms": "Mean square",
     "n": "N",
@@ -41,6 +43,7 @@ HEADERS = {
     "rsquared": "R²",
     "rsquared_adj": "Adjusted R²",
     "rsquared_change": "R² change",
+    "rsquared_within": "Within R²",
     "source": "Source",
     "ss": "Sum of squares",
     "std": "Std. deviation",
@@ -59,46 +62,74 @@ def titled(title: str, columns: Mapping[str, Any], **style: Any) -> Table:
     return Table(columns, title, **{"headers": HEADERS, "missing": "", **style})
 
 
-def descriptives(solution: Solution) -> Table:
-    columns = [*solution.responses, *solution.predictors]
+def _columns(solution: Solution, shown: Sequence[int] | None) -> list[int]:
+    """The response, and some predictors by position; by default all."""
+    return [*solution.responses, *(solution.predictors if shown is None else (solution.predictors[j] for j in shown))]
+
+
+def descriptives(solution: Solution, shown: Sequence[int] | None = None) -> Table:
+    columns = _columns(solution, shown)
     root_df = sqrt(solution.nobs - 1) if solution.nobs > 1 else nan
     return titled(
         "Descriptive statistics",
         {
-            "variable": [solution.response, *solution.predictor_names],
-            "mean": solution.moments.means()[columns],
-            "std": solution.moments.norms()[columns] / root_df,
+            "variable": solution.design.term_names(columns, False),
+            "mean": solution.observed.means()[columns],
+            "std": solution.observed.norms()[columns] / root_df,
             "n": np.full(len(columns), solution.nobs),
         },
     )
 
 
-def correlations(solution: Solution, among: Sequence[int] | None = None) -> Table:
-    """The response with each predictor, and all pairs `among` some predictors, by default all."""
+def correlations(solution: Solution, among: Sequence[int] | None = None, shown: Sequence[int] | None = None) -> Table:
+    """The response with each predictor that is `shown`, and all pairs `among` some predictors, by default all."""
     columns = np.array([*solution.responses, *solution.predictors])
     names = np.array([solution.response, *solution.predictor_names], dtype=object)
     a, b = np.triu_indices(len(columns) if among is None else 1, 1, len(columns))
     if among is not None:
+        a, b = (a, b) if shown is None else (a[list(shown)], b[list(shown)])
         first, second = 1 + np.array(among, dtype=int)[np.array(np.triu_indices(len(among), 1))]
         a, b = np.append(a, first), np.append(b, second)
     r, p = association.correlations(solution, columns[a], columns[b])
     return titled("Correlations", {"a": names[a], "b": names[b], "r": r, "p": p, "p_one_tailed": p / 2})
 
 
+def multiple_correlation(solution: Solution) -> float:
+    """With instruments, R² may be negative."""
+    return sqrt(solution.rsquared) if solution.rsquared >= 0 else nan
+
+
 def anova(solution: Solution) -> Table:
-    df = np.array([solution.df_model, solution.df_resid, solution.df_model + solution.df_resid])
-    test = hypotheses.overall_test(solution)
+    test, (explained, residual, within) = hypotheses.overall_test(solution), squared(solution.norms)
+    total = float(squared(solution.total_norm))
+    if solution.stages:
+        within = squared(solution.within.norms()[solution.responses[0]]) if solution.absorption else total
+        explained = within - residual
+    rows = {"Absorbed": (total - within, solution.n_absorbed - 1)} if solution.absorption else {}
+    rows |= {"Regression": (explained, solution.df_model), "Residual": (residual, solution.df_resid)}
+    rows["Total"] = (total, sum(df for _, df in rows.values()))
+    sources, (ss, df) = np.array(list(rows)), map(np.array, zip(*rows.values(), strict=True))
     return titled(
         "ANOVA",
         {
-            "source": ["Regression", "Residual", "Total"],
-            "ss": squared(solution.norms),
+            "source": list(rows),
+            "ss": ss,
             "df": df,
-            "ms": squared(solution.norms) / np.where(df * [1, 1, 0], df, nan),
-            "f": [test.statistic, nan, nan],
-            "p": [test.pvalue, nan, nan],
+            "ms": ss / np.where((sources != "Total") & (df > 0), df, nan),
+            "f": np.where(sources == "Regression", test.statistic, nan),
+            "p": np.where(sources == "Regression", test.pvalue, nan),
         },
     )
+
+
+def instrument_tests(solution: Solution) -> Table:
+    tests = {f"Weak instruments for {name}": test for name, test in iv.weak_instruments(solution).items()}
+    for name, test in (("Wu-Hausman", iv.wu_hausman(solution)), ("Sargan", iv.sargan(solution))):
+        tests |= {name: test} if test and test.df else {}
+    df1, df2 = zip(*(t.df if isinstance(t.df, tuple) else (t.df, nan) for t in tests.values()), strict=True)
+    statistics, _, p = zip(*tests.values(), strict=True)
+    columns = {"Test": list(tests), "Statistic": statistics, "df1": df1, "df2": df2, "p": p}
+    return titled("Tests of the instruments", columns, max_rows=None)
 
 
 def confidence_limits(solution: Solution, alpha: float) -> Floats:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from math import sqrt
+from itertools import accumulate
 
 from streamols._inference.arithmetic import Floats
 from streamols._inference.association import durbin_watson
@@ -19,27 +19,43 @@ ASSOCIATIONS = ("term", "zero_order", "partial", "part", "tolerance", "vif")
 ALL_PAIRS = 10
 ALL_PROPORTIONS = 8
 ANY_COLLINEARITY = 100
+MANY_LEVELS = 60  # of a factor, of which then only the first few are listed
+FEW_LEVELS = 5
 
 
 def summary(solution: Solution) -> Document:
     coefficients = tables.coefficients(solution)
     parts: list[Part] = [*opening(solution), fit_table([solution]), tables.anova(solution)]
-    parts.append(coefficients.select(*ESTIMATES, max_rows=None))
+    shown, first = _listed(solution), int(solution.intercept)
+    rows = [0] * first + [first + j for j in shown]
+    parts.append(tables.titled(coefficients.title, {name: coefficients[name][rows] for name in ESTIMATES}, max_rows=None))
+    parts += notes.unlisted(solution, FEW_LEVELS, MANY_LEVELS)
+    if solution.stages:
+        parts.append(tables.instrument_tests(solution))
     if solution.predictors:
-        slopes = {name: coefficients[name][int(solution.intercept) :] for name in ASSOCIATIONS}
+        slopes = {name: coefficients[name][rows[first:]] for name in ASSOCIATIONS}
         parts.append(tables.titled("Coefficients: correlations and collinearity", slopes, max_rows=None))
         parts.append(tables.term_tests(solution).select(max_rows=None))
-    parts.append(tables.descriptives(solution).select(max_rows=None))
+    parts.append(tables.descriptives(solution, shown).select(max_rows=None))
     if solution.predictors:
-        parts += [*_correlations(solution), _collinearity(solution)]
+        parts += [*_correlations(solution, shown), _collinearity(solution)]
     return Document(parts)
+
+
+def _listed(solution: Solution) -> list[int]:
+    """The predictors that get a row: all, but only the first few of a factor of many levels."""
+    sizes = [len(columns) for columns in solution.coding.values()]
+    starts = accumulate(sizes, initial=0)
+    return [start + j for start, size in zip(starts, sizes, strict=False) for j in range(size if size <= MANY_LEVELS else FEW_LEVELS)]
 
 
 def opening(solution: Solution, title: str = "Linear regression") -> list[Part]:
     return [
-        Heading(f"{title} of {solution.response}"),
+        Heading(f"{'Two-stage least squares' if solution.stages else title} of {solution.response}"),
         notes.equation(solution),
         notes.rows(solution),
+        *notes.absorbed(solution),
+        *notes.instruments(solution),
         *notes.aliasing(solution),
         *notes.undefined(solution),
         *notes.errors(solution),
@@ -51,23 +67,24 @@ def fit_table(solutions: Sequence[Solution], **leading: Sequence[int]) -> Table:
     """A row for each of some solutions on the same moments."""
     columns = {
         **leading,
-        "R": [sqrt(solution.rsquared) for solution in solutions],
+        "R": [*map(tables.multiple_correlation, solutions)],
         **{
             name: [getattr(solution, name) for solution in solutions]
-            for name in ("rsquared", "rsquared_adj", "residual_std")
+            for name in ("rsquared", "rsquared_adj", "rsquared_within", "residual_std")
+            if name != "rsquared_within" or solutions[0].absorption
         },
     }
     if solutions[0].moments.serial:
         columns["durbin_watson"] = [durbin_watson(solution) for solution in solutions]
-    title = "Model summary" if solutions[0].intercept else "Model summary (uncentred)"
+    title = "Model summary" if solutions[0].spec.intercept else "Model summary (uncentred)"
     return tables.titled(title, columns, missing="undefined", max_rows=None)
 
 
-def _correlations(solution: Solution) -> Iterator[Part]:
+def _correlations(solution: Solution, shown: Sequence[int]) -> Iterator[Part]:
     keys = [solution.design.keys[j] for j in solution.predictors]
     numeric = [j for j, key in enumerate(keys) if all(level is None for _, level in key)]
     among = None if len(keys) <= ALL_PAIRS else numeric if len(numeric) <= ALL_PAIRS else []
-    yield tables.correlations(solution, among).select(max_rows=None)
+    yield tables.correlations(solution, among, shown).select(max_rows=None)
     if among is not None:
         yield "The other pairs of predictors are in the result's `correlations`."
 

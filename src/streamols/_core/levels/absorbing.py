@@ -46,6 +46,13 @@ class Absorption(NamedTuple):
     places: Sequence[slice]
     cells: Cells | None
     n_singletons: int
+    rank: int
+    """The levels, less the redundant ones: those of the first two factors exactly, and one of each other."""
+
+    @property
+    def n_levels(self) -> list[int]:
+        """That have rows."""
+        return [int(np.count_nonzero(self.counts[place])) for place in self.places]
 
 
 class OnlySingletons(ValueError):
@@ -74,7 +81,18 @@ def absorb(tally: Tally, moments: Moments, responses: Sequence[int], frequency: 
     for quad, own in enumerate(effects):
         by_level.add_to_all(-means[:, QUAD * quad :][:, :QUAD].reshape(1, -1), own[places[lead]])
     effects[:, np.flatnonzero(counts == 0)] = np.nan
-    return Absorption(moments, left, effects, counts, weights, places, tally.cells, n_rows - moments.n_rows)
+    rank = int(np.count_nonzero(counts)) - _count_components(tally) - max(len(places) - 2, 0)
+    return Absorption(moments, left, effects, counts, weights, places, tally.cells, n_rows - moments.n_rows, rank)
+
+
+def _count_components(tally: Tally) -> int:
+    """Of the graph whose edges are the cells of the first two factors."""
+    if tally.cells is None:
+        return 0
+    fewer, more = sorted((0, 1), key=tally.n_levels.__getitem__)
+    used = np.flatnonzero(tally.factors[fewer].counts)
+    _, roots = tally.cells.connect(more, fewer, tally.n_levels[more], tally.n_levels[fewer], len(used) - 1)
+    return int(np.count_nonzero(roots[used] == used))
 
 
 def _joined(factors: Sequence[LevelSums], places: Sequence[slice]) -> LevelSums:

@@ -21,9 +21,10 @@ class Cells:
     def connect(
         self, first: int, second: int, n_first: int, n_second: int, n_links: int = -1
     ) -> tuple[_Codes, _Codes]:
-        """The connected component of each level of two factors, named by its least level of the second.
+        """For each level of the first factor, one of the second that it meets, or -1. For each of the second,
+        the least one in its connected component.
 
-        It stops when `n_links` have joined levels of the second, and then only theirs are right.
+        It stops when `n_links` have joined levels of the second, and then only that answer is whole.
         """
 
 def group(earlier: Cells | None, lists: list[_Listed], n_levels: Sequence[int]) -> Cells:

@@ -65,7 +65,7 @@ cdef class Cells:
                     break
             for b in range(n_second):
                 parents[b] = parents[parents[b]]
-        return np.asarray(parents)[partners], np.asarray(parents)
+        return np.asarray(partners), np.asarray(parents)
 
 
 cdef inline Py_ssize_t root_of(int32_t[::1] parents, Py_ssize_t node) noexcept nogil:

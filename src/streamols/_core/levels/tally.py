@@ -97,7 +97,8 @@ def origin_for(moments: Moments) -> Floats:
 class Tallying:
     """A tally that still grows, in place, so that a batch costs no more for the levels that came before."""
 
-    def __init__(self, origin: Floats, n_factors: int, n_threads: int | None) -> None:
+    def __init__(self, origin: Floats, n_factors: int, n_threads: int | None, counts_cells: bool = True) -> None:
+        self._counts_cells = counts_cells and n_factors > 1
         self._origin, self._n_threads = origin, n_threads
         self._factors = [LevelSums.zeros(len(origin) // QUAD, 0, False)] * n_factors
         self._n_levels = [0] * n_factors
@@ -144,7 +145,8 @@ class Tallying:
                 listed = [own.take(codes) for own, codes in zip(places, listed, strict=True)]
             self._add_cells((listed, counts, weights))
 
-    def finish(self) -> Tally:
+    def finish(self, n_levels: list[int]) -> Tally:
+        self._reserve(n_levels, False)
         if self._waiting:
             self._group()
         factors = [f.part(slice(count)) for f, count in zip(self._factors, self._n_levels, strict=True)]
@@ -161,7 +163,7 @@ class Tallying:
         self._n_levels = n_levels
 
     def _add_cells(self, listed: Listed) -> None:
-        if len(self._factors) > 1:
+        if self._counts_cells:
             self._waiting.append(listed)
             if 2 * sum(len(codes[0]) for codes, _, _ in self._waiting) > self.n_cells:
                 self._group()

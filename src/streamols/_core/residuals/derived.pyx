@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.math cimport NAN
+from libc.stdint cimport int32_t
 
 from streamols._core.arena cimport new_arena, new_index_matrix, new_indices, new_matrix, new_pair_matrix
 from streamols._core.arithmetic cimport dd, qdd, vdd
@@ -65,7 +66,7 @@ cdef Deriver new_deriver(Derivation derivation, const Layout* layout, Arena aren
 
 cdef bint find_levels(Deriver self, Block block, Py_ssize_t factor) noexcept nogil:
     """Are they all in the fit? One that is not is taken for the first, until it is marked."""
-    cdef const int* codes = self.source.keys[factor] + block.start
+    cdef const int32_t* codes = self.source.keys[factor] + block.start
     cdef Py_ssize_t first = self.derivation.firsts[factor]
     cdef Py_ssize_t size = self.derivation.sizes[factor]
     cdef Py_ssize_t[::1] levels = self.levels[factor]

@@ -36,6 +36,8 @@ ctypedef struct Layout:
     const char* selected  # a byte a row, zero where the row is excluded; NULL for none
     Py_ssize_t n_factors
     Py_ssize_t* factor_starts  # each factor's first indicator, and then `width`
+    Py_ssize_t n_keys
+    const int32_t** keys  # the codes of each absorbed factor, which has no columns
 
 
 cdef inline int32_t code_at(const Column* indicator, Py_ssize_t row) noexcept nogil:

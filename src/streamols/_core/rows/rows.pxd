@@ -9,6 +9,7 @@ cdef class Rows:
     cdef Layout layout
     cdef Arena arena
     cdef list owners
+    cdef readonly tuple keys
     cdef Py_ssize_t n_selected
 
     cdef int reserve(self, Py_ssize_t n_rows, Py_ssize_t width, int n_factors, bint weighted) except -1

@@ -31,6 +31,10 @@ class Rows:
     def n_rows(self) -> int: ...
     @property
     def width(self) -> int: ...
+    @property
+    def keys(self) -> tuple[NDArray[np.int32], ...]: ...
+    def with_keys(self, keys: Sequence[NDArray[np.int32]]) -> Rows:
+        """With the codes of absorbed factors, for a second pass."""
     def usable(self, start: int, stop: int) -> NDArray[np.bool_]:
         """Which of these rows are selected, complete and of positive weight."""
 

@@ -250,6 +250,17 @@ cdef class Rows:
                 start += block.count
         return np.asarray(usable).view(bool)
 
+    def with_keys(self, keys):
+        cdef Rows keyed = self.view()
+        keyed.keys = tuple([np.ascontiguousarray(codes, np.int32) for codes in keys])
+        keyed.layout.n_keys = len(keyed.keys)
+        keyed.layout.keys = <const int32_t**>keyed.arena.zeros(len(keyed.keys), sizeof(void*))
+        for number, codes in enumerate(keyed.keys):
+            if codes.shape != (self.layout.n_rows,):
+                raise ValueError("each row needs a code")
+            keyed.layout.keys[<Py_ssize_t>number] = <const int32_t*>cnp.PyArray_BYTES(<cnp.ndarray>codes)
+        return keyed
+
     cdef Rows view(self):
         """The same data under a description that can be changed."""
         cdef Rows view = Rows.__new__(Rows)

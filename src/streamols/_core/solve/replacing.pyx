@@ -41,7 +41,7 @@ cdef void replace_column(
 def replaced(Moments moments not None, replacements):
     cdef Moments out = moments.take(range(moments.width))
     for target, columns, slopes, constant in replacements:
-        if not 0 <= min([target, *columns]) <= max([target, *columns]) < moments.width:
+        if not all([0 <= column < moments.width for column in (target, *columns)]):
             raise IndexError(f"a column is not among the {moments.width}")
         replace_column(out.values, target, columns, slopes, dd.pair(constant[0], constant[1]))
     note_former_lengths(out, moments)

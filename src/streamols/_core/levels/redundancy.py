@@ -1,0 +1,65 @@
+"""What the rows leave open about absorbed effects: a constant can pass from one factor's levels to another's."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+
+from streamols._core.levels import by_level
+from streamols._core.levels.absorbing import Absorption
+from streamols._core.levels.schur import Schur
+from streamols._core.levels.solving import Solver
+from streamols._core.levels.tally import QUAD, Floats
+
+_MAX_SWEEPS = 200
+_SETTLED = 1e-15  # of the largest effect
+
+
+def free_directions(absorption: Absorption, n_threads: int | None) -> Floats:
+    """Level × 4: random changes of the effects that change no fitted row. So they add up to zero in just those
+    rows that can be estimated. Their size is about 1 over the root of the levels that move together."""
+    cells, places = absorption.cells, absorption.places
+    changes = by_level.new_records(len(absorption.counts))
+    if cells is None:
+        return changes[:, :QUAD]
+    schur = Schur(cells, [place.stop - place.start for place in places], n_threads)
+    nodes, lead = slice(schur.n_nodes), places[cells.lead]
+    weights = np.column_stack([absorption.weights[lead], np.zeros(lead.stop - lead.start)])
+
+    def fit() -> Floats:
+        zeros = np.zeros_like(changes[lead])
+        return schur.fit(zeros, absorption.counts[lead], weights, changes[nodes], changes[lead])
+
+    changes[nodes, :QUAD] = np.random.default_rng(0).standard_normal((schur.n_nodes, QUAD))
+    allowed = np.full(QUAD, 1e-22 * absorption.weights[absorption.counts > 0].min())
+    changes[nodes, :QUAD] -= Solver(schur, absorption.weights[nodes]).solve(fit()[:, :QUAD].copy(), allowed)
+    fit()
+    return np.where(absorption.counts[:, None] > 0, changes[:, :QUAD], 0.0)
+
+
+def normalised(absorption: Absorption, effects: Floats) -> Floats:
+    """Column × level. A factor's have a weighted mean of zero within each set of its levels that no row of an
+    earlier factor connects with another set; that factor takes the difference."""
+    effects, places, cells = np.nan_to_num(effects), absorption.places, absorption.cells
+    if cells is None:
+        return effects
+    sizes, sets = [place.stop - place.start for place in places], {}
+    for earlier, later in combinations(range(len(places)), 2):
+        partners, own = cells.connect(earlier, later, sizes[earlier], sizes[later])
+        sets[earlier, later] = own[partners], own
+    for column in effects:
+        for later in reversed(range(1, len(places))):
+            weights, own_effects = absorption.weights[places[later]], column[places[later]]
+            for _ in range(_MAX_SWEEPS):
+                moved = 0.0
+                for earlier in range(later):
+                    theirs, own = sets[earlier, later]
+                    totals = np.bincount(own, weights)
+                    means = np.bincount(own, weights * own_effects) / np.where(totals, totals, 1.0)
+                    own_effects -= means[own]
+                    column[places[earlier]] += means[theirs]
+                    moved = max(moved, abs(means).max())
+                if moved <= _SETTLED * abs(column).max():
+                    break
+    return effects

@@ -1,0 +1,167 @@
+"""Numbering the levels of factors that may have millions: absorbed factors, and clusters."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamols._core.levels.dictionary import MISSING, Dictionary, from_keys
+from streamols._core.threads import run_all
+from streamols._data.batch import Batch, Mask, Name, Series
+from streamols._data.columns import Column, is_a, to_column
+from streamols._data.keys import as_labels, as_objects, parsed
+from streamols._data.labels import Labels, missing_in, spell
+
+Codes = NDArray[np.int32]
+Crossing = tuple[int, ...]
+"""A factor, as the numbers of the variables whose combinations are its levels."""
+
+
+class KeyColumn(NamedTuple):
+    """As a `Dictionary` takes it. A level is known by its spelling, so 4, 4.0 and "4" are one."""
+
+    values: NDArray[np.integer[Any]]
+    text: NDArray[np.uint8] | None = None
+    missing: Mask | None = None
+    codes: NDArray[np.integer[Any]] | None = None
+    """Each row's place among those keys, if they are not the rows' own; -1 where it is missing."""
+    is_text: bool = False
+    """Whether it was text before it was spelled."""
+
+    def number(self, dictionary: Dictionary, grow: bool, n_threads: int | None) -> Codes:
+        own = dictionary.number(self.values, self.text, self.missing, grow, n_threads)
+        return own if self.codes is None else np.append(own, np.int32(MISSING)).take(self.codes, mode="wrap")
+
+
+def read_key_column(batch: Batch, name: Name) -> KeyColumn:
+    """Rows that are not selected are missing."""
+    keys, selected = batch.checked(name, _from_buffers, batch.columns[name]), batch.selected
+    if keys is None:
+        return batch.checked(name, key_column, batch.column(name, as_labels=True))
+    if selected is None:
+        return keys
+    if keys.codes is not None:
+        return keys._replace(codes=np.where(selected, keys.codes, -1))
+    return keys._replace(missing=~selected if keys.missing is None else keys.missing | ~selected)
+
+
+def key_column(column: Column) -> KeyColumn:
+    if not isinstance(column, Labels):
+        values, gaps = np.ma.getdata(column), missing_in(column)
+        missing = np.asarray(gaps) if np.any(gaps) else None
+        if values.dtype.kind == "f":
+            with np.errstate(invalid="ignore"):
+                whole = values.astype(np.int64)
+            if (((whole == values) & (abs(whole) < 10**16)) | gaps).all():
+                return KeyColumn(whole, None, missing)
+        elif values.dtype.kind == "i" or (values.dtype.kind == "u" and values.max(initial=0) < 2**63):
+            return KeyColumn(values, None, missing)
+    labels = as_labels(column)
+    texts = [spell(value).encode(errors="surrogatepass") for value in labels.values]
+    offsets = np.concatenate([[0], np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()])
+    is_text = isinstance(column, Labels) and any(isinstance(value, str) for value in labels.values)
+    return KeyColumn(offsets, np.frombuffer(b"".join(texts), np.uint8), None, labels.codes, is_text)
+
+
+def _from_buffers(series: Series) -> KeyColumn | None:
+    """Text and categories where they lie, since a Python object for each level would cost more than the fit."""
+    if is_a(series, "pandas", "Categorical"):
+        categories = series.categories.array
+        keys = _from_buffers(categories) or key_column(to_column(categories, as_labels=True))
+        codes = series.codes if keys.codes is None else np.append(keys.codes, -1).take(series.codes, mode="wrap")
+        return keys._replace(codes=codes)
+    if is_a(series, "polars", "Series") and type(series.dtype).__name__ in ("String", "Categorical", "Enum"):
+        with suppress(ImportError):
+            import_module("pyarrow")
+            series = series.cast(str).to_arrow()
+    elif is_a(series, "pandas.arrays", "ArrowExtensionArray"):
+        series = sys.modules["pyarrow"].array(series)
+    if not is_a(series, "pyarrow", "Array", "ChunkedArray"):
+        return None
+    arrow, kind = sys.modules["pyarrow"], series.type
+    if str(kind.value_type if arrow.types.is_dictionary(kind) else kind) not in ("string", "large_string"):
+        return None
+    if str(kind) != "string" or getattr(series, "num_chunks", 1) > 1:
+        series = series.cast(arrow.large_string())
+    array = series.combine_chunks() if hasattr(series, "chunks") else series
+    if not len(array):
+        return None
+    _, offsets, text = array.buffers()
+    starts = np.frombuffer(offsets, np.int32 if str(array.type) == "string" else np.int64, array.offset + len(array) + 1)
+    missing = array.is_null().to_numpy(False) if array.null_count else None
+    return KeyColumn(starts[array.offset :], np.frombuffer(text or b"", np.uint8), missing, None, True)
+
+
+class Levels:
+    """The levels of some factors, numbered as they first came. It grows in place: copy one that is shared.
+
+    A variable has a dictionary of its values. A crossing has one of pairs of codes: that of its last variable,
+    and that of the crossing of the others.
+    """
+
+    def __init__(self, factors: Sequence[Crossing]) -> None:
+        self.factors = tuple(factors)
+        parts = {part for f in factors for stop in range(len(f)) for part in (f[: stop + 1], f[stop : stop + 1])}
+        self.dictionaries = {part: Dictionary() for part in sorted(parts, key=lambda part: (len(part), part))}
+        self.textual: set[int] = set()
+        """The variables whose levels are reported as text, whatever that spells."""
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(self.dictionaries[factor]) for factor in self.factors]
+
+    def copy(self) -> Levels:
+        twin = Levels(self.factors)
+        twin.dictionaries = {part: from_keys(*own.keys()) for part, own in self.dictionaries.items()}
+        twin.textual = set(self.textual)
+        return twin
+
+    def number(self, columns: Sequence[KeyColumn], grow: bool, n_threads: int | None) -> dict[Crossing, Codes]:
+        """Of the rows, for each factor and each variable."""
+        tasks = [partial(c.number, self.dictionaries[j,], grow, n_threads) for j, c in enumerate(columns)]
+        found = run_all(tasks, 3 * len(columns[0].values), n_threads)
+        codes: dict[Crossing, Codes] = {(j,): own for j, own in enumerate(found)}
+        for part in self._crossings():
+            codes[part] = self._number_pairs(part, codes[part[:-1]], codes[part[-1:]], grow, n_threads)
+        return codes
+
+    def add(self, other: Levels) -> list[Codes]:
+        """Returns, for each factor, the code here of each level there."""
+        places = {p: own.number_keys(*other.dictionaries[p].keys()) for p, own in self.dictionaries.items() if len(p) == 1}
+        for part in self._crossings():
+            first, last = other.pairs(part)
+            places[part] = self._number_pairs(part, places[part[:-1]][first], places[part[-1:]][last], True, 1)
+        self.textual |= other.textual
+        return [places[factor] for factor in self.factors]
+
+    def pairs(self, crossing: Crossing) -> tuple[Codes, Codes]:
+        first, last = self.dictionaries[crossing].keys()[0].view(np.int32).reshape(-1, 2).T
+        return first, last
+
+    def values(self, crossing: Crossing, codes: NDArray[np.integer[Any]]) -> list[NDArray[Any]]:
+        """Of some levels, for each variable. Numbers and dates get their types back."""
+        if len(crossing) > 1:
+            first, last = self.pairs(crossing)
+            return self.values(crossing[:-1], first[codes]) + self.values(crossing[-1:], last[codes])
+        words, offsets, text = self.dictionaries[crossing].keys()
+        if not len(offsets):
+            return [words[codes].astype(str).astype(object) if crossing[0] in self.textual else words[codes]]
+        whole, spans = text.tobytes(), zip(offsets[codes].tolist(), offsets[codes + 1].tolist(), words[codes].tolist(), strict=True)
+        texts = as_objects([whole[a:b].decode(errors="surrogatepass") or str(word) for a, b, word in spans])
+        return [texts if crossing[0] in self.textual else parsed(texts)]
+
+    def _crossings(self) -> Iterable[Crossing]:
+        return [part for part in self.dictionaries if len(part) > 1]
+
+    def _number_pairs(self, part: Crossing, first: Codes, last: Codes, grow: bool, n_threads: int | None) -> Codes:
+        has_gaps = min(first.min(initial=0), last.min(initial=0)) < 0
+        missing = (first == MISSING) | (last == MISSING) if has_gaps else None
+        words = np.column_stack([first, last]).view(np.int64)[:, 0]
+        return self.dictionaries[part].number(words, None, missing, grow, n_threads)

@@ -1,0 +1,140 @@
+"""The pass for clustered errors, one-way or multi-way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from streamols._core.residuals import clusters, sandwich
+from streamols._core.residuals.clusters import Scores
+from streamols._core.threads import fold
+from streamols._data.batch import Role
+from streamols._data.levels import Codes, Levels, read_key_column
+from streamols._inference.arithmetic import Floats
+from streamols._inference.robust_errors import RobustErrors
+from streamols._inference.sandwiches import clustered_errors
+from streamols._inference.solution import Solution
+from streamols._model.encoding import Encoded
+from streamols._passes.second import SecondPass
+
+MAX_WAYS = 6
+MAX_SUMS = 1 << 30
+_SEGMENT_SCORES = 1 << 17  # they are still in cache when they are added
+_UNLABELLED = (
+    "is missing, in a row that the fit used: give it a label, or leave such rows out of the fit with where"
+)
+
+
+class _Sums:
+    """Of some fits' scores, by the clusters of each variable and of each crossing of them. It grows in place."""
+
+    def __init__(self, n_ways: int, widths: Sequence[int], n_absorbed_levels: Sequence[int]) -> None:
+        self.levels = Levels([c for size in range(n_ways) for c in combinations(range(n_ways), size + 1)])
+        self.tables = [[np.zeros((0, width)) for width in widths] for _ in self.levels.factors]
+        self.seen = [np.zeros(0, np.uint8) for _ in self.levels.factors]
+        self.totals = np.zeros((len(widths), 4))
+        self.homes = {
+            (factor, way): np.full(count, -1, np.int32)
+            for factor, count in enumerate(n_absorbed_levels)
+            for way in range(n_ways)
+        }
+        """For each absorbed factor that is nested in a cluster variable so far, each level's cluster."""
+
+    def make_room(self) -> None:
+        sizes, width = self.levels.sizes, sum(table.shape[1] for table in self.tables[0])
+        if sum(sizes) * width > MAX_SUMS:
+            raise ValueError(
+                f"{sum(sizes):,} clusters would each keep {width:,} sums, but the limit is {MAX_SUMS:,} "
+                "in all (8 GiB): use fewer terms or coarser clusters"
+            )
+        for number, size in enumerate(sizes):
+            if size > (old := len(self.seen[number])):
+                self.seen[number] = _lengthened(self.seen[number], max(size, 2 * old))
+                self.tables[number] = [_lengthened(table, max(size, 2 * old)) for table in self.tables[number]]
+
+    def add(self, other: _Sums) -> None:
+        places = self.levels.add(other.levels)
+        self.make_room()
+        self.totals += other.totals
+        for number, codes in enumerate(places):
+            self.seen[number][codes] |= other.seen[number][: len(codes)]
+            for table, more in zip(self.tables[number], other.tables[number], strict=True):
+                sandwich.add_by_code(more[: len(codes)], codes, table)
+        for (factor, way), homes in list(self.homes.items()):
+            if (theirs := other.homes.get((factor, way))) is not None:
+                met = np.flatnonzero(theirs >= 0).astype(np.int32)
+            if theirs is None or not clusters.stay_nested(met, places[way][theirs[met]], np.ones(len(met), np.uint8), homes):
+                del self.homes[factor, way]
+
+
+def _lengthened(array: np.ndarray, length: int) -> np.ndarray:
+    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+class Clustering(SecondPass[_Sums, list[RobustErrors]]):
+    """For several fits to the same rows."""
+
+    takes_arrays = False
+
+    def __init__(self, solutions: Sequence[Solution], roles: Sequence[Role], names: Sequence[str]) -> None:
+        super().__init__(solutions[0])
+        if len(roles) > MAX_WAYS:
+            raise ValueError(f"errors can be clustered by at most {MAX_WAYS} variables, not {len(roles)}")
+        self.keys, self._solutions, self._names = roles, solutions, names
+
+    def on_batch(self, encoded: Encoded) -> _Sums:
+        return self.add(None, encoded)
+
+    def add(self, sums: _Sums | None, encoded: Encoded) -> _Sums:
+        sums, rows, n_threads = sums or self._new_sums(), encoded.rows, self.design.spec.options.n_threads
+        numbered = sums.levels.number([read_key_column(encoded.batch, role) for role in self.keys], True, n_threads)
+        sums.make_room()
+        bases, codes = [s.basis for s in self._solutions], [numbered[c] for c in sums.levels.factors]
+        step = max(_SEGMENT_SCORES // (bases[0].n_numbers + 4) // 1024, 1) * 1024
+        fold(
+            lambda start, stop: [Scores(rows, basis, start, stop) for basis in bases if stop],
+            partial(self._add_scores, sums, encoded, codes),
+            [0, *range(0, rows.n_rows, step), rows.n_rows],  # the first part is joined to nothing, so it is empty
+            n_threads if rows.n_rows > step else 1,
+        )
+        return sums
+
+    def merge(self, earlier: _Sums, later: _Sums) -> _Sums:
+        both = self._new_sums()
+        both.add(earlier)
+        both.add(later)
+        return both
+
+    def finish(self, whole: _Sums) -> list[RobustErrors]:
+        crossings, sizes = whole.levels.factors, whole.levels.sizes
+        counts = {name: int(np.count_nonzero(seen)) for name, seen in zip(self._names, whole.seen, strict=False)}
+        errors = []
+        for number, solution in enumerate(self._solutions):
+            meat: Floats = sum(  # type: ignore[assignment]
+                (-1) ** (len(crossing) + 1) * sandwich.square(tables[number][:size])
+                for crossing, tables, size in zip(crossings, whole.tables, sizes, strict=True)
+            )
+            nested = {factor for factor, _ in whole.homes}
+            errors.append(clustered_errors(solution, whole.totals[number], meat, counts, nested))
+        return errors
+
+    def _new_sums(self) -> _Sums:
+        places = self.solution.absorption.places if self.solution.absorption else ()
+        widths = [clusters.width_of(solution.basis) for solution in self._solutions]
+        return _Sums(len(self.keys), widths, [place.stop - place.start for place in places])
+
+    def _add_scores(self, sums: _Sums, encoded: Encoded, codes: Sequence[Codes], _: object, found: list[Scores]) -> list[Scores]:
+        for number, scores in enumerate(found):
+            sums.totals[number] += scores.totals
+            for way, own in enumerate(codes):
+                if (unlabelled := scores.add_to(own, sums.tables[way][number], sums.seen[way])) >= 0:
+                    raise encoded.batch.fault(self.keys[way], unlabelled, _UNLABELLED)
+        for (factor, way), homes in list(sums.homes.items()):
+            if not found[0].stay_nested(encoded.rows.keys[factor], codes[way], homes):
+                del sums.homes[factor, way]
+        return []
