@@ -147,3 +147,23 @@ def test_a_stored_index_is_known(index):
     frame = frame.set_index([key or np.array([4, 1, 2]) for key in index]) if index else frame
     schema = pa.Table.from_pandas(frame).schema
     assert arrow.index_columns(schema) == set(schema.names) - set(frame.columns)
+
+
+@pytest.mark.parametrize("kind", ["string", "large_string"])
+def test_arrow_text_keeps_its_spelling_and_its_gaps(kind):
+    cells = ["", "7", None, "007", "", "-0", "longer than a word", "7"]
+    labels = stored_column(pa.array(["before", *cells], kind)[1:], False)
+    assert [labels.values[code] if code >= 0 else None for code in labels.codes] == cells
+
+
+@pytest.mark.parametrize("n_values", [128, 129, 256])
+def test_unsigned_codes_leave_room_for_gaps(n_values):
+    values = [f"v{k}" for k in range(n_values)]
+    cells = [values[-1], None, values[0]]
+    for series in (
+        pa.DictionaryArray.from_arrays(pa.array([n_values - 1, None, 0], "uint8"), values),
+        pl.Series(cells, dtype=pl.Enum(values)),
+        pl.Series(values + cells, dtype=pl.Categorical)[n_values:],
+    ):
+        labels = stored_column(series, False)
+        assert [labels.values[code] if code >= 0 else None for code in labels.codes] == cells

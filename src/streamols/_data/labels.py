@@ -37,7 +37,7 @@ def coding_on(n_threads: int | None) -> Iterator[None]:
 
 
 class Labels(NamedTuple):
-    """A column as codes into its distinct values. The code -1 is missing; a value may go unused."""
+    """A column as signed codes into its distinct values. The code -1 is missing; a value may go unused."""
 
     codes: NDArray[np.integer[Any]]
     values: Sequence[Any] | NDArray[Any]

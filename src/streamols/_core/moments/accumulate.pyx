@@ -26,7 +26,7 @@ cdef enum:
     PILOT_BUDGET = BUDGET * 2 // 3  # it asks for more, since the whole may be worse
     PILOT_FROM = 12  # times its own rows
     SECOND_PILOT_FROM = 48  # below that, a failure would cost less than more pilots
-    PILOT_ROWS_PER_LEVEL = 8
+    ROWS_PER_LEVEL = 8  # in a pilot
     PILOT_LEVEL_ROWS = 3  # rarer levels may coincide in a pilot by chance
     MAX_FAST_LEVELS = BUDGET // 2  # the heaviest level must hold more than 1 / BUDGET of the weight
     CHECKED_PRODUCTS_PER_ROW = 256  # the budget's check costs width³ of these, which the rows must repay
@@ -57,7 +57,7 @@ cdef class Summation:
     """One pass over some rows: by a plan, or else exactly."""
 
     cdef Rows rows
-    cdef Rows packed  # without the factors, if those are summed by level
+    cdef Rows packed  # without the factors, if those are summed exactly by level
     cdef Plan plan
     cdef bint allow_missing, serial
     cdef bint abandoned  # other threads may still be at work when the caller has given up
@@ -66,19 +66,20 @@ cdef class Summation:
     cdef Moments run(self, n_threads):
         cdef Py_ssize_t n_rows = self.rows.layout.n_rows
         cdef Py_ssize_t width = self.rows.layout.width
+        cdef Py_ssize_t n_factors = self.rows.layout.n_factors
         # A second segment pays sooner than further ones.
         cdef Py_ssize_t min_rows = min(SEGMENT_ROWS_PER_COLUMN * width, max(n_rows // 2, width))
         self.packed = self.rows
-        if self.rows.layout.n_factors and not self.serial:
+        if n_factors and not self.serial:
             min_rows = width * width
             if self.plan is None:
                 self.packed = self.rows.dense()
             else:
-                min_rows = max(min_rows, min(SEGMENT_ROWS_PER_FACTOR * self.rows.layout.n_factors, n_rows // 2))
+                min_rows = max(min_rows, min(SEGMENT_ROWS_PER_FACTOR * n_factors, n_rows // 2))
             width = self.rows.layout.n_dense
         self.cycles_per_row = (width + 1.0) * (width + PACKING_PRODUCTS) / PRODUCTS_PER_CYCLE
         self.cycles_per_row *= (1 + self.serial) * (EXACT_SLOWDOWN if self.plan is None else 1)
-        self.cycles_per_row += CYCLES_PER_FACTOR * self.rows.layout.n_factors
+        self.cycles_per_row += CYCLES_PER_FACTOR * n_factors
         if n_rows * self.cycles_per_row < CYCLES_ALONE:
             return self.segment(0, n_rows)
         try:
@@ -196,7 +197,7 @@ cdef bint suits_joint_codes(const Layout* layout, Py_ssize_t n_rows) noexcept:
 cdef bint run_pilots(Plan plan, Rows rows, bint allow_missing, n_threads) except -1:
     """Foresee most failures, on a few rows. False for one that is due to the factors, which no plan mends."""
     cdef Py_ssize_t n_levels = rows.layout.width - plan.width
-    cdef Py_ssize_t pilot_rows = max(<Py_ssize_t>MIN_PILOT_ROWS, 2 * plan.width + PILOT_ROWS_PER_LEVEL * n_levels)
+    cdef Py_ssize_t pilot_rows = max(<Py_ssize_t>MIN_PILOT_ROWS, 2 * plan.width + ROWS_PER_LEVEL * n_levels)
     cdef Moments moments
     if rows.n_selected < PILOT_FROM * pilot_rows:
         return True

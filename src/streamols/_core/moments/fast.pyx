@@ -69,10 +69,14 @@ cdef RunningGram new_running_gram(
 cdef inline Py_ssize_t count_fetches(RunningGram gram) noexcept nogil:
     """How often the products of a block call `fetch`."""
     cdef Py_ssize_t n_columns = gram.block.width + 1
-    cdef Py_ssize_t for_levels = 0 if gram.levels is None else count_joint_fetches(gram.levels)
+    cdef Py_ssize_t count
     if gram.has_strips:
-        return for_levels + count_outer_steps(n_columns, gram.block.length) * (1 + gram.moments.serial)
-    return for_levels + count_tiles(n_columns, False) * (gram.block.length // LANES) * (1 + gram.moments.serial)
+        count = count_outer_steps(n_columns, gram.block.length)
+    else:
+        count = count_tiles(n_columns, False) * (gram.block.length // LANES)
+    if gram.levels is not None:
+        count += count_joint_fetches(gram.levels)
+    return count * (1 + gram.moments.serial)
 
 
 cdef void add_products(RunningGram gram, Products out) noexcept nogil:

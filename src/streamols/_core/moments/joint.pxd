@@ -1,4 +1,4 @@
-# The fast route's sums that involve factors, taken from the strips of each block.
+# The fast route's sums that involve factors, taken from each block while it is in cache.
 #
 # Small factors share a joint code, so a row is added to one record for several of them. Each pair of joint
 # codes has a table of weights. The sums of single levels are the margins of both.

@@ -5,7 +5,7 @@ cimport cython
 from streamols._core.arena cimport Arena, new_cube, new_indices, new_matrix, new_vector
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport (
-    HI, LANES, LO, round_up, specialised, vabs, vec, vif_less, vload, vmuladd, vsplat, vstore, vzero,
+    HI, LANES, LO, round_up, specialised, vabs, vadd_to, vec, vif_less, vload, vsplat, vstore, vzero,
 )
 from streamols._core.kernels.tiles cimport HELD, STREAMED, Operands, fast_strip, operands_of
 from streamols._core.moments.sums cimport product_of, set_product
@@ -25,11 +25,10 @@ cdef extern from * nogil:
 
 cdef enum:
     MAX_JOINT_SIZE = 256
-    MAX_TABLE_ENTRIES = 1 << 16  # of all tables, so that they stay in the second-level cache
+    MAX_TABLE_ENTRIES = 3 << 15  # of all tables, so that they stay in the second-level cache
     ROWS_PER_RECORD = 64  # at least, or the margins would cost more than the rows
     MIN_RECORDS = 32
     MAX_TILED_PRODUCTS = 128  # of a row, beyond which adding it to a record is quicker
-    ROWS_PER_FETCH = 2
     FLUSH_BLOCKS = 16
     FLUSH_ROWS = 128  # that a record adds in float64; equal values round the same way each time
 
@@ -111,7 +110,7 @@ cdef JointSums new_joint_sums(Block block, const Strips* strips, bint is_turned,
 
 cdef Py_ssize_t count_joint_fetches(JointSums sums) noexcept nogil:
     if sums.reads_strips:
-        return sums.n_joints * sums.block.length // ROWS_PER_FETCH
+        return (sums.n_joints + 1) // 2 * sums.block.length
     cdef Py_ssize_t n_tiles = sums.tiled.shape[1] // HELD * ((sums.block.width + STREAMED) // STREAMED)
     return n_tiles * sums.block.length // LANES
 
@@ -154,48 +153,54 @@ cdef void flush_tiled(JointSums sums) noexcept nogil:
         flush(sums, record)
 
 
-cdef inline specialised add_row(
-    JointSums sums, double* recent, Py_ssize_t* room, Py_ssize_t record, vec root, const double* values,
-    Py_ssize_t stride, Py_ssize_t n_strips,
+cdef inline specialised add_strips(
+    JointSums sums, Py_ssize_t joint, int n_joints, Py_ssize_t n_strips
 ) noexcept nogil:
-    cdef double* totals = recent + record * n_strips * LANES
-    cdef Py_ssize_t k
-    for k in range(n_strips):
-        vstore(totals + k * LANES, vmuladd(root, vload(values + k * stride), vload(totals + k * LANES)))
-    room[record] -= 1
-    if rarely(room[record] == 0):
-        flush(sums, record)
-
-
-cdef inline specialised add_strips(JointSums sums, Py_ssize_t joint, Py_ssize_t n_strips) noexcept nogil:
+    """Add each row to its records under one or two joint codes."""
     cdef const int32_t* cells = &sums.cells[joint, 0]
+    cdef Py_ssize_t cells_stride = sums.cells.shape[1]
     cdef const double* roots = &sums.block.hi[sums.block.width, 0]
     cdef const double* values = sums.strips.values
     cdef Py_ssize_t stride = sums.strips.stride
     cdef double* recent = &sums.recent[0, 0]
     cdef Py_ssize_t* room = &sums.room[0]
     cdef Lookahead ahead = sums.block.ahead  # a local copy stays in registers
-    cdef Py_ssize_t length = sums.block.length
-    cdef Py_ssize_t row
-    cdef int i
-    for row from 0 <= row < length by ROWS_PER_FETCH:
+    cdef Py_ssize_t[2] records
+    cdef vec root, value
+    cdef Py_ssize_t row, strip
+    cdef int k
+    for row in range(sums.block.length):
         fetch(&ahead)
-        for i in range(ROWS_PER_FETCH):
-            add_row(
-                sums, recent, room, cells[row + i], vsplat(roots[row + i]), values + (row + i) * LANES, stride,
-                n_strips,
-            )
+        root = vsplat(roots[row])
+        for k in range(n_joints):
+            records[k] = cells[k * cells_stride + row]
+        for strip in range(n_strips):
+            value = root * vload(values + strip * stride + row * LANES)
+            for k in range(n_joints):
+                vadd_to(recent + (records[k] * n_strips + strip) * LANES, value)
+        for k in range(n_joints):
+            room[records[k]] -= 1
+            if rarely(room[records[k]] == 0):
+                flush(sums, records[k])
     sums.block.ahead.cursor = ahead.cursor
 
 
-cdef apart add_to_records(JointSums sums, Py_ssize_t joint) noexcept nogil:
+cdef inline specialised add_unrolled(JointSums sums, Py_ssize_t joint, int n_joints) noexcept nogil:
     cdef Py_ssize_t n_strips = sums.recent.shape[1] // LANES
     if n_strips == 1:
-        add_strips(sums, joint, 1)
+        add_strips(sums, joint, n_joints, 1)
     elif n_strips == 2:
-        add_strips(sums, joint, 2)
+        add_strips(sums, joint, n_joints, 2)
     else:
-        add_strips(sums, joint, n_strips)
+        add_strips(sums, joint, n_joints, n_strips)
+
+
+cdef apart add_to_records(JointSums sums) noexcept nogil:
+    cdef Py_ssize_t pair
+    for pair in range(sums.n_joints // 2):
+        add_unrolled(sums, 2 * pair, 2)
+    if sums.n_joints % 2:
+        add_unrolled(sums, sums.n_joints - 1, 1)
 
 
 cdef void add_by_tile(JointSums sums) noexcept nogil:
@@ -262,8 +267,8 @@ cdef void add_rows(JointSums sums) noexcept nogil:
     if not sums.reads_strips:
         add_by_tile(sums)
         return
+    add_to_records(sums)
     for joint in range(sums.n_joints):
-        add_to_records(sums, joint)
         for earlier in range(joint):
             add_to_table(sums, joint, earlier)
 

@@ -1,4 +1,4 @@
-# The sums that involve factors, added up by level code, so that more levels cost a row nothing.
+# The exact route's sums that involve factors, added up by level code, so that more levels cost a row nothing.
 #
 # Contract: given the moments of the dense columns of rows `start` to `stop`, the result is those of all the
 # columns, as exact as if the indicators had been written out.

@@ -7,7 +7,7 @@
 # A column that breaks the budget is nearly a combination of earlier ones. The plan then has it replaced,
 # row by row, by what that combination leaves of it, and `restore` undoes this in double-double.
 #
-# An indicator's F is its weight. Each factor's heaviest level is left out, since it is derived from the others.
+# An indicator's F is its weight. Each factor's heaviest level is left out, being derived from the others.
 
 cimport cython
 

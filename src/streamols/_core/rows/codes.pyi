@@ -19,4 +19,4 @@ def first_rows(codes: NDArray[np.integer[Any]], n_values: int) -> NDArray[np.int
 def narrowed(
     values: NDArray[np.integer[Any]], n_threads: int | None
 ) -> tuple[NDArray[np.signedinteger[Any]], NDArray[np.integer[Any]]] | None:
-    """One or more whole numbers as 8-bit or 16-bit codes into their range, and that range; None if it is wider."""
+    """Whole numbers, at least one, as 8-bit or 16-bit codes into their range; and that. None if too wide."""

@@ -87,17 +87,17 @@ def _from_text(series: Series) -> Labels:
     return Labels(codes, values.to_list() + more.to_list())
 
 
-def _codes(series: Series, values: Series) -> NDArray[np.signedinteger[Any]]:
+def _codes(series: Series, values: Series) -> NDArray[np.integer[Any]]:
     """Each row's place among `values`, or -1."""
     enum = sys.modules["polars"].Enum(values)
 
-    def code(start: int, stop: int) -> list[NDArray[np.signedinteger[Any]]]:
+    def code(start: int, stop: int) -> list[NDArray[np.integer[Any]]]:
         return [_stored_codes(series.slice(start, stop - start).cast(enum, strict=False), len(values))]
 
     return np.concatenate(fold(code, operator.add, cut(len(series), _CYCLES_TO_CODE), coding_threads.get()))
 
 
-def _stored_codes(series: Series, n_values: int) -> NDArray[np.signedinteger[Any]]:
+def _stored_codes(series: Series, n_values: int) -> NDArray[np.integer[Any]]:
     """An Enum's own, in place if they leave room for a sign."""
     stored = series.to_physical()
     codes = (stored.fill_null(0) if stored.null_count() else stored).to_numpy()
