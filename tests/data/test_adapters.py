@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamols._data.adapters import arrow
-from streamols._data.columns import to_column
+from streamols._data.columns import stored_column, to_column
 from streamols._data.files.source import Files
 from streamols._data.labels import Labels, spell
 from streamols._data.request import Request
