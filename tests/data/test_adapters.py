@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+import streamols as so
 from streamols._data.adapters import arrow
 from streamols._data.columns import stored_column, to_column
 from streamols._data.files.source import Files
@@ -167,3 +168,12 @@ def test_unsigned_codes_leave_room_for_gaps(n_values):
     ):
         labels = stored_column(series, False)
         assert [labels.values[code] if code >= 0 else None for code in labels.codes] == cells
+
+
+@pytest.mark.parametrize("step", [2, 200])
+def test_categories_of_other_columns_are_no_levels(step):
+    shared = pl.Series([f"shared {k}" for k in range(401)], dtype=pl.Categorical)
+    series = shared.gather([0, step, 2 * step] * 3)
+    result = so.regress(pl.DataFrame({"g": series, "y": np.arange(9.0)}), "y")
+    assert len(result.params) == 3
+    np.testing.assert_allclose(result.predict(pl.DataFrame({"g": series[:3]})), [3, 4, 5])

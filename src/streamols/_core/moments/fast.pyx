@@ -25,6 +25,8 @@ from streamols._core.rows.strips cimport difference_strips, open_strips, pack_st
 
 cdef enum:
     FLUSH_BLOCKS = 64  # blocks that are added in float64 before they go to double-double
+    CROWDED_FROM = 3  # factors
+    CROWDED_VECTORS = 64  # in a column of their block
     STRIPS_FROM = 19  # the width from which outer products beat inner ones
     STRIP_ROWS = 128  # strips need no sums across lanes at a tile's end, so their blocks can be short
 
@@ -41,6 +43,11 @@ cdef class RunningGram:
     pass
 
 
+cdef inline Py_ssize_t narrow_rows(const Layout* layout) noexcept:
+    """The records of several factors crowd a block out of the first-level cache, however short it is."""
+    return CROWDED_VECTORS * LANES if layout.n_factors >= CROWDED_FROM else block_rows(layout.n_dense)
+
+
 cdef RunningGram new_running_gram(
     const Layout* layout, Plan plan, bint allow_missing, bint serial, Py_ssize_t start, Py_ssize_t stop
 ):
@@ -49,7 +56,7 @@ cdef RunningGram new_running_gram(
     gram.plan = plan
     gram.allow_missing = allow_missing
     gram.has_strips = width >= STRIPS_FROM
-    gram.block = new_block(layout, width, start, stop, STRIP_ROWS if gram.has_strips else block_rows(width))
+    gram.block = new_block(layout, width, start, stop, STRIP_ROWS if gram.has_strips else narrow_rows(layout))
     gram.moments = new_moments(layout.width, serial)
     cdef Py_ssize_t stride = round_up(width + 1, PADDING)
     gram.recent = new_matrix(gram.block.arena, stride, stride)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from streamols._data.errors import UnusableType
 from streamols._data.labels import Labels, coding_threads
 
 if TYPE_CHECKING:
-    from polars import Series
+    from polars import Categorical, Series
 
 NUMBERS = {"Float64", "Float32", "Int64", "Int32", "Int16", "Int8"}
 _CYCLES_TO_CODE = 4  # a row takes more, but each piece has a price of its own
@@ -68,6 +68,9 @@ def _from_categories(series: Series) -> Labels:
     narrow = narrowed(shared, coding_threads.get())
     codes, span = narrow or (shared.astype(np.int64), range(int(shared.max()) + 1))
     labels = Labels(codes, span).without(_nulls(series))
+    if codes.itemsize == 1:  # a few unused values cost less than closing the gaps
+        categories = cast("Categorical", series.dtype).categories
+        return Labels(labels.codes, [categories[int(code)] for code in span])
     firsts = first_rows(labels.codes, len(span))
     if len(used := np.flatnonzero(firsts >= 0)) < len(span):
         labels = Labels(labels.recoded({code: place for place, code in enumerate(used.tolist())})[:], span)
