@@ -15,8 +15,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+import streamols as so
 from streamols._data.adapters import arrow
-from streamols._data.columns import to_column
+from streamols._data.columns import stored_column, to_column
 from streamols._data.files.source import Files
 from streamols._data.labels import Labels, spell
 from streamols._data.request import Request
@@ -147,3 +148,32 @@ def test_a_stored_index_is_known(index):
     frame = frame.set_index([key or np.array([4, 1, 2]) for key in index]) if index else frame
     schema = pa.Table.from_pandas(frame).schema
     assert arrow.index_columns(schema) == set(schema.names) - set(frame.columns)
+
+
+@pytest.mark.parametrize("kind", ["string", "large_string"])
+def test_arrow_text_keeps_its_spelling_and_its_gaps(kind):
+    cells = ["", "7", None, "007", "", "-0", "longer than a word", "7"]
+    labels = stored_column(pa.array(["before", *cells], kind)[1:], False)
+    assert [labels.values[code] if code >= 0 else None for code in labels.codes] == cells
+
+
+@pytest.mark.parametrize("n_values", [128, 129, 256])
+def test_unsigned_codes_leave_room_for_gaps(n_values):
+    values = [f"v{k}" for k in range(n_values)]
+    cells = [values[-1], None, values[0]]
+    for series in (
+        pa.DictionaryArray.from_arrays(pa.array([n_values - 1, None, 0], "uint8"), values),
+        pl.Series(cells, dtype=pl.Enum(values)),
+        pl.Series(values + cells, dtype=pl.Categorical)[n_values:],
+    ):
+        labels = stored_column(series, False)
+        assert [labels.values[code] if code >= 0 else None for code in labels.codes] == cells
+
+
+@pytest.mark.parametrize("step", [2, 200])
+def test_categories_of_other_columns_are_no_levels(step):
+    shared = pl.Series([f"shared {k}" for k in range(401)], dtype=pl.Categorical)
+    series = shared.gather([0, step, 2 * step] * 3)
+    result = so.regress(pl.DataFrame({"g": series, "y": np.arange(9.0)}), "y")
+    assert len(result.params) == 3
+    np.testing.assert_allclose(result.predict(pl.DataFrame({"g": series[:3]})), [3, 4, 5])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from streamols._data.errors import UnusableType
 from streamols._data.labels import Labels, coding_threads
 
 if TYPE_CHECKING:
-    from polars import Series
+    from polars import Categorical, Series
 
 NUMBERS = {"Float64", "Float32", "Int64", "Int32", "Int16", "Int8"}
 _CYCLES_TO_CODE = 4  # a row takes more, but each piece has a price of its own
@@ -68,6 +68,9 @@ def _from_categories(series: Series) -> Labels:
     narrow = narrowed(shared, coding_threads.get())
     codes, span = narrow or (shared.astype(np.int64), range(int(shared.max()) + 1))
     labels = Labels(codes, span).without(_nulls(series))
+    if codes.itemsize == 1:  # a few unused values cost less than closing the gaps
+        categories = cast("Categorical", series.dtype).categories
+        return Labels(labels.codes, [categories[int(code)] for code in span])
     firsts = first_rows(labels.codes, len(span))
     if len(used := np.flatnonzero(firsts >= 0)) < len(span):
         labels = Labels(labels.recoded({code: place for place, code in enumerate(used.tolist())})[:], span)
@@ -87,17 +90,17 @@ def _from_text(series: Series) -> Labels:
     return Labels(codes, values.to_list() + more.to_list())
 
 
-def _codes(series: Series, values: Series) -> NDArray[np.signedinteger[Any]]:
+def _codes(series: Series, values: Series) -> NDArray[np.integer[Any]]:
     """Each row's place among `values`, or -1."""
     enum = sys.modules["polars"].Enum(values)
 
-    def code(start: int, stop: int) -> list[NDArray[np.signedinteger[Any]]]:
+    def code(start: int, stop: int) -> list[NDArray[np.integer[Any]]]:
         return [_stored_codes(series.slice(start, stop - start).cast(enum, strict=False), len(values))]
 
     return np.concatenate(fold(code, operator.add, cut(len(series), _CYCLES_TO_CODE), coding_threads.get()))
 
 
-def _stored_codes(series: Series, n_values: int) -> NDArray[np.signedinteger[Any]]:
+def _stored_codes(series: Series, n_values: int) -> NDArray[np.integer[Any]]:
     """An Enum's own, in place if they leave room for a sign."""
     stored = series.to_physical()
     codes = (stored.fill_null(0) if stored.null_count() else stored).to_numpy()
