@@ -26,12 +26,18 @@ def panel(design="easy", n_workers=24, n_years=5, seed=0):
     shock, z1, z2, a, b = rng.normal(size=(5, n))
     x = z1 - z2 + ability + shock + rng.normal(size=n)
     columns = {"worker": worker, "firm": firm, "year": 2000 + year, "a": a + pay, "b": b, "x": x, "z1": z1}
-    columns |= {"z2": z2, "w": rng.uniform(0.2, 5, n), "y": a - 2 * b + x / 2 + ability + pay + year / 3 + shock}
+    columns |= {
+        "z2": z2,
+        "w": rng.uniform(0.2, 5, n),
+        "y": a - 2 * b + x / 2 + ability + pay + year / 3 + shock,
+    }
     return pd.DataFrame(columns)
 
 
 def without_singletons(frame, factors):
-    while (alone := np.any([~frame.duplicated(name.split(":"), keep=False) for name in factors], axis=0)).any():
+    while (
+        alone := np.any([~frame.duplicated(name.split(":"), keep=False) for name in factors], axis=0)
+    ).any():
         frame = frame[~alone]
     return frame
 
@@ -55,13 +61,21 @@ class Dummies:
 
     def __init__(self, frame, x, factors, weights=None, endogenous=(), instruments=(), columns=None):
         self.frame = frame = without_singletons(frame, factors) if factors else frame
-        self.n, self.w = len(frame), fractions(np.ones(len(frame), int) if weights is None else frame[weights])
+        self.n, self.w = (
+            len(frame),
+            fractions(np.ones(len(frame), int) if weights is None else frame[weights]),
+        )
         self.codes = [frame.groupby(name.split(":")).ngroup().to_numpy() for name in factors]
         names = [*x, *endogenous, "y", *instruments]
-        values = {name: (columns or {})[name][frame.index] if name in (columns or {}) else fractions(frame[name]) for name in names}
+        values = {
+            name: (columns or {})[name][frame.index] if name in (columns or {}) else fractions(frame[name])
+            for name in names
+        }
         dummies = [fractions(1 * (codes == k)) for codes in self.codes for k in range(codes.max() + 1)]
         left, self.rank = self._less(dummies or [fractions(np.ones(self.n, int))], values)
-        self.ss_total = self._square(self._less([fractions(np.ones(self.n, int))], {"y": values["y"]})[0]["y"])
+        self.ss_total = self._square(
+            self._less([fractions(np.ones(self.n, int))], {"y": values["y"]})[0]["y"]
+        )
         self.ss_within = self._square(left["y"])
         rest = self._less([left[name] for name in (*x, *instruments)], {n: left[n] for n in endogenous})[0]
         real = np.array([left[name] for name in (*x, *endogenous)]).T
@@ -81,7 +95,9 @@ class Dummies:
             first, *basis = basis
             if length := self._square(first):
                 rank, weighted = rank + 1, first * self.w / length
-                basis = [other - share * first if (share := weighted.dot(other)) else other for other in basis]
+                basis = [
+                    other - share * first if (share := weighted.dot(other)) else other for other in basis
+                ]
                 values = {name: other - weighted.dot(other) * first for name, other in values.items()}
         return values, rank
 
@@ -92,5 +108,12 @@ class Dummies:
         """Without any small-sample factor. With no clusters, each row is one."""
         influence = (self.X.T * (self.w * self.e)).T.dot(self.bread).astype(float)
         ways = [list(c) for size in range(len(clusters)) for c in combinations(clusters, size + 1)]
-        sums = [(len(c), pd.DataFrame(influence).groupby(self.frame.groupby(c).ngroup().to_numpy()).sum()) for c in ways]
-        return sum((-1) ** (size + 1) * s.T @ s for size, s in sums).to_numpy() if ways else influence.T @ influence
+        sums = [
+            (len(c), pd.DataFrame(influence).groupby(self.frame.groupby(c).ngroup().to_numpy()).sum())
+            for c in ways
+        ]
+        return (
+            sum((-1) ** (size + 1) * s.T @ s for size, s in sums).to_numpy()
+            if ways
+            else influence.T @ influence
+        )

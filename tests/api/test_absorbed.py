@@ -26,7 +26,9 @@ def assert_exact(result, exact, df=None):
     assert (result.nobs, result.df_resid) == (exact.n, df or exact.n - exact.rank - len(exact.params))
     assert_allclose(result.params, exact.params, rtol=1e-11)
     assert_allclose(result.std_errors, exact.errors(result.df_resid), rtol=1e-11)
-    assert_allclose([result.ss_residual, result.ss_total], [float(exact.ss_residual), float(exact.ss_total)], rtol=1e-11)
+    assert_allclose(
+        [result.ss_residual, result.ss_total], [float(exact.ss_residual), float(exact.ss_total)], rtol=1e-11
+    )
     assert_allclose(result.rsquared_within, float(1 - exact.ss_residual / exact.ss_within), rtol=1e-11)
 
 
@@ -89,7 +91,9 @@ def test_any_factors_leave_the_residuals_of_their_dummies(seed, n_factors, n_lev
     for chunk in chunks:
         model.partial_fit(chunk, sample_weight="w")
     assert model.result().nobs == len(kept)
-    assert_allclose([model.coef_[0], model.result().ss_residual], [reference.params["a"], reference.ssr], rtol=1e-8)
+    assert_allclose(
+        [model.coef_[0], model.result().ss_residual], [reference.params["a"], reference.ssr], rtol=1e-8
+    )
 
 
 def test_a_third_factor_has_one_redundant_level_and_a_crossing_a_level_for_each_pair():
@@ -104,8 +108,12 @@ def test_a_third_factor_has_one_redundant_level_and_a_crossing_a_level_for_each_
 def long_chain(n_firms):
     rng = np.random.default_rng(0)
     worker = np.arange(4 * n_firms) // 4
-    frame = pd.DataFrame({"worker": worker, "firm": rng.permutation(n_firms + 1)[worker + np.arange(len(worker)) % 4 // 2]})
-    return frame.assign(a=rng.normal(size=len(frame)), b=rng.normal(size=len(frame)), y=rng.normal(size=len(frame)))
+    frame = pd.DataFrame(
+        {"worker": worker, "firm": rng.permutation(n_firms + 1)[worker + np.arange(len(worker)) % 4 // 2]}
+    )
+    return frame.assign(
+        a=rng.normal(size=len(frame)), b=rng.normal(size=len(frame)), y=rng.normal(size=len(frame))
+    )
 
 
 def test_a_long_chain_is_solved_like_the_pairs_that_it_leaves_free():
@@ -126,7 +134,12 @@ def test_a_solve_that_does_not_converge_is_an_error(monkeypatch):
 def test_any_thread_count_gives_the_same_bits(design):
     frame = panel(design, 60_000)
     one, three = (
-        so.regress(frame, formula="y ~ a + b | worker + firm + year | x ~ z1", cluster=["worker", "firm"], n_threads=n)
+        so.regress(
+            frame,
+            formula="y ~ a + b | worker + firm + year | x ~ z1",
+            cluster=["worker", "firm"],
+            n_threads=n,
+        )
         for n in (1, 3)
     )
     assert_array_equal(one.cov_params(), three.cov_params())
@@ -135,7 +148,9 @@ def test_any_thread_count_gives_the_same_bits(design):
 
 def untidy():
     """With text ids, gaps, rows to leave out, and a listed factor of which a level comes late."""
-    frame = panel("singletons").assign(worker=lambda f: "w" + f.worker.astype(str), firm=lambda f: f.firm.astype(float))
+    frame = panel("singletons").assign(
+        worker=lambda f: "w" + f.worker.astype(str), firm=lambda f: f.firm.astype(float)
+    )
     frame["kind"] = np.where(frame.b > 0, "p", np.where((frame.index > 90) & (frame.a > 0), "late", "q"))
     frame.loc[[3, 50], "firm"], frame.loc[7, "worker"], frame.loc[[3, 20], "a"] = np.nan, None, np.nan
     return frame
@@ -173,7 +188,12 @@ def test_every_container_gives_one_answer(contain, tmp_path):
 
 def test_missing_levels_are_counted_or_refused():
     result = so.regress(untidy(), formula="y ~ a | worker + firm")
-    assert dict(zip(*result.missing_counts.to_dict().values(), strict=True)) == {"y": 0, "a": 2, "worker": 1, "firm": 2}
+    assert dict(zip(*result.missing_counts.to_dict().values(), strict=True)) == {
+        "y": 0,
+        "a": 2,
+        "worker": 1,
+        "firm": 2,
+    }
     assert result.n_dropped == 4
     with pytest.raises(ValueError, match="row 3: column 'firm' is missing"):
         so.regress(untidy(), formula="y ~ b | worker + firm", missing="raise")
@@ -185,7 +205,9 @@ KEYS = {
     "halves": lambda ids: ids / 2,
     "dates": lambda ids: np.datetime64("2020-01-01") + ids,
     "digits": lambda ids: ids.astype(str).astype(object),
-    "long text": lambda ids: pa.chunked_array([[f"employee {k:04}" for k in part] for part in np.split(ids, 2)]),
+    "long text": lambda ids: pa.chunked_array(
+        [[f"employee {k:04}" for k in part] for part in np.split(ids, 2)]
+    ),
     "categories": lambda ids: pd.Categorical([f"w{k:02}" for k in ids], [f"w{k:02}" for k in range(99)]),
     "polars text": lambda ids: pl.Series([f"é{k:02}" for k in ids], dtype=pl.Categorical),
 }
@@ -245,10 +267,14 @@ def test_rows_that_cannot_be_predicted_say_why():
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 def test_a_term_that_the_factors_span_is_aliased_and_named(dtype):
-    frame = panel("chained").assign(c=lambda f: (np.sin(f.worker) + np.cos(f.firm)).astype(dtype), d=lambda f: f.a + f.firm)
+    frame = without_singletons(panel("chained"), ["worker", "firm"]).assign(
+        c=lambda f: (np.sin(f.worker) + np.cos(f.firm)).astype(dtype), d=lambda f: f.a + f.firm
+    )
     with pytest.warns(so.AliasedWarning, match="absorbed factors: 'c', 'd'"):
         result = so.regress(frame, formula="y ~ c + a + b + d | worker + firm", cluster="worker")
-    assert_allclose(result.std_errors[1:3], so.regress(frame, formula=TWO, cluster="worker").std_errors, rtol=1e-10)
+    assert_allclose(
+        result.std_errors[1:3], so.regress(frame, formula=TWO, cluster="worker").std_errors, rtol=1e-10
+    )
     assert "spanned by the absorbed factors: 'c'" in " ".join(str(result.summary()).split())
     assert np.isfinite(result.predict(frame)).all()
     with pytest.warns(so.AliasedWarning, match="cannot estimate 1 of"):
@@ -273,7 +299,10 @@ def test_frequency_weights_repeat_rows_and_so_make_no_singletons():
 def test_the_figures_of_the_fit_are_those_with_dummies():
     frame = panel("singletons")
     kept = without_singletons(frame, ["worker", "firm"])
-    result, reference = so.regress(frame, formula=TWO, weights="w"), smf.wls(DUMMIES, kept, weights=kept.w).fit()
+    result, reference = (
+        so.regress(frame, formula=TWO, weights="w"),
+        smf.wls(DUMMIES, kept, weights=kept.w).fit(),
+    )
     for name in ("rsquared", "rsquared_adj", "llf", "aic", "bic", "df_resid"):
         assert getattr(result, name) == pytest.approx(getattr(reference, name), rel=1e-9)
     assert result.fvalue == pytest.approx(reference.f_test("a = 0, b = 0").fvalue)
@@ -285,7 +314,9 @@ def test_the_figures_of_the_fit_are_those_with_dummies():
 def test_other_models_of_the_same_sums():
     frame = panel()
     whole, small = so.regress(frame, formula="y ~ z1 + a + b | worker + firm"), so.regress(frame, formula=TWO)
-    assert_allclose(whole.submodel(["a", "b"]).robust(frame).std_errors, small.robust(frame).std_errors, rtol=1e-10)
+    assert_allclose(
+        whole.submodel(["a", "b"]).robust(frame).std_errors, small.robust(frame).std_errors, rtol=1e-10
+    )
     assert_allclose(whole.submodel(["a", "b"]).predict(frame), small.predict(frame), rtol=1e-9)
     changes = whole.blocks(["a", "b"], "z1").changes
     assert changes["rsquared_change"][1] == pytest.approx(whole.rsquared - small.rsquared)
@@ -300,7 +331,11 @@ def test_ridge_penalizes_only_the_listed_terms():
     slopes = np.linalg.solve(X.T @ X + np.diag([30.0] * 2 + [0] * 24), X.T @ frame.y)
     table = frame[["a", "worker", "b"]]
     for data, absorb in [(table, "worker"), (table.to_numpy(), [1])]:
-        model = so.Ridge(30.0, absorb=absorb).partial_fit(data[:50], frame.y[:50]).partial_fit(data[50:], frame.y[50:])
+        model = (
+            so.Ridge(30.0, absorb=absorb)
+            .partial_fit(data[:50], frame.y[:50])
+            .partial_fit(data[50:], frame.y[50:])
+        )
         assert_allclose(model.coef_, slopes[:2], rtol=1e-10)
         assert_allclose(model.predict(data), X @ slopes, rtol=1e-9)
         assert model.score(data, frame.y) == pytest.approx(1 - np.var(frame.y - X @ slopes) / np.var(frame.y))
@@ -308,15 +343,21 @@ def test_ridge_penalizes_only_the_listed_terms():
 
 def test_several_responses_share_the_factors():
     frame = panel()
-    model = so.LinearRegression(absorb=["worker", "firm"]).fit(frame[["a", "b", "worker", "firm"]], frame[["y", "x"]])
+    model = so.LinearRegression(absorb=["worker", "firm"]).fit(
+        frame[["a", "b", "worker", "firm"]], frame[["y", "x"]]
+    )
     expected = so.regress(frame, formula=TWO.replace("y", "x"))
-    assert_allclose(model.predict(frame[["a", "b", "worker", "firm"]])[:, 1], expected.predict(frame), rtol=1e-9)
+    assert_allclose(
+        model.predict(frame[["a", "b", "worker", "firm"]])[:, 1], expected.predict(frame), rtol=1e-9
+    )
     assert_allclose(model.result("x").std_errors, expected.std_errors)
 
 
 def test_a_saved_fit_does_all_that_it_did(tmp_path):
     frame = untidy()
-    result = so.regress(frame, formula="y ~ a | worker + firm + kind:year | x ~ z1", weights="w", cluster="year")
+    result = so.regress(
+        frame, formula="y ~ a | worker + firm + kind:year | x ~ z1", weights="w", cluster="year"
+    )
     for twin in (saved_and_loaded(result, tmp_path), pickle.loads(pickle.dumps(result))):
         assert twin.to_dict() == result.to_dict()
         assert twin.effects("worker").to_dict() == result.effects("worker").to_dict()
@@ -368,7 +409,7 @@ def test_the_command_absorbs_clusters_and_saves_effects(tmp_path):
     frame[["y", "a", "b", "worker", "firm", "year"]].to_csv(path, index=False)
     flags = "-y y --absorb worker firm --cluster worker --cluster year --diagnose".split()
     printed = command(path, *flags, "--effects", effects, "--html", tmp_path / "page.html")
-    assert "clustered by worker (24 clusters) and year (5 clusters)" in " ".join(printed.split())
+    assert "clustered by worker (24 clusters) and year (5 clusters)" in " ".join(printed.out.split())
     expected = so.regress(frame, formula=TWO).effects("firm")["estimate"]
     assert_allclose(pd.read_csv(effects).query("factor == 'firm'").estimate, expected)
 

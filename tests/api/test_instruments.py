@@ -27,7 +27,9 @@ def test_wagepan_agrees_with_fixest():
 
 def test_card_agrees_with_fixest():
     frame = wooldridge("card")
-    result = so.regress(frame, formula="lwage ~ exper + expersq + black + smsa + south | educ ~ nearc2 + nearc4")
+    result = so.regress(
+        frame, formula="lwage ~ exper + expersq + black + smsa + south | educ ~ nearc2 + nearc4"
+    )
     figures = [result["educ"].estimate, result["educ"].std_error, result.robust(frame)["educ"].std_error]
     assert_allclose(figures, [0.160848728371, 0.0486290882262, 0.048570485181], rtol=1e-9)
     tests = [result.weak_instruments["educ"], result.wu_hausman, result.sargan]
@@ -39,7 +41,9 @@ def test_card_agrees_with_fixest():
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("factors", [[], ["worker"], ["worker", "firm"]])
 def test_two_endogenous_terms_have_ten_digits_far_from_zero(factors, weights):
-    frame = panel("singletons", 12).assign(b=lambda f: f.b + f.z2 + 1e7, z3=lambda f: f.z1**2 + 1e9, w=lambda f: f.w.round() + 1)
+    frame = panel("singletons", 12).assign(
+        b=lambda f: f.b + f.z2 + 1e7, z3=lambda f: f.z1**2 + 1e9, w=lambda f: f.w.round() + 1
+    )
     result = so.regress(frame, formula="y ~ a | x + b ~ z1 + z2 + z3", absorb=factors, weights=weights)
     exact, slopes = Dummies(frame, ["a"], factors, weights, ["x", "b"], ["z1", "z2", "z3"]), slice(-3, None)
     assert result.df_resid == exact.n - exact.rank - 3
@@ -72,26 +76,37 @@ def test_the_tests_with_absorbed_factors_are_those_with_dummies():
     frame = frame.assign(v=first.resid, e=frame.y - result.predict(frame))
     assert result.weak_instruments["x"].statistic == pytest.approx(first.f_test("z1 = 0, z2 = 0").fvalue)
     assert_allclose(result.first_stage["x"].predict(frame), first.fittedvalues, rtol=1e-8)
-    assert result.wu_hausman.pvalue == pytest.approx(smf.ols("y ~ a + x + v" + dummies, frame).fit().pvalues["v"])
-    assert result.sargan.statistic == pytest.approx(120 * smf.ols("e ~ a + z1 + z2" + dummies, frame).fit().rsquared)
+    assert result.wu_hausman.pvalue == pytest.approx(
+        smf.ols("y ~ a + x + v" + dummies, frame).fit().pvalues["v"]
+    )
+    assert result.sargan.statistic == pytest.approx(
+        120 * smf.ols("e ~ a + z1 + z2" + dummies, frame).fit().rsquared
+    )
 
 
 @pytest.mark.parametrize("errors", [{"robust": "HC1"}, {"cluster": "worker"}, {"lags": 2}])
 def test_the_first_stage_has_the_same_kind_of_errors(errors):
     frame = panel()
-    result, first = so.regress(frame, formula=SIMPLE, **errors), so.regress(frame, "x", ["a", "z1", "z2"], **errors)
+    result, first = (
+        so.regress(frame, formula=SIMPLE, **errors),
+        so.regress(frame, "x", ["a", "z1", "z2"], **errors),
+    )
     assert_allclose(result.first_stage["x"].std_errors, first.std_errors, rtol=1e-10)
     assert result.weak_instruments["x"].pvalue == pytest.approx(first.f_test(["z1", "z2"]).pvalue, rel=1e-8)
 
 
 def test_factors_may_be_endogenous_or_instruments():
-    frame = panel().assign(high=lambda f: np.where(f.x > 0, "yes", "no"), g=lambda f: np.digitize(f.z1, [-1, 1]))
+    frame = panel().assign(
+        high=lambda f: np.where(f.x > 0, "yes", "no"), g=lambda f: np.digitize(f.z1, [-1, 1])
+    )
     spelled = frame.assign(d=1.0 * (frame.x > 0), g1=1.0 * (frame.g == 1), g2=1.0 * (frame.g == 2))
     ours = so.regress(frame, formula="y ~ a | high ~ C(g)", cluster="firm")
     theirs = so.regress(spelled, formula="y ~ a | d ~ g1 + g2", cluster="firm")
     assert ours.terms == ["Intercept", "a", "high[yes]"]
     assert_allclose(ours.std_errors, theirs.std_errors, rtol=1e-10)
-    assert ours.weak_instruments["high[yes]"].statistic == pytest.approx(theirs.weak_instruments["d"].statistic)
+    assert ours.weak_instruments["high[yes]"].statistic == pytest.approx(
+        theirs.weak_instruments["d"].statistic
+    )
 
 
 def test_residuals_and_intervals_use_the_real_regressors():
@@ -99,7 +114,9 @@ def test_residuals_and_intervals_use_the_real_regressors():
     result = so.regress(frame, formula=SIMPLE, durbin_watson=True)
     X = np.column_stack([np.ones(len(frame)), frame.a, frame.x])
     e, table, checks = frame.y - X @ result.params, result.intervals(frame), result.diagnose(frame)
-    margins = np.sqrt(((X @ result.cov_params()) * X).sum(axis=1)) * (np.diff(result.conf_int()[0]) / 2 / result.std_errors[0])
+    margins = np.sqrt(((X @ result.cov_params()) * X).sum(axis=1)) * (
+        np.diff(result.conf_int()[0]) / 2 / result.std_errors[0]
+    )
     assert_allclose(table["mean_high"] - table["fitted"], margins)
     assert_allclose([result.durbin_watson, checks.durbin_watson], np.sum(np.diff(e) ** 2) / (e @ e))
     assert np.isnan(checks.reset.pvalue) and "instruments" in checks.reasons["reset"]
@@ -107,7 +124,12 @@ def test_residuals_and_intervals_use_the_real_regressors():
 
 def test_without_instruments_there_are_no_stages():
     result = so.regress(panel(), formula="y ~ a")
-    assert (result.first_stage, result.weak_instruments, result.wu_hausman, result.sargan) == ({}, {}, None, None)
+    assert (result.first_stage, result.weak_instruments, result.wu_hausman, result.sargan) == (
+        {},
+        {},
+        None,
+        None,
+    )
     assert np.isnan(so.regress(panel(), formula="y ~ 1 | x ~ z1").sargan.statistic)
 
 
@@ -141,7 +163,9 @@ def test_multi_way_errors_include_and_exclude(clusters):
     frame = panel(n_workers=16, n_years=8, seed=3)
     exact, fewest = Dummies(frame, ["a"], ["worker"]), frame[clusters].nunique().min()
     result = so.regress([frame[:50], frame[50:]], formula="y ~ a | worker", cluster=clusters)
-    assert_allclose(result.cov_params(), exact.sandwich(*clusters) * fewest / (fewest - 1) * 127 / 126, rtol=1e-10)
+    assert_allclose(
+        result.cov_params(), exact.sandwich(*clusters) * fewest / (fewest - 1) * 127 / 126, rtol=1e-10
+    )
     assert result.f_test("a").df == (1, fewest - 1)
 
 

@@ -6,7 +6,7 @@ from rationals import centred_products, exactly
 
 import streamols as so
 from streamols._core import Rows, predict, residuals, solve, summarise
-from streamols._core.residuals import per_row, sandwich, survey
+from streamols._core.residuals import clusters, per_row, sandwich, survey
 from streamols._core.residuals.basis import Basis
 from streamols._core.residuals.measures import INFLUENCE
 
@@ -77,10 +77,12 @@ def test_each_sandwich_sums_its_scores(case):
     basis, scores = case.basis, case.axes * case.residual[:, None]
     codes = (np.arange(N) % 9).astype(np.int32)
     by_cluster = np.eye(9)[codes[case.selected]].T @ scores
+    sums = np.zeros((9, clusters.width_of(basis)))
+    clusters.Scores(case.rows, basis, 0, N).add_to(codes, sums, np.zeros(9, np.uint8))
     lagged = scores[1:].T @ scores[:-1]
     for meat, expected in [
         (sandwich.heteroskedastic(case.rows, basis, 0, 0, N)[1], scores.T @ scores),
-        (sandwich.square(sandwich.clustered(case.rows, basis, codes, 9, 0, N)[1]), by_cluster.T @ by_cluster),
+        (sandwich.square(sums), by_cluster.T @ by_cluster),
         (sandwich.autocorrelated(case.rows, basis, 1, 0, N)[1], 2 * scores.T @ scores + lagged + lagged.T),
     ]:
         assert_allclose(abs(basis.on_terms(meat)) * basis.unit**2 / basis.nobs, abs(expected), atol=1e-12)

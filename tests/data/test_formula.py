@@ -89,7 +89,7 @@ def test_a_file_matches_names_loosely_and_an_error_gives_the_line(tmp_path):
         ("y ~ log(zz)", "did you mean 'z'"),
         ("x + z", "must have the form"),
         ("y ~ x +* (", "cannot read the formula"),
-        ("y ~ x | a", "must have the form"),
+        ("y ~ x | a | a", "must have the form"),
         ("y ~ x + x^2", "write I(x ** 2)"),
         ("y ~ x + exp(x)**2", "write I(exp(x) ** 2)"),
         ("y ~ I(x > 1 & z < 1)", "bind tighter"),

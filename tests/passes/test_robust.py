@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from residual_references import Reference, chunks_of, mixed_frame
 
 import streamols as so
-from streamols._inference import scores
+from streamols._passes import clustering
 
 
 @pytest.mark.parametrize("weights", [None, "table"])
@@ -117,7 +117,7 @@ def test_newey_west_refuses_fractional_frequencies(rng):
 
 
 def test_too_many_clusters_are_refused(rng, monkeypatch):
-    monkeypatch.setattr(scores, "MAX_CLUSTER_CELLS", 100)
+    monkeypatch.setattr(clustering, "MAX_SUMS", 100)
     x, y = rng.normal(size=(2, 50))
     with pytest.raises(ValueError, match="50 clusters"):
         so.regress(x, y).robust(x, y, cluster=np.arange(50))

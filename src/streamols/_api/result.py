@@ -68,7 +68,9 @@ class Result:
     n_dropped = Figure("The rows left out for a missing value.", lambda s: s.moments.n_dropped)
     n_excluded = Figure("The rows left out by `where` or `exclude_rows`.", lambda s: s.moments.n_excluded)
     df_model = Figure[int]("The estimated coefficients, without the intercept.")
-    df_resid = Figure[float]("`nobs` less the estimated coefficients, and the absorbed levels that are not redundant.")
+    df_resid = Figure[float](
+        "`nobs` less the estimated coefficients, and the absorbed levels that are not redundant."
+    )
     ss_regression = Figure[float]("The explained sum of squares, with that of any absorbed factors.")
     ss_residual = Figure("The unexplained sum of squares.", lambda s: float(squared(s.norms[1])))
     ss_total = Figure(
@@ -93,9 +95,13 @@ class Result:
     absorbed = Figure[dict[str, int]]("The number of levels of each absorbed factor.")
     n_singletons = Figure[int]("The rows left out for being alone in a level of an absorbed factor.")
     weak_instruments = Figure(
-        "For each endogenous term, the F test of the excluded instruments in its first stage.", iv.weak_instruments, True
+        "For each endogenous term, the F test of the excluded instruments in its first stage.",
+        iv.weak_instruments,
+        True,
     )
-    wu_hausman = Figure("The F test that the endogenous terms are exogenous after all, or None.", iv.wu_hausman)
+    wu_hausman = Figure(
+        "The F test that the endogenous terms are exogenous after all, or None.", iv.wu_hausman
+    )
     sargan = Figure("The test that the instruments agree with each other, or None.", iv.sargan)
 
     anova = Figure(

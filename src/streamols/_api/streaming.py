@@ -175,7 +175,11 @@ class StreamingRegressor(Regressor):
     def feature_names_in_(self) -> NDArray[np.object_]:
         """The names of those columns, if they had any."""
         spec = self._seen().design.spec
-        if spec.positions or 0 < len(spec.terms) and spec.predictors == tuple(map(str, range(len(spec.terms)))):
+        if (
+            spec.positions
+            or 0 < len(spec.terms)
+            and spec.predictors == tuple(map(str, range(len(spec.terms))))
+        ):
             raise AttributeError("the model was fitted on columns without names")
         return np.array(spec.predictor_columns, dtype=object)
 
@@ -216,7 +220,11 @@ class StreamingRegressor(Regressor):
         """The data, with its columns checked as scikit-learn does. A formula finds its own by name."""
         data = Data(X, y, weights, None, None, earlier.reading if earlier else None, False)
         spec = earlier.design.spec if earlier else None
-        if type(X) is np.ndarray and X.ndim == 2 and (spec is None or X.shape[1] == len(spec.predictor_columns)):
+        if (
+            type(X) is np.ndarray
+            and X.ndim == 2
+            and (spec is None or X.shape[1] == len(spec.predictor_columns))
+        ):
             return data
         if (self.formula if is_fitting or spec is None else spec.options.formula) is not None:
             return data
@@ -255,7 +263,11 @@ class StreamingRegressor(Regressor):
             weights = known.spec.weights if known.spec.counts_cases else None
             spec = replace(known.spec, weights=weights)
         else:
-            spec = specify(data, None if y is None or isinstance(y, str) else free_columns(data.heading, options), options)
+            spec = specify(
+                data,
+                None if y is None or isinstance(y, str) else free_columns(data.heading, options),
+                options,
+            )
         is_bound = y is None or data.source.paths
         if earlier and earlier.n_rows and is_bound and earlier.design.spec.terms == spec.terms:
             return sum_rows(replace(earlier.design, spec=spec), data, is_bound=True)
@@ -284,7 +296,9 @@ class StreamingRegressor(Regressor):
         if list(map(len, first.absorbed)) != list(map(len, second.absorbed)) or not (
             first.positions or second.positions or first.absorbed == second.absorbed
         ):
-            raise ValueError("models that differ in absorb cannot merge, nor can it change once rows are fitted")
+            raise ValueError(
+                "models that differ in absorb cannot merge, nor can it change once rows are fitted"
+            )
         if len(first.responses) != len(second.responses):
             raise ValueError(
                 f"y has {len(second.responses)} column(s), but it had {len(first.responses)} before"
@@ -309,7 +323,9 @@ def _under(options: Options, summary: Summary) -> Summary:
 def _in_order(spec: Spec, names: list[str]) -> list[str]:
     """The columns of a fit without a formula. Absorbed factors may stand anywhere among the predictors."""
     expected = list(spec.predictors)
-    for name in sorted({*spec.absorbed_variables} - {*expected}, key=[*names, *spec.absorbed_variables].index):
+    for name in sorted(
+        {*spec.absorbed_variables} - {*expected}, key=[*names, *spec.absorbed_variables].index
+    ):
         expected.insert([*names, name].index(name), name)
     return expected
 

@@ -110,7 +110,9 @@ class Analysis:
     ) -> None:
         self.args, self.saved, self.files, self._open_new = args, saved, files, open_new
         self.data = Data(files, args.y, False if args.no_weights else args.weights)
-        self.clusters = args.cluster and [*map(self.data.schema.resolve, split_names(args.cluster, self.data.schema))]
+        self.clusters = args.cluster and [
+            *map(self.data.schema.resolve, split_names(args.cluster, self.data.schema))
+        ]
         self.data = with_clusters(self.data, self.clusters)
         blocks = [split_names(block, self.data.schema) if files else block for block in args.block or ()]
         self.blocks = [
@@ -224,7 +226,10 @@ class Analysis:
             raise UsageError("--effects needs absorbed factors: give --absorb, or a | in the formula")
         for name in self.result.absorbed:
             table = self.result.effects(name)
-            labels = {"factor": np.full(len(table["n"]), name, object), "level": as_objects([*map(spell, table["level"])])}
+            labels = {
+                "factor": np.full(len(table["n"]), name, object),
+                "level": as_objects([*map(spell, table["level"])]),
+            }
             out.write(labels, {"estimate": table["estimate"], "n": table["n"]})
 
     def _page(self) -> str:

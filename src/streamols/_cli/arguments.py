@@ -216,7 +216,12 @@ def _checks(add: Callable[..., Any]) -> None:
         metavar="KIND",
         help=f"{', '.join(KINDS)} (default: HC3; HC1 after absorbing or instrumenting)",
     )
-    add("--cluster", action="append", metavar="COLUMN", help="cluster the errors; repeat it for multi-way errors")
+    add(
+        "--cluster",
+        action="append",
+        metavar="COLUMN",
+        help="cluster the errors; repeat it for multi-way errors",
+    )
     add("--lags", type=_whole(0), metavar="N", help="Newey-West (HAC) errors with so many lags")
     add("--influence", metavar="OUT", help="save each row's residuals, leverage and Cook's distance")
     add("--dfbetas", action="store_const", const=True, help="add each row's effect on each coefficient")

@@ -75,7 +75,9 @@ def _from_buffers(series: Series) -> KeyColumn | None:
     if is_a(series, "pandas", "Categorical"):
         categories = series.categories.array
         keys = _from_buffers(categories) or key_column(to_column(categories, as_labels=True))
-        codes = series.codes if keys.codes is None else np.append(keys.codes, -1).take(series.codes, mode="wrap")
+        codes = (
+            series.codes if keys.codes is None else np.append(keys.codes, -1).take(series.codes, mode="wrap")
+        )
         return keys._replace(codes=codes)
     if is_a(series, "polars", "Series") and type(series.dtype).__name__ in ("String", "Categorical", "Enum"):
         with suppress(ImportError):
@@ -94,7 +96,9 @@ def _from_buffers(series: Series) -> KeyColumn | None:
     if not len(array):
         return None
     _, offsets, text = array.buffers()
-    starts = np.frombuffer(offsets, np.int32 if str(array.type) == "string" else np.int64, array.offset + len(array) + 1)
+    starts = np.frombuffer(
+        offsets, np.int32 if str(array.type) == "string" else np.int64, array.offset + len(array) + 1
+    )
     missing = array.is_null().to_numpy(False) if array.null_count else None
     return KeyColumn(starts[array.offset :], np.frombuffer(text or b"", np.uint8), missing, None, True)
 
@@ -108,7 +112,9 @@ class Levels:
 
     def __init__(self, factors: Sequence[Crossing]) -> None:
         self.factors = tuple(factors)
-        parts = {part for f in factors for stop in range(len(f)) for part in (f[: stop + 1], f[stop : stop + 1])}
+        parts = {
+            part for f in factors for stop in range(len(f)) for part in (f[: stop + 1], f[stop : stop + 1])
+        }
         self.dictionaries = {part: Dictionary() for part in sorted(parts, key=lambda part: (len(part), part))}
         self.textual: set[int] = set()
         """The variables whose levels are reported as text, whatever that spells."""
@@ -123,7 +129,9 @@ class Levels:
         twin.textual = set(self.textual)
         return twin
 
-    def number(self, columns: Sequence[KeyColumn], grow: bool, n_threads: int | None) -> dict[Crossing, Codes]:
+    def number(
+        self, columns: Sequence[KeyColumn], grow: bool, n_threads: int | None
+    ) -> dict[Crossing, Codes]:
         """Of the rows, for each factor and each variable."""
         tasks = [partial(c.number, self.dictionaries[j,], grow, n_threads) for j, c in enumerate(columns)]
         found = run_all(tasks, 3 * len(columns[0].values), n_threads)
@@ -134,10 +142,16 @@ class Levels:
 
     def add(self, other: Levels) -> list[Codes]:
         """Returns, for each factor, the code here of each level there."""
-        places = {p: own.number_keys(*other.dictionaries[p].keys()) for p, own in self.dictionaries.items() if len(p) == 1}
+        places = {
+            p: own.number_keys(*other.dictionaries[p].keys())
+            for p, own in self.dictionaries.items()
+            if len(p) == 1
+        }
         for part in self._crossings():
             first, last = other.pairs(part)
-            places[part] = self._number_pairs(part, places[part[:-1]][first], places[part[-1:]][last], True, 1)
+            places[part] = self._number_pairs(
+                part, places[part[:-1]][first], places[part[-1:]][last], True, 1
+            )
         self.textual |= other.textual
         return [places[factor] for factor in self.factors]
 
@@ -153,14 +167,19 @@ class Levels:
         words, offsets, text = self.dictionaries[crossing].keys()
         if not len(offsets):
             return [words[codes].astype(str).astype(object) if crossing[0] in self.textual else words[codes]]
-        whole, spans = text.tobytes(), zip(offsets[codes].tolist(), offsets[codes + 1].tolist(), words[codes].tolist(), strict=True)
+        whole, spans = (
+            text.tobytes(),
+            zip(offsets[codes].tolist(), offsets[codes + 1].tolist(), words[codes].tolist(), strict=True),
+        )
         texts = as_objects([whole[a:b].decode(errors="surrogatepass") or str(word) for a, b, word in spans])
         return [texts if crossing[0] in self.textual else parsed(texts)]
 
     def _crossings(self) -> Iterable[Crossing]:
         return [part for part in self.dictionaries if len(part) > 1]
 
-    def _number_pairs(self, part: Crossing, first: Codes, last: Codes, grow: bool, n_threads: int | None) -> Codes:
+    def _number_pairs(
+        self, part: Crossing, first: Codes, last: Codes, grow: bool, n_threads: int | None
+    ) -> Codes:
         has_gaps = min(first.min(initial=0), last.min(initial=0)) < 0
         missing = (first == MISSING) | (last == MISSING) if has_gaps else None
         words = np.column_stack([first, last]).view(np.int64)[:, 0]

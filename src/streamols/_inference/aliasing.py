@@ -66,7 +66,9 @@ class Dependency:
         for start in range(0, encoded.rows.n_rows, _STRETCH):
             stop = min(start + _STRETCH, encoded.rows.n_rows)
             total, size = np.zeros((2, stop - start))
-            total -= self._slopes[n_dense:] @ self._origins[n_dense:] + (0 if absorbed is None else absorbed[start:stop])
+            total -= self._slopes[n_dense:] @ self._origins[n_dense:] + (
+                0 if absorbed is None else absorbed[start:stop]
+            )
             for term in self._terms(encoded, slice(start, stop)):
                 total, size = total + term, size + abs(term)
             if (is_off := abs(total) > self._allowed + _SLACK * size).any():

@@ -59,7 +59,9 @@ def unit_free(solution: Solution) -> dict[str, Floats]:
     lengths[:first] = parts[:first] = zero_order[:first] = nan
     inflation = np.maximum(solution.fit.error_factors() * lengths, 1.0) ** 2
     if solution.stages:  # the terms' own spreads; and no share of the response is theirs alone
-        own = _core.solve(solution.within, solution.predictors, solution.responses, solution.intercept).column_norms()
+        own = _core.solve(
+            solution.within, solution.predictors, solution.responses, solution.intercept
+        ).column_norms()
         lengths[first:], total, parts[:] = own[:-1], own[-1], nan
     return {
         "beta": solution.params * lengths / (total or nan),
@@ -96,7 +98,11 @@ def collinearity(solution: Solution) -> tuple[Floats, Floats]:
         loss = np.maximum(quotient(values[0], values[:-1]), smaller[1:] / smaller[0])
         split = 1 + np.nanargmin(quotient(loss, abs(1 - quotient(smaller[1:], values[:-1]))))
         values[split:], axes[:, split:] = smaller[split:], small_axes[::-1].T[:, split:]
-    proportions[:, kept] = (loadings @ axes).T ** 2
+    # Equal values, as a factor's levels give, have no axes of their own, so they share alike.
+    starts = np.flatnonzero(np.r_[True, values[1:] < values[:-1] * (1 - 1e-10)])
+    counts = np.diff(starts, append=len(values))
+    shares = np.add.reduceat((loadings @ axes).T ** 2, starts) / counts[:, None]
+    proportions[:, kept] = shares.repeat(counts, axis=0)
     return values, proportions
 
 

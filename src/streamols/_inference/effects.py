@@ -42,8 +42,12 @@ class Effects:
 
     def places_of(self, codes: Sequence[Codes]) -> NDArray[np.intp]:
         """Factor × row: the level among those of all factors, or -1 if it is not in the fit."""
-        places = np.array([place.start + own for place, own in zip(self._absorption.places, codes, strict=True)])
-        return np.where((np.array(codes) >= 0) & (self._absorption.counts.take(places, mode="clip") > 0), places, -1)
+        places = np.array(
+            [place.start + own for place, own in zip(self._absorption.places, codes, strict=True)]
+        )
+        return np.where(
+            (np.array(codes) >= 0) & (self._absorption.counts.take(places, mode="clip") > 0), places, -1
+        )
 
     def of_combination(self, slopes: Floats) -> Floats:
         """The effects on a combination of the columns, for each level."""
@@ -78,7 +82,11 @@ class Effects:
         used = np.flatnonzero(absorption.counts[place])
         keys = self._levels.values(self._levels.factors[number], used)
         order = sorting(keys)
-        level = keys[0] if len(keys) == 1 else as_objects([":".join(map(spell, cell)) for cell in zip(*keys, strict=True)])
+        level = (
+            keys[0]
+            if len(keys) == 1
+            else as_objects([":".join(map(spell, cell)) for cell in zip(*keys, strict=True)])
+        )
         counts = (absorption.weights if self._spec.frequency else absorption.counts)[place]
         estimates = self.values[0, place] + (0.0 if number else self._constant)
         return {"level": level[order], "estimate": estimates[used[order]], "n": counts[used[order]]}

@@ -38,7 +38,9 @@ def instrumented(design: Design, coding: Coding, moments: Moments) -> tuple[Stag
     fitted = [Replacement.by_fitted(column, first_fit, number) for number, column in enumerate(every)]
     ordinary = _core.solve(moments, columns, response, intercept, tolerance)
     second = _core.solve(replaced(moments, fitted), columns, response, intercept, tolerance)
-    endogenous = tuple(column for j, column in enumerate(columns) if column in every and j not in ordinary.aliased)
+    endogenous = tuple(
+        column for j, column in enumerate(columns) if column in every and j not in ordinary.aliased
+    )
     if lost := [columns[j] for j in second.aliased if j not in ordinary.aliased]:
         n_excluded = first_fit.rank - _core.solve(moments, exogenous, response, intercept, tolerance).rank
         raise _too_few(design, endogenous, lost, n_excluded)

@@ -30,7 +30,11 @@ def summarise(basis: Basis, findings: Findings, settled: Mapping[str, tests.Outc
     perfect = reasons.get("standardized")
     outcomes = {
         name: tests.undefined(perfect) if perfect else settled.get(name) or test(basis, findings, sums)
-        for name, test in [("breusch_pagan", tests.breusch_pagan), ("white", tests.white), ("reset", tests.reset)]
+        for name, test in [
+            ("breusch_pagan", tests.breusch_pagan),
+            ("white", tests.white),
+            ("reset", tests.reset),
+        ]
     }
     reasons |= {name: outcome.reason for name, outcome in outcomes.items() if outcome.reason}
     moments = tests.shape(basis, sums)

@@ -47,7 +47,9 @@ def clustered_errors(
     if len(counts) == 1:
         return robust_errors(solution, totals, meat, factor, count - 1, f"clustered ({count:,} clusters)")
     ways = " and ".join(f"{name} ({size:,} clusters)" for name, size in counts.items())
-    return _floored(solution, robust_errors(solution, totals, meat, factor, count - 1, f"clustered by {ways}"))
+    return _floored(
+        solution, robust_errors(solution, totals, meat, factor, count - 1, f"clustered by {ways}")
+    )
 
 
 def _floored(solution: Solution, errors: RobustErrors) -> RobustErrors:

@@ -39,7 +39,9 @@ def restore_solution(saved: Saved) -> Solution:
     solution = solve(summary, coding, [response])
     if errors is None:
         return solution
-    fits = zip([solution, *first_stages(solution).values()], [errors, *errors.get("first_stages", ())], strict=True)
+    fits = zip(
+        [solution, *first_stages(solution).values()], [errors, *errors.get("first_stages", ())], strict=True
+    )
     own, *others = (_restore(*fit, arrays, _prefix(number)) for number, fit in enumerate(fits))
     return solution.with_errors(own._replace(first_stages=tuple(others)))
 
@@ -55,4 +57,6 @@ def _describe(errors: RobustErrors) -> dict[str, Any]:
 def _restore(solution: Solution, described: Json, arrays: Arrays, prefix: str) -> RobustErrors:
     ordinary, scale = arrays[f"{prefix}covariance_scales"].tolist()
     covariance = np.array(arrays[f"{prefix}covariance"], float).reshape(2 * [len(solution.terms)])
-    return RobustErrors(covariance, ordinary, scale, +described["df"], str(described["label"]), str(described["note"]))
+    return RobustErrors(
+        covariance, ordinary, scale, +described["df"], str(described["label"]), str(described["note"])
+    )

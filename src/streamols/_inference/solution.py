@@ -122,10 +122,14 @@ class Solution:
     def _with_means(self) -> Solution:
         moments, tolerance = _with_means(self.fit.moments, self.observed), self.spec.options.tolerance
         fit = _core.solve(moments, self.predictors, self.responses, True, tolerance, self.ridge)
-        return Solution(self.summary, self.coding, self.responses, fit, _with_means(self.moments, self.observed))
+        return Solution(
+            self.summary, self.coding, self.responses, fit, _with_means(self.moments, self.observed)
+        )
 
     def with_errors(self, robust: RobustErrors | None) -> Solution:
-        return Solution(self.summary, self.coding, self.responses, self.fit, self.moments, robust, 0.0, self.stages)
+        return Solution(
+            self.summary, self.coding, self.responses, self.fit, self.moments, robust, 0.0, self.stages
+        )
 
     def with_terms(self, names: Sequence[str]) -> Solution:
         return solve(self.summary, self.vocabulary.code(names), self.responses)
@@ -140,7 +144,9 @@ class Solution:
     def on(self, columns: Sequence[int], tolerance: float = 0.0) -> Solution:
         """The same response on other columns, of which a later one goes before an earlier."""
         fit = _core.solve(self.moments, columns, self.responses, self.intercept, tolerance)
-        return Solution(self.summary, {"": tuple(columns)}, self.responses, fit, self.moments, stages=self.stages)
+        return Solution(
+            self.summary, {"": tuple(columns)}, self.responses, fit, self.moments, stages=self.stages
+        )
 
     @cached
     def in_order(self) -> Solution:
@@ -241,7 +247,11 @@ class Solution:
 
     @property
     def absorbed(self) -> dict[str, int]:
-        return dict(zip(self.spec.absorbed_names, self.absorption.n_levels, strict=True)) if self.absorption else {}
+        return (
+            dict(zip(self.spec.absorbed_names, self.absorption.n_levels, strict=True))
+            if self.absorption
+            else {}
+        )
 
     @property
     def n_singletons(self) -> int:

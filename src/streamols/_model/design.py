@@ -133,7 +133,13 @@ class Design:
         )
         has_labels = self.factors or spec.categorical.intersection(spec.predictors)
         return is_simple and not (
-            has_labels or self.kinds or spec.computed or spec.condition or spec.excluded_rows or spec.absorbed or spec.instruments
+            has_labels
+            or self.kinds
+            or spec.computed
+            or spec.condition
+            or spec.excluded_rows
+            or spec.absorbed
+            or spec.instruments
         )
 
     def term_names(self, columns: Iterable[int], intercept: bool) -> list[str]:

@@ -37,10 +37,16 @@ def read_formula(formula: str, schema: Schema, rest: Sequence[str]) -> Formula:
     response = reader.variable(reader.tree(f"`{left.strip('`')}`" if is_one else f"{{{left.strip('{}')}}}"))
     others = [reader.absorbed(factors), *(_by_order(reader.listed(part)) for part in (suspects, instruments))]
     named = {response}.union(*(term for part in others for term in part))
-    used = {schema.resolve(c) for name in named for c in (parse(name).columns if name in reader.computed else [name])}
+    used = {
+        schema.resolve(c)
+        for name in named
+        for c in (parse(name).columns if name in reader.computed else [name])
+    }
     terms = reader.terms(reader.tree(f"1 + {right}"), [name for name in rest if name not in used])
     computed = frozenset(reader.computed.intersection(named.union(*terms.values())))
-    return Formula(response, _by_order(terms.values()), frozenset() in terms, computed, reader.n_dots > 0, *others)
+    return Formula(
+        response, _by_order(terms.values()), frozenset() in terms, computed, reader.n_dots > 0, *others
+    )
 
 
 def _parts(formula: str) -> list[str]:
@@ -112,7 +118,9 @@ class _Reader:
             is_column = name in self.computed and parse(name).is_column
             return self._schema.resolve(parse(name).columns[0]) if is_column else name
 
-        return tuple(_limited(tuple(map(plain, term)) for term in self.listed("" if text == "0" else text)).values())
+        return tuple(
+            _limited(tuple(map(plain, term)) for term in self.listed("" if text == "0" else text)).values()
+        )
 
     def terms(self, node: Any, rest: Sequence[str]) -> Terms:
         steps = []

@@ -37,7 +37,10 @@ def to_arrays(tallied: Tallied) -> dict[str, NDArray[Any]]:
     for number, factor in enumerate(factors):
         arrays |= zip(_level_names(number), factor, strict=True)
     if cells is not None:
-        arrays |= {"cell_lead": np.array([cells.lead], np.int64), **dict(zip(_CELLS, cells.arrays(), strict=True))}
+        arrays |= {
+            "cell_lead": np.array([cells.lead], np.int64),
+            **dict(zip(_CELLS, cells.arrays(), strict=True)),
+        }
     return {name: array for name, array in arrays.items() if array is not None}
 
 
@@ -57,10 +60,14 @@ def from_arrays(arrays: Arrays, design: Design, n_rows: int) -> Tallies:
             arrays[counts],
             _floats(arrays[weights], size, 2) if _level_names(0)[-1] in arrays else None,
         )
-        _require(factor.counts.shape == (size,) and factor.counts.min() >= 0 and factor.counts.sum() == n_rows)
+        _require(
+            factor.counts.shape == (size,) and factor.counts.min() >= 0 and factor.counts.sum() == n_rows
+        )
         factors.append(factor)
     cells = _cells(arrays, factors) if factors[1:] else None
-    return Tallies([Tallied(design.keys, levels, Tally(_floats(arrays["level_origin"], width), factors, cells))])
+    return Tallies(
+        [Tallied(design.keys, levels, Tally(_floats(arrays["level_origin"], width), factors, cells))]
+    )
 
 
 def _cells(arrays: Arrays, factors: list[LevelSums]) -> Cells:

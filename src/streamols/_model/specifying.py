@@ -47,7 +47,11 @@ def _specify(
         if absorbed and formula.absorbed:
             raise ValueError("give the absorbed factors either in absorb, or after a | in the formula")
         responses: tuple[str, ...] = (formula.response,)
-        endogenous, instruments, absorbed = formula.endogenous, formula.instruments, absorbed or formula.absorbed
+        endogenous, instruments, absorbed = (
+            formula.endogenous,
+            formula.instruments,
+            absorbed or formula.absorbed,
+        )
         terms, constant = formula.terms + endogenous + instruments, formula.intercept
         computed, implied = formula.computed, formula.has_dot
     else:
@@ -98,7 +102,9 @@ def free_columns(heading: Heading, options: Options) -> tuple[str, ...]:
 
 def _absorbed(options: Options, schema: Schema) -> tuple[Term, ...]:
     """`a:b` crosses two columns, unless one has that name."""
-    parts = ([n] if isinstance(n, int) or schema.find(n) else map(str.strip, n.split(":")) for n in options.absorb)
+    parts = (
+        [n] if isinstance(n, int) or schema.find(n) else map(str.strip, n.split(":")) for n in options.absorb
+    )
     terms = [tuple(dict.fromkeys(map(schema.resolve, names))) for names in parts]
     return tuple({frozenset(term): term for term in terms}.values())
 

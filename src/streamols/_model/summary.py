@@ -88,7 +88,11 @@ class Summary:
             parts = ((design, Summary(design, parts).moments),)
         tallies = self.tallies and later.tallies and self.tallies.then(later.tallies, design)
         return Summary(
-            design, parts, missing, readings or self.reading or later.reading, tallies or self.tallies or later.tallies
+            design,
+            parts,
+            missing,
+            readings or self.reading or later.reading,
+            tallies or self.tallies or later.tallies,
         )
 
     def with_rows(self, rows: Rows) -> Summary:
@@ -120,7 +124,10 @@ class Summary:
     def missing_counts(self) -> dict[str, int]:
         """For every variable, the responses first."""
         spec = self.design.spec
-        counts = {name: self.missing.get(name, 0) for name in spec.responses + spec.predictors + spec.absorbed_variables}
+        counts = {
+            name: self.missing.get(name, 0)
+            for name in spec.responses + spec.predictors + spec.absorbed_variables
+        }
         if spec.is_weighted or WEIGHTS in self.missing:
             counts[spec.weights or "(weights)"] = self.missing.get(WEIGHTS, 0)
         return counts

@@ -42,7 +42,9 @@ class Tallied(NamedTuple):
             return self
         places = {key: place for place, key in enumerate(self.keys)}
         require_room(design, self.tally.n_levels, len(self.tally.cells or ()))
-        return Tallied(design.keys, self.levels, self.tally.take([places.get(key, -1) for key in design.keys]))
+        return Tallied(
+            design.keys, self.levels, self.tally.take([places.get(key, -1) for key in design.keys])
+        )
 
 
 class Tallies:
@@ -73,7 +75,9 @@ class Tallies:
         spec, tally = design.spec, self.whole(design).tally
         if (key := (design.keys, spec.frequency)) not in self._solved:
             try:
-                self._solved[key] = absorb(tally, moments, design.responses, spec.frequency, spec.options.n_threads)
+                self._solved[key] = absorb(
+                    tally, moments, design.responses, spec.frequency, spec.options.n_threads
+                )
             except OnlySingletons:
                 largest = max(zip(tally.n_levels, spec.absorbed_names, strict=True))[1]
                 raise ValueError(
@@ -104,7 +108,10 @@ def new_levels(spec: Spec) -> Levels:
 def read_absorbed(batch: Batch, spec: Spec) -> list[KeyColumn]:
     def computed(name: str) -> KeyColumn:
         expression = parse(name)
-        inputs = {column: batch.column(column, column not in expression.valued_columns) for column in expression.columns}
+        inputs = {
+            column: batch.column(column, column not in expression.valued_columns)
+            for column in expression.columns
+        }
         return key_column(batch.masked(batch.checked(name, expression.evaluate, inputs, batch.selected)))
 
     return [computed(n) if n in spec.computed else read_key_column(batch, n) for n in spec.absorbed_variables]

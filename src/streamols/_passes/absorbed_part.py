@@ -53,7 +53,9 @@ class AbsorbedPart:
 
     def warn_of_inestimable(self) -> None:
         for cause, count in (+self._inestimable).items():
-            warn(f"the fitted data cannot estimate {count:,} of these rows, which have {cause}", AliasedWarning)
+            warn(
+                f"the fitted data cannot estimate {count:,} of these rows, which have {cause}", AliasedWarning
+            )
 
     def _note(self, cause: str, rows: NDArray[np.bool_], effects: Floats, stays_finite: bool) -> None:
         outcome = "what is not known counts as the mean effect" if stays_finite else "they are NaN"
@@ -61,9 +63,7 @@ class AbsorbedPart:
         if not stays_finite:
             effects[rows] = np.nan
 
-    def _check(
-        self, batch: Batch, codes: Sequence[Codes], lacking: NDArray[np.bool_]
-    ) -> NDArray[np.bool_]:
+    def _check(self, batch: Batch, codes: Sequence[Codes], lacking: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The rows that lack a level. That, or a new level, may be an error."""
         missing = np.zeros(batch.n_rows, bool)
         for term, own, factor in zip(self._spec.absorbed, codes, self._tallied.tally.factors, strict=True):

@@ -36,7 +36,9 @@ class Absorbing(Summing):
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
         selection = super().select(data, more)
         places = {name: selection.places.get(name) for name in self.design.spec.absorbed_variables}
-        self._untyped = frozenset(n for n, p in places.items() if isinstance(p, str) and not data.source.is_typed(p))
+        self._untyped = frozenset(
+            n for n, p in places.items() if isinstance(p, str) and not data.source.is_typed(p)
+        )
         return selection
 
     def on_batch(self, encoded: Encoded) -> Summary:
@@ -54,7 +56,9 @@ class Absorbing(Summing):
         if not summary.n_rows:
             return run
         names = zip(spec.absorbed_variables, columns, strict=True)
-        levels.textual |= {j for j, (name, keys) in enumerate(names) if keys.is_text and name not in self._untyped}
+        levels.textual |= {
+            j for j, (name, keys) in enumerate(names) if keys.is_text and name not in self._untyped
+        }
         codes, rows = [numbered[factor] for factor in levels.factors], encoded.rows
         if summary.n_rows < rows.n_rows:
             usable = rows.usable(0, rows.n_rows) & (reduce(np.bitwise_or, codes) >= 0)
@@ -67,7 +71,9 @@ class Absorbing(Summing):
 
     def close(self, run: _Run) -> Summary:
         assert (summary := run.summary) is not None
-        tallies = run.tallying and Tallies([Tallied(run.keys, run.levels, run.tallying.finish(run.levels.sizes))])
+        tallies = run.tallying and Tallies(
+            [Tallied(run.keys, run.levels, run.tallying.finish(run.levels.sizes))]
+        )
         summary = Summary(summary.design, summary.parts, summary.missing, None, tallies)
         return run.before.merge(summary) if run.before else summary
 
@@ -87,4 +93,6 @@ class Absorbing(Summing):
         summary = super().on_batch(encoded._replace(rows=rows))
         missing = {**summary.missing, **encoded.count_missing(design.spec.responses[:1])}
         missing |= {name: int(np.count_nonzero(rows)) for name, rows in gaps.items()}
-        return Summary(summary.design, summary.parts, {name: count for name, count in missing.items() if count})
+        return Summary(
+            summary.design, summary.parts, {name: count for name, count in missing.items() if count}
+        )

@@ -38,7 +38,9 @@ class Augmenting(SecondPass[tuple[Moments, Tally], Outcome]):
         self._absorption, self._effects = solution.absorption, effects_of(solution)
         self._sizes = [place.stop - place.start for place in solution.absorption.places]
         self._n_threads = solution.spec.options.n_threads
-        self._origin = origin_for(solution.observed.take([-1] * len(_POWERS) + [*range(solution.moments.width)]))
+        self._origin = origin_for(
+            solution.observed.take([-1] * len(_POWERS) + [*range(solution.moments.width)])
+        )
 
     def on_batch(self, encoded: Encoded) -> tuple[Moments, Tally]:
         return self.close(self.add(None, encoded))
@@ -46,18 +48,27 @@ class Augmenting(SecondPass[tuple[Moments, Tally], Outcome]):
     def add(self, so_far: _Sums | None, encoded: Encoded) -> _Sums:
         solution, observed, weights = self.solution, self.solution.observed, encoded.numbers.get(WEIGHT)
         places = self._effects.places_of(encoded.rows.keys)
-        fitted = _core.predict(solution.with_means.fit, encoded.rows, solution.predictors, True, self._n_threads)
+        fitted = _core.predict(
+            solution.with_means.fit, encoded.rows, solution.predictors, True, self._n_threads
+        )
         spread = solution.total_norm / sqrt(observed.weight) or 1.0
-        u = ((fitted + self._effects.of_rows(places))[:, 0] - observed.means()[solution.responses[0]]) / spread
+        u = (
+            (fitted + self._effects.of_rows(places))[:, 0] - observed.means()[solution.responses[0]]
+        ) / spread
         u[(places < 0).any(axis=0)] = np.nan
         cells = [(codes, size, by + len(_POWERS) * (by >= 0)) for codes, size, by in encoded.cells]
         rows = Rows([u * u, u * u * u, *encoded.dense], weights, cells, encoded.batch.selected)
-        moments, codes = _core.summarise(rows, True, False, self._n_threads, exact=True), list(encoded.rows.keys)
+        moments, codes = (
+            _core.summarise(rows, True, False, self._n_threads, exact=True),
+            list(encoded.rows.keys),
+        )
         if moments.n_rows < rows.n_rows:
             usable = rows.usable(0, rows.n_rows)
             codes = [np.where(usable, own, np.int32(-1)) for own in codes]
         tallying = so_far.tallying if so_far else self._new_tallying()
-        tallying.add_rows(rows, None if weights is None else np.asarray(as_floats(weights), float), codes, self._sizes)
+        tallying.add_rows(
+            rows, None if weights is None else np.asarray(as_floats(weights), float), codes, self._sizes
+        )
         return _Sums(_core.merge(so_far.moments, moments) if so_far else moments, tallying)
 
     def close(self, so_far: _Sums) -> tuple[Moments, Tally]:
@@ -71,7 +82,10 @@ class Augmenting(SecondPass[tuple[Moments, Tally], Outcome]):
 
     def finish(self, whole: tuple[Moments, Tally]) -> Outcome:
         solution, (moments, tally) = self.solution, whole
-        if (np.concatenate([f.counts for f in tally.factors]) != np.concatenate([self._absorption.counts[p] for p in self._absorption.places])).any():
+        if (
+            np.concatenate([f.counts for f in tally.factors])
+            != np.concatenate([self._absorption.counts[p] for p in self._absorption.places])
+        ).any():
             raise ValueError("the data is not what the model was fitted on: its levels have other rows")
         *kept, response = (len(_POWERS) + j for j in (*solution.kept_columns, solution.responses[0]))
         tally = tally._replace(cells=self._absorption.cells)

@@ -53,7 +53,9 @@ class _Sums:
         for number, size in enumerate(sizes):
             if size > (old := len(self.seen[number])):
                 self.seen[number] = _lengthened(self.seen[number], max(size, 2 * old))
-                self.tables[number] = [_lengthened(table, max(size, 2 * old)) for table in self.tables[number]]
+                self.tables[number] = [
+                    _lengthened(table, max(size, 2 * old)) for table in self.tables[number]
+                ]
 
     def add(self, other: _Sums) -> None:
         places = self.levels.add(other.levels)
@@ -66,7 +68,9 @@ class _Sums:
         for (factor, way), homes in list(self.homes.items()):
             if (theirs := other.homes.get((factor, way))) is not None:
                 met = np.flatnonzero(theirs >= 0).astype(np.int32)
-            if theirs is None or not clusters.stay_nested(met, places[way][theirs[met]], np.ones(len(met), np.uint8), homes):
+            if theirs is None or not clusters.stay_nested(
+                met, places[way][theirs[met]], np.ones(len(met), np.uint8), homes
+            ):
                 del self.homes[factor, way]
 
 
@@ -92,14 +96,20 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
 
     def add(self, sums: _Sums | None, encoded: Encoded) -> _Sums:
         sums, rows, n_threads = sums or self._new_sums(), encoded.rows, self.design.spec.options.n_threads
-        numbered = sums.levels.number([read_key_column(encoded.batch, role) for role in self.keys], True, n_threads)
+        numbered = sums.levels.number(
+            [read_key_column(encoded.batch, role) for role in self.keys], True, n_threads
+        )
         sums.make_room()
         bases, codes = [s.basis for s in self._solutions], [numbered[c] for c in sums.levels.factors]
         step = max(_SEGMENT_SCORES // (bases[0].n_numbers + 4) // 1024, 1) * 1024
         fold(
             lambda start, stop: [Scores(rows, basis, start, stop) for basis in bases if stop],
             partial(self._add_scores, sums, encoded, codes),
-            [0, *range(0, rows.n_rows, step), rows.n_rows],  # the first part is joined to nothing, so it is empty
+            [
+                0,
+                *range(0, rows.n_rows, step),
+                rows.n_rows,
+            ],  # the first part is joined to nothing, so it is empty
             n_threads if rows.n_rows > step else 1,
         )
         return sums
@@ -112,7 +122,9 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
 
     def finish(self, whole: _Sums) -> list[RobustErrors]:
         crossings, sizes = whole.levels.factors, whole.levels.sizes
-        counts = {name: int(np.count_nonzero(seen)) for name, seen in zip(self._names, whole.seen, strict=False)}
+        counts = {
+            name: int(np.count_nonzero(seen)) for name, seen in zip(self._names, whole.seen, strict=False)
+        }
         errors = []
         for number, solution in enumerate(self._solutions):
             meat: Floats = sum(  # type: ignore[assignment]
@@ -128,7 +140,9 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
         widths = [clusters.width_of(solution.basis) for solution in self._solutions]
         return _Sums(len(self.keys), widths, [place.stop - place.start for place in places])
 
-    def _add_scores(self, sums: _Sums, encoded: Encoded, codes: Sequence[Codes], _: object, found: list[Scores]) -> list[Scores]:
+    def _add_scores(
+        self, sums: _Sums, encoded: Encoded, codes: Sequence[Codes], _: object, found: list[Scores]
+    ) -> list[Scores]:
         for number, scores in enumerate(found):
             sums.totals[number] += scores.totals
             for way, own in enumerate(codes):

@@ -18,7 +18,10 @@ class Summing(Pass[Summary, Summary]):
     def on_batch(self, encoded: Encoded) -> Summary:
         design, spec = encoded.design, encoded.design.spec
         moments = _core.summarise(
-            encoded.rows, spec.allow_missing, spec.options.durbin_watson, spec.options.n_threads,
+            encoded.rows,
+            spec.allow_missing,
+            spec.options.durbin_watson,
+            spec.options.n_threads,
             exact=bool(spec.absorbed or spec.instruments),
         )
         missing = {}

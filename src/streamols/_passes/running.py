@@ -76,7 +76,9 @@ def run(task: Pass[Part, Total], data: Data) -> Total:
     work = partial(_work_on, task, selection)
     whole = None if task.is_local else source.fold(selection.request, work, task.merge, bool(data.progress))
     if whole is None:
-        whole = _work_on_all(task, selection, _shown(source.batches(selection.request), source, data.progress))
+        whole = _work_on_all(
+            task, selection, _shown(source.batches(selection.request), source, data.progress)
+        )
     return task.finish(whole)
 
 

@@ -33,7 +33,9 @@ class SecondPass(Pass[Part, Total]):
     def prepared(self, encoded: Encoded) -> Encoded:
         if not self.design.spec.absorbed:
             return encoded
-        return encoded._replace(rows=encoded.rows.with_keys(self.solution.summary.tallied.find(encoded.batch, self.design.spec)))
+        return encoded._replace(
+            rows=encoded.rows.with_keys(self.solution.summary.tallied.find(encoded.batch, self.design.spec))
+        )
 
 
 class Together(SecondPass[list[Any], list[Total]]):

@@ -92,9 +92,13 @@ def absorbed(solution: Solution) -> Iterator[str]:
 def instruments(solution: Solution) -> Iterator[str]:
     if not solution.stages:
         return
-    suspects, excluded = (", ".join(map(":".join, terms)) for terms in (solution.spec.endogenous, solution.spec.instruments))
+    suspects, excluded = (
+        ", ".join(map(":".join, terms)) for terms in (solution.spec.endogenous, solution.spec.instruments)
+    )
     yield f"Endogenous: {suspects}. Excluded instruments: {excluded}. R² may be negative, and F is a Wald test."
-    if weak := [name for name, test in weak_instruments(solution).items() if test.statistic < WEAK_INSTRUMENTS]:
+    if weak := [
+        name for name, test in weak_instruments(solution).items() if test.statistic < WEAK_INSTRUMENTS
+    ]:
         yield (
             f"The instruments for {listing(weak)} are weak (first-stage F below {WEAK_INSTRUMENTS}), so the "
             "estimates lean towards least squares, and their intervals are too narrow."
@@ -106,7 +110,9 @@ def instruments(solution: Solution) -> Iterator[str]:
 def unlisted(solution: Solution, n_shown: int, limit: int) -> Iterator[str]:
     for name, columns in solution.coding.items():
         if len(columns) > limit:
-            advice = f" To control for it without its levels, which is faster too, absorb it: 'y ~ x | {name}'."
+            advice = (
+                f" To control for it without its levels, which is faster too, absorb it: 'y ~ x | {name}'."
+            )
             is_factor = not solution.design.multiplier(solution.design.variables(columns[0]))
             yield (
                 f"Only {n_shown} of the {len(columns):,} terms of {name} are shown; the result's `coefficients` has "

@@ -64,7 +64,10 @@ def titled(title: str, columns: Mapping[str, Any], **style: Any) -> Table:
 
 def _columns(solution: Solution, shown: Sequence[int] | None) -> list[int]:
     """The response, and some predictors by position; by default all."""
-    return [*solution.responses, *(solution.predictors if shown is None else (solution.predictors[j] for j in shown))]
+    return [
+        *solution.responses,
+        *(solution.predictors if shown is None else (solution.predictors[j] for j in shown)),
+    ]
 
 
 def descriptives(solution: Solution, shown: Sequence[int] | None = None) -> Table:
@@ -81,7 +84,9 @@ def descriptives(solution: Solution, shown: Sequence[int] | None = None) -> Tabl
     )
 
 
-def correlations(solution: Solution, among: Sequence[int] | None = None, shown: Sequence[int] | None = None) -> Table:
+def correlations(
+    solution: Solution, among: Sequence[int] | None = None, shown: Sequence[int] | None = None
+) -> Table:
     """The response with each predictor that is `shown`, and all pairs `among` some predictors, by default all."""
     columns = np.array([*solution.responses, *solution.predictors])
     names = np.array([solution.response, *solution.predictor_names], dtype=object)

@@ -28,7 +28,11 @@ def summary(solution: Solution) -> Document:
     parts: list[Part] = [*opening(solution), fit_table([solution]), tables.anova(solution)]
     shown, first = _listed(solution), int(solution.intercept)
     rows = [0] * first + [first + j for j in shown]
-    parts.append(tables.titled(coefficients.title, {name: coefficients[name][rows] for name in ESTIMATES}, max_rows=None))
+    parts.append(
+        tables.titled(
+            coefficients.title, {name: coefficients[name][rows] for name in ESTIMATES}, max_rows=None
+        )
+    )
     parts += notes.unlisted(solution, FEW_LEVELS, MANY_LEVELS)
     if solution.stages:
         parts.append(tables.instrument_tests(solution))
@@ -46,7 +50,11 @@ def _listed(solution: Solution) -> list[int]:
     """The predictors that get a row: all, but only the first few of a factor of many levels."""
     sizes = [len(columns) for columns in solution.coding.values()]
     starts = accumulate(sizes, initial=0)
-    return [start + j for start, size in zip(starts, sizes, strict=False) for j in range(size if size <= MANY_LEVELS else FEW_LEVELS)]
+    return [
+        start + j
+        for start, size in zip(starts, sizes, strict=False)
+        for j in range(size if size <= MANY_LEVELS else FEW_LEVELS)
+    ]
 
 
 def opening(solution: Solution, title: str = "Linear regression") -> list[Part]:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from streamols._core.levels import by_level, singletons, within
 from streamols._core.levels.cells import Cells
 from streamols._core.levels.schur import Schur
-from streamols._core.levels.solving import NotConverged, Solver
+from streamols._core.levels.solving import MAX_ROUNDS, NotConverged, Solver
 from streamols._core.levels.tally import QUAD, Floats, LevelSums, Tally
 from streamols._core.moments.moments import Moments
 from streamols._core.solve.solver import solve
@@ -28,7 +28,6 @@ from streamols._core.threads import run_all
 _ERROR = 1e-21
 _FIRST_ERROR = 1e-25  # of its whole sum of squares, while that is all that is known
 _LEAST_LEFT = 1e-26  # of the same; what has less is aliased
-_MAX_ROUNDS = 8
 _CYCLES_PER_PRODUCT = 20
 
 
@@ -59,7 +58,9 @@ class OnlySingletons(ValueError):
     pass
 
 
-def absorb(tally: Tally, moments: Moments, responses: Sequence[int], frequency: bool, n_threads: int | None) -> Absorption:
+def absorb(
+    tally: Tally, moments: Moments, responses: Sequence[int], frequency: bool, n_threads: int | None
+) -> Absorption:
     lead = tally.cells.lead if tally.cells else 0
     order = sorted(range(len(tally.factors)), key=lambda factor: factor == lead)  # the nodes come first
     ends = dict(zip(order, accumulate(tally.n_levels[factor] for factor in order), strict=True))
@@ -82,7 +83,9 @@ def absorb(tally: Tally, moments: Moments, responses: Sequence[int], frequency: 
         by_level.add_to_all(-means[:, QUAD * quad :][:, :QUAD].reshape(1, -1), own[places[lead]])
     effects[:, np.flatnonzero(counts == 0)] = np.nan
     rank = int(np.count_nonzero(counts)) - _count_components(tally) - max(len(places) - 2, 0)
-    return Absorption(moments, left, effects, counts, weights, places, tally.cells, n_rows - moments.n_rows, rank)
+    return Absorption(
+        moments, left, effects, counts, weights, places, tally.cells, n_rows - moments.n_rows, rank
+    )
 
 
 def _count_components(tally: Tally) -> int:
@@ -127,7 +130,9 @@ def _without_singletons(
     whole.sums[:, empty] = 0.0
     if whole.weights is not None:
         whole.weights[empty] = 0.0
-    return Tally(tally.origin, [*map(whole.part, places)], tally.cells and tally.cells.without(cells)), moments
+    return Tally(
+        tally.origin, [*map(whole.part, places)], tally.cells and tally.cells.without(cells)
+    ), moments
 
 
 def _refine(
@@ -152,12 +157,10 @@ def _refine(
     allowed, unfinished = _FIRST_ERROR * totals, list(range(len(effects)))
     for quad in unfinished:
         find_residual(quad, None)
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         for quad in unfinished:
-            correction = np.zeros_like(of_nodes[quad])
             goal = np.where(own := allowed[QUAD * quad :][:QUAD], own, np.inf)
-            correction[:, :QUAD] = solver.solve(rounded(quad), goal) * quad_units[quad]
-            by_level.add_records(None, correction, of_nodes[quad])
+            solver.correct(of_nodes[quad], rounded(quad), goal, quad_units[quad])
             find_residual(quad, of_nodes[quad])
         pairs = [(lead.sums, of_lead), (node_sums, of_nodes), (of_nodes, residuals)]
         left = within.within(moments, tally.origin, _products(pairs, units, n_threads))

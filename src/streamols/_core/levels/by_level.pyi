@@ -22,9 +22,13 @@ def add_records(codes: _Codes | None, records: _Floats, out: _Floats) -> None:
     """`out[codes] += records`; without codes, to the first of them."""
 
 def add_to_all(record: _Floats, out: _Floats) -> None: ...
-def move_origin(records: _Floats, counts: _Counts, weights: _Floats | None, old: _Floats, new: _Floats) -> None: ...
+def move_origin(
+    records: _Floats, counts: _Counts, weights: _Floats | None, old: _Floats, new: _Floats
+) -> None: ...
 def find_means(records: _Floats, counts: _Counts, weights: _Floats | None, out: _Floats) -> None: ...
-def add_products(left: _Floats, left_units: _Floats, right: _Floats, right_units: _Floats, out: _Floats) -> None:
+def add_products(
+    left: _Floats, left_units: _Floats, right: _Floats, right_units: _Floats, out: _Floats
+) -> None:
     """Add leftᵀ·right, in units that are powers of two, to a record for each column of `left`."""
 
 def combine(table: _Floats, slopes: _Floats) -> _Floats:

@@ -346,7 +346,7 @@ cdef class Dictionary:
         least, most, first = self.ends[0], self.ends[1], self.least
         if most - least > LEAST_WINDOW + WINDOW_PER_KEY * (self.count + column.n_rows):
             return False
-        self.reserve(min(self.count + stop - start, most - least + 1))
+        self.reserve(max(min(self.count + stop - start, most - least + 1), 0))
         if least <= most and not first <= least <= most < first + self.window.shape[0]:
             spare = (most - least) // 4 if self.count > HEAD else 0
             self.least = max(least - spare, INT64_MIN)

@@ -9,9 +9,10 @@ import numpy as np
 from streamols._core.levels import by_level
 from streamols._core.levels.absorbing import Absorption
 from streamols._core.levels.schur import Schur
-from streamols._core.levels.solving import Solver
+from streamols._core.levels.solving import MAX_ROUNDS, NotConverged, Solver
 from streamols._core.levels.tally import QUAD, Floats
 
+_ERROR = 1e-18  # squared, in the lightest level
 _MAX_SWEEPS = 200
 _SETTLED = 1e-15  # of the largest effect
 
@@ -32,10 +33,13 @@ def free_directions(absorption: Absorption, n_threads: int | None) -> Floats:
         return schur.fit(zeros, absorption.counts[lead], weights, changes[nodes], changes[lead])
 
     changes[nodes, :QUAD] = np.random.default_rng(0).standard_normal((schur.n_nodes, QUAD))
-    allowed = np.full(QUAD, 1e-22 * absorption.weights[absorption.counts > 0].min())
-    changes[nodes, :QUAD] -= Solver(schur, absorption.weights[nodes]).solve(fit()[:, :QUAD].copy(), allowed)
-    fit()
-    return np.where(absorption.counts[:, None] > 0, changes[:, :QUAD], 0.0)
+    allowed = np.full(QUAD, _ERROR * absorption.weights[absorption.counts > 0].min())
+    solver = Solver(schur, absorption.weights[nodes])
+    for _ in range(MAX_ROUNDS):
+        if (solver.error_of(residual := -fit()[:, :QUAD]) <= allowed).all():
+            return np.where(absorption.counts[:, None] > 0, changes[:, :QUAD], 0.0)
+        solver.correct(changes[nodes], residual, allowed / 100, np.ones(QUAD))
+    raise NotConverged
 
 
 def normalised(absorption: Absorption, effects: Floats) -> Floats:

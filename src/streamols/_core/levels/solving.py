@@ -6,12 +6,14 @@ from math import inf, log
 
 import numpy as np
 
+from streamols._core.levels.by_level import add_records
 from streamols._core.levels.elimination import Preconditioner, eliminate
 from streamols._core.levels.schur import Schur, add_multiple, dots
 from streamols._core.levels.tally import QUAD, Floats
 
 EFFORTS = ((0, 25), (64, 200), (256, 1_000), (1_024, 20_000))
 """How many neighbours a node may have to be eliminated, and how many steps that is then worth."""
+MAX_ROUNDS = 8
 _FLOAT64_GAIN = 1e-24
 """The share of a squared residual at which float64 stops; an exact residual must then take over."""
 _NEAR_FLOOR = 1e-14
@@ -38,15 +40,15 @@ class Solver:
     def error_of(self, residual: Floats) -> Floats:
         return dots(residual, self._preconditioner.apply(residual)) * self._growth
 
-    def solve(self, residual: Floats, allowed: Floats) -> Floats:
-        """As far as float64 goes towards errors within `allowed`."""
+    def correct(self, effects: Floats, residual: Floats, allowed: Floats, units: Floats) -> None:
+        """Add to the nodes' records, as far as float64 goes towards errors within `allowed`."""
         solution, residual = np.zeros_like(residual), residual.copy()
         while not self._descend(solution, residual, allowed):
             self._effort += 1
             if self._effort == len(EFFORTS):
                 raise NotConverged
             self._preconditioner, self._growth = eliminate(self._schur, EFFORTS[self._effort][0]), 1.0
-        return solution
+        add_records(None, np.hstack([solution * units, np.zeros_like(solution)]), effects)
 
     def _descend(self, solution: Floats, residual: Floats, allowed: Floats) -> bool:
         """Change both in place. False as soon as it looks too slow."""
@@ -75,7 +77,11 @@ class Solver:
             kept = _ratio(later := dots(residual, direction), size, active)
             add_multiple(direction, kept, former)
             since_least = np.where(later < least, 0, since_least + 1)
-            size, least, length = later, np.where(active, np.minimum(least, later), 0.0), later + kept**2 * length
+            size, least, length = (
+                later,
+                np.where(active, np.minimum(least, later), 0.0),
+                later + kept**2 * length,
+            )
         return False
 
 

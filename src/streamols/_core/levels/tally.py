@@ -97,7 +97,9 @@ def origin_for(moments: Moments) -> Floats:
 class Tallying:
     """A tally that still grows, in place, so that a batch costs no more for the levels that came before."""
 
-    def __init__(self, origin: Floats, n_factors: int, n_threads: int | None, counts_cells: bool = True) -> None:
+    def __init__(
+        self, origin: Floats, n_factors: int, n_threads: int | None, counts_cells: bool = True
+    ) -> None:
         self._counts_cells = counts_cells and n_factors > 1
         self._origin, self._n_threads = origin, n_threads
         self._factors = [LevelSums.zeros(len(origin) // QUAD, 0, False)] * n_factors
@@ -116,7 +118,9 @@ class Tallying:
         tasks: list[Callable[[], None]] = [partial(self._add_cells, (codes, None, _column(weights)))]
         for own, (sums, counts, totals) in zip(codes, self._factors, strict=True):
             tasks += [
-                partial(by_level.add_rows, rows, quad, self._origin, own, sums[quad], None if quad else counts)
+                partial(
+                    by_level.add_rows, rows, quad, self._origin, own, sums[quad], None if quad else counts
+                )
                 for quad in range(len(sums))
             ]
             if totals is not None:

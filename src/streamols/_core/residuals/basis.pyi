@@ -41,7 +41,13 @@ class Basis:
     centred: Basis  # of the same model with an intercept
     loadings: _Floats  # v × terms: how a row's residual moves each coefficient, in that one's standard errors
 
-    def __init__(self, fit: Fit, indicators: frozenset[int] = ..., frequency: bool = False, derivation: Derivation | None = None) -> None: ...
+    def __init__(
+        self,
+        fit: Fit,
+        indicators: frozenset[int] = ...,
+        frequency: bool = False,
+        derivation: Derivation | None = None,
+    ) -> None: ...
     def on_axes(self, sums: _Floats) -> _Floats:
         """Turn sums of multiples of v, along the first dimension, into those of the orthogonal axes."""
     def on_terms(self, squares: _Floats) -> _Floats:

@@ -31,7 +31,8 @@ cdef class Derivation:
         self.arena, self.n_lines = new_arena(), len(replacements)
         self.lines = <Line*>self.arena.zeros(self.n_lines, sizeof(Line))
         self.targets = new_indices(self.arena, self.n_lines)
-        for k, (self.targets[k], columns, slopes, constant) in enumerate(replacements):
+        for k, (target, columns, slopes, constant) in enumerate(replacements):
+            self.targets[k] = target
             self.lines[k] = Line(dd.pair(constant[0], constant[1]), columns.shape[0], NULL, NULL, NULL)
             if columns.shape[0]:
                 self.lines[k].columns = &columns[0]

@@ -1,0 +1,29 @@
+import pickle
+
+import pytest
+from calls import allowing_aliases
+from fixtures.version_2 import FOLDER, N_SAVED, models, rows
+from numpy.testing import assert_allclose
+
+import streamols as so
+
+
+@pytest.fixture(params=["streamols", "pickle"])
+def opened(request):
+    read = so.load if request.param == "streamols" else lambda path: pickle.loads(path.read_bytes())
+    return lambda name: read(FOLDER / f"{name}.{request.param}")
+
+
+@pytest.mark.parametrize("name", ["result", "clustered"])
+def test_a_result_has_its_figures(opened, name):
+    assert str(opened(name).summary()) == str(models()[name].summary())
+
+
+def test_models_go_on_fitting(opened):
+    more, expected = rows(N_SAVED, 90), models(90)
+    with allowing_aliases():
+        assert_allclose(opened("result").update(more).std_errors, expected["result"].std_errors)
+        assert_allclose(opened("ridge").partial_fit(more).coef_, expected["ridge"].coef_)
+        assert_allclose(
+            opened("estimator").partial_fit(more, sample_weight="w").coef_, expected["estimator"].coef_
+        )
