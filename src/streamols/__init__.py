@@ -26,6 +26,7 @@ __all__ = [
     "RollingResult",
     "Steps",
     "Table",
+    "compare",
     "load",
     "regress",
     "regress_by",
@@ -38,11 +39,13 @@ _LATE = {
     "Diagnostics": "diagnostics",
     "GroupedResult": "groups",
     "RollingResult": "rolling",
+    "compare": "comparison",
     "regress_by": "groups",
     "rolling": "rolling",
 }
 
 if TYPE_CHECKING:
+    from streamols._api.comparison import compare
     from streamols._api.diagnostics import Diagnostics
     from streamols._api.groups import GroupedResult, regress_by
     from streamols._api.rolling import RollingResult, rolling

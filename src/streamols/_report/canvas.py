@@ -12,6 +12,7 @@ from streamols._data.errors import printable
 from streamols._extras import require
 from streamols._inference.arithmetic import Floats
 from streamols._inference.residuals import Density
+from streamols._report.text import wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,13 +23,14 @@ DATA, FIT, ALERT, NEW, GUIDE = "#0072b2", "#222222", "#d55e00", "#cc2f9a", "#888
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 _PANEL = np.array([4.2, 3.6])  # inches
 _LONGEST_NAME = 60
+_AXIS_LINE = 40
 
 
-def new_axes(n_panels: int, managed: bool = True) -> list[Axes]:
+def new_axes(n_panels: int, managed: bool = True, small: bool = False) -> list[Axes]:
     """On a new figure. A `managed` one is known to pyplot, so that `plt.show()` shows it."""
     n_columns = 2 if n_panels == 4 else min(n_panels, 3)
     n_rows = ceil(n_panels / n_columns)
-    size = _PANEL * (n_columns, n_rows) if n_panels > 1 else _PANEL * (1.7, 1.35)
+    size = _PANEL * (n_columns, n_rows) if n_panels > 1 or small else _PANEL * (1.7, 1.35)
     create = (
         require("matplotlib.pyplot", "plot").figure
         if managed
@@ -53,13 +55,22 @@ def figure_of(ax: Axes) -> Figure:
 def label(ax: Axes, title: str, x: str, y: str) -> None:
     ax.set_title(title, **AS_TEXT)
     ax.set_xlabel(x, **AS_TEXT)
-    ax.set_ylabel(y, **AS_TEXT)
+    ax.set_ylabel("\n".join(wrapped(y, _AXIS_LINE)), **AS_TEXT)
 
 
-def short(name: str) -> str:
+def spread_ticks(ax: Axes) -> None:
+    """Matplotlib spaces the numbers along x as if each had four characters at most."""
+    formatter, room = ax.xaxis.get_major_formatter(), 72 * ax.bbox.width / figure_of(ax).dpi
+    longest = max(map(len, formatter.format_ticks(list(ax.get_xticks()))), default=0)
+    if longest > 4:
+        ax.locator_params(axis="x", nbins=int(np.clip(room / (7 * longest + 10), 2, 8)))
+
+
+def short(name: str, longest: int = _LONGEST_NAME) -> str:
     """A user's name for a variable, fit for an axis."""
     name = printable(name)
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+    half = longest // 2  # long names often differ only at their ends
+    return name if len(name) <= longest else f"{name[:half]}…{name[1 - half :]}"
 
 
 def explain_blank(ax: Axes, reason: str) -> None:

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from math import isnan
+from math import isfinite, isnan
 
 import numpy as np
 
 from streamols._inference.arithmetic import squared
-from streamols._inference.association import correlations
 from streamols._inference.solution import Solution
 from streamols._report import notes
 from streamols._report.document import Document, Heading, Lines, Part
 from streamols._report.formatting import number
+from streamols._report.noise import NOISE, shown_params
+from streamols._report.working import DIGITS, NewRows, UsedRows, actual_and_predicted, is_line, working_table
 
-DIGITS = 12
 MAX_PREDICTORS = 30
 
 
-def explain(solution: Solution) -> Document:
+def explain(solution: Solution, rows: UsedRows | None = None, new: NewRows | None = None) -> Document:
+    """With `rows` or `new`, it lists those too."""
     count, first = len(solution.predictors), int(solution.intercept)
     suffixes = [""] if count == 1 else [str(j + 1) for j in range(count)]
     symbols = [""] * first + [f"x{suffix}" for suffix in suffixes]
@@ -27,7 +29,7 @@ def explain(solution: Solution) -> Document:
     meanings = zip(["y", *symbols[first:]], [solution.response, *solution.predictor_names], strict=True)
     squares = "weighted sum" if solution.is_weighted else "sum"
     parts: list[Part] = [
-        Heading(f"Least squares for {solution.response}, step by step"),
+        Heading(f"Least squares for {solution.response}, step by step", unfolded=True),
         f"We look for the y = {' + '.join(terms) or 0} whose {squares} of squared residuals is least.",
     ]
     if legend := [f"{symbol} is {name}" for symbol, name in meanings if symbol != name]:
@@ -35,16 +37,22 @@ def explain(solution: Solution) -> Document:
     parts += [notes.rows(solution), *notes.conventions(solution)]
     if not unknowns:
         return Document([*parts, "The model has no terms, so there is nothing to solve."])
+    if rows is not None and is_line(solution):
+        parts.append(working_table(solution, rows))
     if count <= MAX_PREDICTORS:
         parts += _normal_equations(solution, symbols, unknowns)
     else:
         parts.append("The normal equations are XᵀX·b = Xᵀy, too many to print. See the result's `sums`.")
-    estimates = zip(unknowns, solution.params.tolist(), strict=True)
+    is_textbook = count == first == solution.df_model == 1
+    if is_textbook:
+        parts += _elimination(solution)
+    estimates = zip(unknowns, shown_params(solution).tolist(), strict=True)
     parts += ["Their solution:", Lines([f"{b} = {_figure(v)}" for b, v in estimates if not isnan(v)])]
     parts += notes.aliasing(solution)
-    if count == first == solution.df_model == 1:
+    if is_textbook:
         parts += ["The same, from the deviations about the means:", _deviations(solution)]
     parts += ["The line:" if count == 1 else "The fitted equation:", notes.equation(solution, DIGITS)]
+    parts += [*_slopes_in_words(solution), *_variation(solution), *actual_and_predicted(solution, rows, new)]
     return Document(parts)
 
 
@@ -76,13 +84,67 @@ def _normal_equations(solution: Solution, symbols: Sequence[str], unknowns: Sequ
     yield Lines(in_numbers)
 
 
+def _centred_sums(solution: Solution) -> tuple[float, float]:
+    """Of the products and of the squares. From the raw sums, they would lose digits."""
+    squares = float(squared(solution.fit.column_norms()[0]))
+    return float(shown_params(solution)[1]) * squares, squares
+
+
+def _elimination(solution: Solution) -> Iterator[Part]:
+    n, [x], y, [xy], [[xx]], _ = solution.sums
+    products, squares = (n * total for total in _centred_sums(solution))
+    a, b = map(_figure, shown_params(solution))
+    n_, x_, y_, xy_, xx_ = (_bracketed(_figure(value)) for value in (n, x, y, xy, xx))
+    yield f"To eliminate a, take {x_} times the first from {n_} times the second:"
+    yield Lines(
+        [
+            f"({n_}·{xx_} − {x_}·{x_})·b = {n_}·{xy_} − {x_}·{y_}",
+            f"{_times(squares, 'b')} = {_figure(products)}",
+            f"b = {_figure(products)} / {_figure(squares)} = {b}",
+            f"a = ({_figure(y)} − {x_}·{_bracketed(b)}) / {n_} = {a}",
+        ]
+    )
+
+
+def _slopes_in_words(solution: Solution) -> Iterator[str]:
+    """Of the numbers that can change while every other term stays as it is."""
+    design = solution.design
+    sources = {j: design.spec.columns(design.variables(j)) for j in solution.predictors}
+    uses = Counter(column for columns in sources.values() for column in columns)
+    slopes = shown_params(solution)[int(solution.intercept) :].tolist()
+    others = ", with the other terms held fixed" * (len(slopes) > 1)
+    if len(slopes) > MAX_PREDICTORS or solution.aliased:
+        return
+    for (j, columns), slope in zip(sources.items(), slopes, strict=True):
+        if j < len(design.dense) and all(uses[column] == 1 for column in columns):
+            change = (
+                f"{'rises' if slope > 0 else 'falls'} by {number(abs(slope))}" if slope else "stays level"
+            )
+            yield f"When {design.names[j]} rises by 1{others}, the predicted {solution.response} {change}."
+
+
+def _variation(solution: Solution) -> Iterator[Part]:
+    explained, unexplained, total = squared(solution.norms).tolist()
+    if not (total and isfinite(total)):
+        return
+    explained = explained if explained > NOISE**2 * total else 0.0
+    sigma = "Σw" if solution.is_weighted else "Σ"
+    y, fitted = ("(y−ȳ)", "(ŷ−ȳ)") if solution.intercept else ("y", "ŷ")
+    yield "The variation of y is what the predictions ŷ explain, and what they leave:"
+    yield Lines(
+        [
+            "total = explained + unexplained",
+            f"{sigma}{y}² = {sigma}{fitted}² + {sigma}(y−ŷ)²",
+            f"{_figure(total)} = {_figure(explained)} + {_figure(unexplained)}",
+            f"R² = {_figure(explained)} / {_figure(total)} = {number(explained / total)}",
+        ]
+    )
+
+
 def _deviations(solution: Solution) -> Lines:
-    columns = [*solution.predictors, *solution.responses]
-    x_mean, y_mean = map(_figure, solution.moments.means()[columns])
-    x_length, y_length = solution.fit.column_norms().tolist()
-    r = float(correlations(solution, columns[:1], columns[1:])[0][0]) if y_length else 0.0
-    products, squares = _figure(r * x_length * y_length), _figure(float(squared(x_length)))
-    a, b = map(_figure, solution.params)
+    x_mean, y_mean = map(_figure, solution.moments.means()[[*solution.predictors, *solution.responses]])
+    products, squares = map(_figure, _centred_sums(solution))
+    a, b = map(_figure, shown_params(solution))
     total = "Σw" if solution.is_weighted else "Σ"
     return Lines(
         [

@@ -2,6 +2,8 @@
 
 from math import floor, isfinite, log10
 
+import numpy as np
+
 DIGITS = 6
 
 
@@ -12,6 +14,7 @@ def number(value: float, digits: int = DIGITS) -> str:
     if value == 0:
         return "0"
     whole = floor(log10(abs(value))) + 1
+    whole += abs(value) >= 1 and abs(float(f"{value:.{max(digits, whole)}g}")) >= 10**whole  # 999.9 is 1000
     if digits >= DIGITS:  # 11256.98 must not pass for a whole number
         whole = max(whole, min(whole + 2, 8))
     return f"{value:.{max(digits, whole) if whole <= 12 else digits}g}"
@@ -22,5 +25,11 @@ def count(value: float) -> str:
     return f"{value:,.0f}" if float(value).is_integer() else f"{value:,.10g}"
 
 
-def probability(value: float) -> str:
-    return "<1e-300" if value < 1e-300 else number(value, 4)
+def probability(value: float, digits: int = DIGITS) -> str:
+    return "<1e-300" if value < 1e-300 else number(value, min(digits, 4))
+
+
+def checked_digits(digits: int) -> int:
+    if isinstance(digits, bool) or not isinstance(digits, int | np.integer) or not 1 <= digits <= 17:
+        raise ValueError(f"digits must be a whole number from 1 to 17, not {digits!r}")
+    return int(digits)

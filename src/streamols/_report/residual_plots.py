@@ -203,3 +203,4 @@ def draw_residuals(ax: Axes, kind: str, summary: ResidualSummary, n_terms: int) 
         canvas.explain_blank(ax, summary.reasons.get("standardized", "the residuals have no spread"))
     else:
         draw(ax, Residuals(summary, summary.histogram, n_terms))
+        canvas.spread_ticks(ax)

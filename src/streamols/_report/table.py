@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from html import escape
-from typing import Any
+from itertools import islice
+from math import nan
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamols._data.errors import UnknownKey, printable, unknown_name
 from streamols._extras import require
-from streamols._report.formatting import DIGITS, number, probability
+from streamols._report.formatting import DIGITS, checked_digits, number, probability
+from streamols._report.layout import Column, html_table, text_table
+from streamols._report.noise import PROBABILITIES, without_noise
 from streamols._report.plain import plain
+from streamols._report.text import line_width, wrapped
+from streamols._report.words import in_words
 
 MAX_COLUMNS = 30
-PROBABILITIES = {"p", "p_one_tailed", "pvalue"}
 GAP = "..."
+_END_ROWS = 10
 
 
 class Table:
@@ -33,7 +38,7 @@ class Table:
     Args:
         columns: Arrays are not copied.
         labels: For a 2-D column, the name of each of its own columns.
-        headers: What to print above a column, in place of its name.
+        headers: What to print above a column, in place of its name or the usual words for it.
         missing: What to print for NaN.
         digits: How many significant digits to print.
         max_rows: A longer table prints only its first and last rows. None prints them all.
@@ -55,7 +60,7 @@ class Table:
             raise ValueError("the columns of a table must be equally long")
         self.title = title
         self._labels, self._headers = labels or {}, headers or {}
-        self._missing, self._digits, self._max_rows = missing, digits, max_rows
+        self._missing, self._digits, self._max_rows = missing, checked_digits(digits), max_rows
 
     @property
     def columns(self) -> list[str]:
@@ -98,40 +103,72 @@ class Table:
 
     def flattened(self) -> dict[str, NDArray[Any]]:
         """The columns, with each 2-D one split into several."""
-        return {name if label is None else f"{name}[{label}]": v for name, label, v in self._vectors()}
+        vectors = self._vectors({name: self[name] for name in self})
+        return {name if label is None else f"{name}[{label}]": v for name, label, v in vectors}
+
+    def rounded(self, digits: int) -> Self:
+        """The same table, printed to so many significant digits."""
+        return type(self)(self._columns, self.title, **{**self._style(), "digits": digits})
+
+    def as_matrix(self, first: str, second: str, values: str, diagonal: float = nan) -> Table:
+        """A table with a row for each pair, such as `correlations`, as the lower half of a matrix."""
+        names = list(dict.fromkeys([*self[first], *self[second]]))
+        place = {name: j for j, name in enumerate(names)}
+        a, b = (np.array([place[name] for name in self[side]], int) for side in (first, second))
+        matrix = np.full((len(names), len(names)), nan)
+        np.fill_diagonal(matrix, diagonal)
+        matrix[np.maximum(a, b), np.minimum(a, b)] = self[values]
+        rows = np.union1d(np.maximum(a, b), np.minimum(a, b) if diagonal == diagonal else a[:0])
+        columns = np.unique(np.minimum(a, b))
+        if len(columns) == len(names) - 1 and diagonal == diagonal:
+            columns = rows
+        return Table(
+            {first: [names[i] for i in rows], values: matrix[np.ix_(rows, columns)]},
+            self.title,
+            labels={values: [str(names[j]) for j in columns]},
+            headers={first: "", values: ""},
+            missing="",
+            digits=self._digits,
+            max_rows=None,
+        )
+
+    def to_text(self, width: int | None = None) -> str:
+        """In lines of at most `width` columns, by default the terminal's."""
+        width, columns = line_width(width), self.printed()
+        # A step's number does not name a row without the term beside it.
+        n_keys = 2 if self.columns[:1] == ["step"] and len(columns) > 2 and not columns[1].is_numeric else 1
+        body = text_table(columns, width, n_keys) if columns else ""
+        return "\n".join(filter(None, [*wrapped(printable(self.title), width), body, self._size()]))
+
+    def printed(self) -> list[Column]:
+        """The headers and cells that are shown, as text."""
+        rows = np.r_[:_END_ROWS, -_END_ROWS:0] if self._is_long() else slice(None)
+        shown = {name: values[rows] for name, values in self._columns.items()}
+        shown = {name: without_noise(name, shown) for name in shown}
+        columns = []
+        for name, label, values in islice(self._vectors(shown), MAX_COLUMNS + 1):
+            header = self._headers.get(name, in_words(name))
+            header = header if label is None else f"{header} [{label}]" if header else label
+            cells = [self._cell(name, value) for value in values]
+            if self._is_long():
+                cells.insert(_END_ROWS, GAP)
+            columns.append(Column(printable(header), cells, values.dtype.kind in "iuf"))
+        if len(columns) > MAX_COLUMNS:
+            columns[MAX_COLUMNS - 1 :] = [Column(GAP, [GAP] * len(cells), False)]
+        return columns
 
     def __repr__(self) -> str:
-        from tabulate import tabulate
-
-        headers, rows, sides = self._cells()
-        grid = tabulate(rows, headers, "simple", disable_numparse=True, colalign=sides if rows else None)
-        return "\n".join(
-            filter(None, [printable(self.title), *map(str.rstrip, grid.split("\n")), self._size()])
-        )
+        return self.to_text()
 
     def _repr_html_(self) -> str:
-        headers, rows, sides = self._cells()
-        styles = [f' style="text-align:{"left" if side == "left" else "right"}"' for side in sides]
-
-        def line(tag: str, cells: Sequence[str]) -> str:
-            tagged = (f"<{tag}{style}>{as_html(c)}</{tag}>" for style, c in zip(styles, cells, strict=True))
-            return f"<tr>{''.join(tagged)}</tr>\n"
-
-        caption = " ".join(filter(None, [printable(self.title), self._size()]))
-        return (
-            '<table class="tex2jax_ignore mathjax_ignore">\n'
-            + (f"<caption>{as_html(caption)}</caption>\n" if caption else "")
-            + f"<thead>{line('th', headers)}</thead>\n"
-            + f"<tbody>\n{''.join(line('td', row) for row in rows)}</tbody>\n</table>"
-        )
+        return html_table(self.printed(), " ".join(filter(None, [printable(self.title), self._size()])))
 
     def _style(self) -> dict[str, Any]:
         names = ("labels", "headers", "missing", "digits", "max_rows")
         return {name: getattr(self, f"_{name}") for name in names}
 
-    def _vectors(self) -> Iterator[tuple[str, str | None, NDArray[Any]]]:
-        for name in self._columns:
-            values = self[name]
+    def _vectors(self, columns: Mapping[str, NDArray[Any]]) -> Iterator[tuple[str, str | None, NDArray[Any]]]:
+        for name, values in columns.items():
             if values.ndim == 1:
                 yield name, None, values
             else:
@@ -139,40 +176,19 @@ class Table:
                 yield from ((name, label, vector) for label, vector in zip(labels, values.T, strict=True))
 
     def _is_long(self) -> bool:
-        return self._max_rows is not None and len(self) > self._max_rows
+        return self._max_rows is not None and len(self) > max(self._max_rows, 2 * _END_ROWS)
 
     def _size(self) -> str:
         """Said only if some of the table is not printed."""
-        width = sum(1 for _ in self._vectors())
+        width = sum(1 for _ in self._vectors(self._columns))
         return f"[{len(self):,} rows, {width:,} columns]" if self._is_long() or width > MAX_COLUMNS else ""
-
-    def _cells(self) -> tuple[list[str], list[tuple[str, ...]], list[str]]:
-        """The printed headers and rows, and how each column is aligned."""
-        vectors = list(self._vectors())
-        headers, columns, sides = [], [], []
-        for name, label, values in vectors[:MAX_COLUMNS]:
-            header = self._headers.get(name, name)
-            headers.append(printable(header if label is None else f"{header}[{label}]" if header else label))
-            ends = [values[:10], values[-10:]] if self._is_long() else [values]
-            cells = [self._cell(name, value) for end in ends for value in end]
-            columns.append([*cells[:10], GAP, *cells[10:]] if self._is_long() else cells)
-            is_plain = not any(cell[-1:].isalpha() or "e" in cell for cell in cells)
-            sides.append("left" if values.dtype.kind not in "iuf" else "decimal" if is_plain else "right")
-        if len(vectors) > MAX_COLUMNS:
-            headers[-1], columns[-1] = GAP, [GAP] * len(columns[-1])
-        return headers, list(zip(*columns, strict=True)), sides
 
     def _cell(self, name: str, value: Any) -> str:
         if not isinstance(value, float | np.floating):
-            return printable(value)
+            return printable(in_words(value) if name == "statistic" and isinstance(value, str) else value)
         if value != value:
             return self._missing
-        return probability(float(value)) if name in PROBABILITIES else number(float(value), self._digits)
-
-
-def as_html(text: str) -> str:
-    """Notebooks typeset what lies between two dollar signs, unless a tag comes between."""
-    return escape(text).replace("$", "<span>$</span>")
+        return (probability if name in PROBABILITIES else number)(float(value), self._digits)
 
 
 def _as_array(values: Any) -> NDArray[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -25,6 +26,10 @@ from streamols._extras import require
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet")
 _FORMULA = r"^\s*[-=+@]"
 _NUMBER = r"^[-+]?[\d.,]*([eE][-+]?\d+)?$"
+_DISARMED = (
+    "column {!r} has text that a spreadsheet would run as a formula, so those cells got a leading "
+    "apostrophe; to join on them, write Parquet, which keeps them as they are"
+)
 
 
 class TableWriter(ExitStack):
@@ -41,6 +46,7 @@ class TableWriter(ExitStack):
         self._parquet: Any = None
         self._n_rows: int | None = None
         self._offset_types: dict[str, Any] = {}
+        self._disarmed: set[str] = set()
 
     def write(self, kept: Mapping[str, Series], figures: Mapping[str, Series]) -> None:
         start, n_rows = self._n_rows or 0, len(next(iter(figures.values())))
@@ -113,6 +119,10 @@ class TableWriter(ExitStack):
             self._file.write(f"{separator.join(map(_quoted, frame.columns))}\n".encode())
         text = polars.col(polars.String)
         is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+        for changed in frame.select(is_formula.any().name.keep()):
+            if changed[0] and changed.name not in self._disarmed:
+                self._disarmed.add(changed.name)
+                warnings.warn(_DISARMED.format(changed.name), stacklevel=2)
         frame = frame.with_columns(
             polars.when(is_formula).then("'" + text).otherwise(text).name.keep(),
             *(_duration_text(cells) for cells in frame if cells.dtype == polars.Duration),

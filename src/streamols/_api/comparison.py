@@ -1,0 +1,52 @@
+"""Several results in one table."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from math import nan
+
+from streamols._api.result import Result
+from streamols._report.comparison import Comparison, Model
+from streamols._report.formatting import checked_digits
+
+
+def compare(*results: Result, names: Sequence[str] | None = None, digits: int = 3) -> Comparison:
+    """Models side by side, for a paper. It has `to_latex()`, `to_markdown()` and `to_html()`.
+
+    >>> import streamols as so
+    >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [3, 5, 8, 8, 12, 12]}
+    >>> so.compare(so.regress(data, "y"), so.regress(data, "y", robust="HC1"), names=["Plain", "Robust"])
+                         Plain    Robust
+    Response...
+    x                 1.89**    1.89***
+                     (0.230)   (0.189)
+    ...
+
+    Args:
+        names: A heading for each model. By default (1), (2) and so on.
+        digits: The significant digits of estimates and errors, and the decimals of R².
+    """
+    if not results:
+        raise ValueError("compare needs at least one result")
+    for result in results:
+        if not isinstance(result, Result):
+            hint = "call its result()" if hasattr(result, "result") else "pass each as its own argument"
+            raise TypeError(f"compare takes results, not a {type(result).__name__}: {hint}")
+    if names is None:
+        names = [f"({i + 1})" for i in range(len(results))]
+    names = [names] if isinstance(names, str) else list(names)
+    if len(names) != len(results):
+        raise ValueError(f"there are {len(results)} result(s), but {len(names)} name(s)")
+    return Comparison(list(map(_model, map(str, names), results)), checked_digits(digits))
+
+
+def _model(name: str, result: Result) -> Model:
+    solution, absorbed = result._solution, list(getattr(result, "absorbed", ()))
+    kind = "R²" if solution.intercept or absorbed else "Uncentred R²"
+    fit = {kind: result.rsquared, "Adjusted R²": result.rsquared_adj if kind == "R²" else nan}
+    if absorbed:
+        fit["Within R²"] = getattr(result, "rsquared_within", nan)
+    label = solution.robust.label if solution.robust else "ordinary"
+    errors = re.sub(r"^robust to [^(]*\((.*)\)$", r"\1", label)
+    return Model(name, result.response, result.coefficients, absorbed, result.nobs, fit, errors)
