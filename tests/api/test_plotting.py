@@ -1,12 +1,14 @@
 import sys
 from datetime import date
 from io import BytesIO
+from itertools import combinations
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from matplotlib.collections import PathCollection, QuadMesh
 from matplotlib.figure import Figure
 from scipy import stats
@@ -65,8 +67,8 @@ def test_predict_at_takes_a_value_in_any_form(pizza, at):
 def test_predict_at_goes_through_the_formula(pizza):
     result = so.regress(pizza, formula="sales ~ log(population)")
     [ax] = result.plot(pizza, predict_at=16).axes
-    assert ax.get_xlabel() == "log(population)"
-    assert points(ax)[1] == pytest.approx(np.array([[np.log(16), result.predict([16])[0]]]))
+    assert ax.get_xlabel() == "population"
+    assert points(ax)[1] == pytest.approx(np.array([[16, result.predict([16])[0]]]))
 
 
 def test_dates_are_shown_as_dates(rng):
@@ -199,3 +201,69 @@ def test_a_balanced_factor_shows_its_density_and_no_trend_between_levels(rng):
     x, trend = residuals.lines[-1].get_data()
     assert np.isnan(trend[abs(x - 0.5) < 0.2]).all()
     assert np.ptp(leverage.collections[0].get_coordinates()[..., 0]) > 0.01 * np.ptp(leverage.get_xlim())
+
+
+@pytest.fixture
+def survey(rng):
+    x, level = rng.uniform(0.5, 9, 6000), rng.integers(3, size=6000)
+    y = np.log(x) + level + rng.normal(size=6000)
+    y[[7, 4000]] = np.nan, 30
+    return pd.DataFrame(
+        {"x": x, "g": np.array(["a", "$b$", "c"])[level], "y": y, "w": rng.integers(3, size=6000) + 1}
+    )
+
+
+@pytest.mark.parametrize("terms", ["x + I(x**2)", "np.log(x)", "I(1 / x) + x:np.sqrt(x) - 1"])
+def test_a_model_of_one_variable_is_a_curve_against_it(survey, terms):
+    data = survey[:60]
+    result = so.regress(data, formula=f"y ~ {terms}", where="x < 8", weights="w")
+    [ax] = result.plot([data[:25], data[25:]], predict_at=4.0).axes
+    used = data.dropna().query("x < 8")
+    reference = smf.wls(f"y ~ {terms}", used, weights=used.w).fit()
+    x, curve = labelled(ax, "Fit").get_data()
+    assert (ax.get_xlabel(), x[0], x[-1]) == ("x", used.x.min(), used.x.max())
+    assert curve == pytest.approx(reference.predict({"x": x}).to_numpy())
+    assert points(ax)[0] == pytest.approx(used[["x", "y"]].to_numpy())
+    assert points(ax)[1][0] == pytest.approx([4, reference.predict({"x": np.array([4.0])})[0]])
+
+
+def test_a_curve_has_a_gap_where_it_is_undefined():
+    data = {"x": [-4, -3, -2, 2, 3, 5], "y": [3, 2, 1, 1, 2, 4]}
+    [ax] = so.regress(data, formula="y ~ log(x**2 - 1)").plot(data).axes
+    x, curve = labelled(ax, "Fit").get_data()
+    assert (np.isnan(curve) == (abs(x) <= 1)).all()
+
+
+@pytest.mark.parametrize("formula", ["y ~ g", "y ~ g - 1"])
+def test_a_lone_factor_shows_its_levels_and_their_means(survey, formula):
+    data = survey[:60]
+    [ax] = so.regress(data, formula=formula, baseline={"g": "c"}).plot(data, predict_at={"g": "c"}).axes
+    means = data.groupby("g").y.mean()
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == list(means.index)
+    assert [segment[0, 1] for segment in labelled(ax, "Mean").get_segments()] == pytest.approx(list(means))
+    assert list(means.index[np.rint(points(ax)[0][:, 0]).astype(int)]) == list(data.dropna().g)
+    assert points(ax)[1][0] == pytest.approx([2, means["c"]])
+
+
+def test_many_rows_of_one_variable_show_their_density(survey):
+    chunks = [survey[:3000], survey[3000:]]
+    curve = so.regress(survey, formula="y ~ log(x)").plot(chunks).axes[0]
+    assert mesh_total(curve) == 5999
+    assert points(curve)[0][0] == pytest.approx([survey.x[4000], 30])
+    levels = so.regress(survey, "y", "g", weights="w", weight_kind="frequency").plot(chunks).axes[0]
+    counts = levels.collections[0].get_array().sum(axis=0).compressed()
+    assert counts.tolist() == survey.dropna().groupby("g").w.sum().tolist()
+
+
+def test_the_line_is_drawn_with_its_equation(pizza):
+    [ax] = so.regress(pizza, "sales").plot(pizza).axes
+    assert [text.get_text() for text in ax.texts] == ["sales = 60 + 5·population"]
+
+
+def test_long_numbers_along_an_axis_do_not_collide(rng):
+    x = rng.uniform(-1, 1, 50)
+    y = 400_000 * x + rng.normal(size=50)
+    figure = so.regress(x, y).diagnose(x, y).plot()
+    figure.canvas.draw()
+    boxes = [tick.get_window_extent() for tick in figure.axes[0].get_xticklabels()]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))

@@ -171,12 +171,36 @@ def test_the_page_is_whole_in_itself_and_shows_names_as_text(run, shops, folder)
     assert not page.tags & {"b", "script", "link"}
     assert all(words in page.text for words in [*names.values(), "ANOVA", "constant variance", "looks fine"])
     assert str(folder) not in html
-    fit, residuals = (
+    fit, *residuals = (
         "".join(ElementTree.fromstring(b64decode(link.removeprefix("data:image/svg+xml;base64,"))).itertext())
         for link in page.links
     )
     assert all(name in fit for name in names.values())
-    assert "Normal P-P" in residuals
+    assert "Normal P-P" in "".join(residuals)
+
+
+def test_the_page_opens_with_the_answer_and_folds_the_rest(run, examples, folder):
+    run(f"{examples / 'seven-points.csv'} -y y --explain --html report.html")
+    opening, *folds = (folder / "report.html").read_text(encoding="utf-8").split("<details")
+    page = Page(opening)
+    places = [page.text.index(words) for words in ("y = 0.798561 + 1.56115 * x", "0.849", "✓ looks fine")]
+    assert places == sorted(places)
+    assert "✕ violated" in page.text
+    assert len(page.links) == 1
+    assert "table" not in page.tags
+    is_open = {fold.split("<summary>")[1].split("<")[0]: fold.startswith(" open") for fold in folds}
+    assert [title for title in is_open if is_open[title]] == [
+        "Coefficients",
+        "Least squares for y, step by step",
+    ]
+    assert {"ANOVA", "Diagnostics", "Plots of the residuals"} < set(is_open)
+
+
+def test_the_page_of_a_model_in_steps_opens_with_the_last(run, shops, folder):
+    run("shops.csv -y y --block a --block b --html report.html")
+    opening, rest = (folder / "report.html").read_text(encoding="utf-8").split("<details", 1)
+    assert f"<dd>{so.regress(shops, 'y', ['a', 'b']).rsquared:.4g}</dd>" in opening
+    assert "Hierarchical regression" in rest
 
 
 def test_column_names_may_be_joined_by_commas_as_predictors_may(run):

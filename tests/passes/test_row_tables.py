@@ -123,10 +123,22 @@ def test_an_id_that_turns_to_text_late_in_a_csv_is_kept_or_refused(result, tmp_p
 
 def test_text_that_a_spreadsheet_would_run_is_disarmed_in_a_csv(frame, result, tmp_path):
     notes = ["=1+1", "+A1", "-A1", "@A1", "-3.5", 'a,"b"']
-    for name in ("out.csv", "out.parquet"):
-        result.intervals(frame[:6].assign(note=notes), keep=["note"], out=tmp_path / name)
+    rows = frame[:6].assign(note=notes)
+    with pytest.warns(UserWarning, match="'note' has text .* write Parquet") as caught:
+        result.intervals([rows[:2], rows[2:]], keep=["note"], out=tmp_path / "out.csv")
+    assert len(caught) == 1
+    result.intervals(rows, keep=["note"], out=tmp_path / "out.parquet")
     assert pd.read_csv(tmp_path / "out.csv").note.tolist() == [f"'{note}" for note in notes[:4]] + notes[4:]
     assert pd.read_parquet(tmp_path / "out.parquet").note.tolist() == notes
+
+
+@pytest.mark.filterwarnings("error")
+def test_numbers_and_ids_are_written_as_they_are(frame, result, tmp_path):
+    ids = ["007", "-12", "+4930123456", "A-1", "a@b.org", "-1e-05"]
+    rows = frame[:6].assign(id=ids, change=np.arange(-3, 3))
+    result.intervals(rows, keep=["id", "change"], out=tmp_path / "out.csv")
+    written = pd.read_csv(tmp_path / "out.csv", dtype={"id": str})
+    assert (written.id.tolist(), written.change.tolist()) == (ids, list(range(-3, 3)))
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])

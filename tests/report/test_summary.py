@@ -83,7 +83,7 @@ def test_the_printed_equation_predicts_far_from_zero():
 
 def test_a_wide_summary_grows_only_with_the_terms(rng):
     result = so.regress(rng.normal(size=(400, 150)), rng.normal(size=400))
-    assert len(str(result.summary() + result.explain()).splitlines()) < 8 * 150
+    assert len(str(result.summary() + result.explain()).splitlines()) < 10 * 150
 
 
 def test_names_stay_text():

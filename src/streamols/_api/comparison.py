@@ -17,11 +17,21 @@ def compare(*results: Result, names: Sequence[str] | None = None, digits: int = 
     >>> import streamols as so
     >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [3, 5, 8, 8, 12, 12]}
     >>> so.compare(so.regress(data, "y"), so.regress(data, "y", robust="HC1"), names=["Plain", "Robust"])
-                         Plain    Robust
-    Response...
-    x                 1.89**    1.89***
-                     (0.230)   (0.189)
-    ...
+                        Plain    Robust
+    ---------------  --------  --------
+    Response                y         y
+    ---------------  --------  --------
+    Intercept          1.40     1.40
+                      (0.904)  (0.535)
+    x                  1.89**   1.89***
+                      (0.232)  (0.189)
+    ---------------  --------  --------
+    N                  6        6
+    R²                 0.943    0.943
+    Adjusted R²        0.929    0.929
+    Standard errors  ordinary       HC1
+    <BLANKLINE>
+    Standard errors in brackets. * p < 0.05, ** p < 0.01, *** p < 0.001.
 
     Args:
         names: A heading for each model. By default (1), (2) and so on.

@@ -68,9 +68,7 @@ class ScatteringBy(Scattering):
         pairs = Rows([x, y], encoded.numbers.get(WEIGHT), (), usable)
         seen = survey.scatter(pairs, self._stand_in(), True, N_WORST, FEW_ROWS, 0, n_rows)
         farthest = np.column_stack([x[found.outliers.rows], found.outliers.values[:, 1]])
-        return found._replace(
-            grids=seen.grids, points=seen.points, outliers=found.outliers._replace(values=farthest)
-        )
+        return seen._replace(totals=found.totals, outliers=found.outliers._replace(values=farthest))
 
     def _gather(self, rows: Rows, start: int, stop: int) -> Findings:
         return survey.scatter(rows, self.solution.basis, False, N_WORST, 0, start, stop)

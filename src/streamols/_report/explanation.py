@@ -95,7 +95,7 @@ def _elimination(solution: Solution) -> Iterator[Part]:
     products, squares = (n * total for total in _centred_sums(solution))
     a, b = map(_figure, shown_params(solution))
     n_, x_, y_, xy_, xx_ = (_bracketed(_figure(value)) for value in (n, x, y, xy, xx))
-    yield f"To eliminate a, take {x_} times the first from {n_} times the second:"
+    yield f"To eliminate a, subtract {x_} times the first equation from {n_} times the second:"
     yield Lines(
         [
             f"({n_}·{xx_} − {x_}·{x_})·b = {n_}·{xy_} − {x_}·{y_}",

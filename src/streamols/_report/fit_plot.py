@@ -68,7 +68,8 @@ def draw_line(
     is_curve: bool,
 ) -> None:
     _draw_rows(ax, scatter)
-    low, high = ax.get_ylim()
+    heights = np.concatenate([ax.get_ylim(), *(new.intervals.values() if new else ())])
+    low, high = heights[np.isfinite(heights)].min(), heights[np.isfinite(heights)].max()
     x, y = line
     ax.plot(x, y["fitted"], label="Fit", path_effects=halo(), **_LINE)
     if np.isfinite(y["mean_low"]).any():
@@ -81,7 +82,7 @@ def draw_line(
     _write_equation(ax, equation)
     _finish(ax, new)
     spread_ticks(ax)
-    if is_curve and new is None:  # near a pole it would dwarf the data
+    if is_curve:  # near a pole it would dwarf the data
         bottom, top = ax.get_ylim()
         ax.set_ylim(max(bottom, 2 * low - high), min(top, 2 * high - low))
 
@@ -101,9 +102,9 @@ def draw_levels(
     else:
         _draw_rows(ax, replace(scatter, density=_in_strips(scatter.density, len(levels))))
     x, y = means
-    ax.hlines(y["fitted"], x - 0.35, x + 0.35, zorder=4, label="Mean", path_effects=halo(), **_LINE)
+    ax.hlines(y["fitted"], x - 0.35, x + 0.35, zorder=2.5, label="Mean", path_effects=halo(), **_LINE)
     if np.isfinite(y["mean_low"]).any():
-        style = {"color": FIT, "alpha": 0.2, "linewidth": 0, "zorder": 2}
+        style: dict[str, Any] = {"color": FIT, "alpha": 0.2, "linewidth": 0, "zorder": 2}
         bars = ax.bar(x, y["mean_high"] - y["mean_low"], 0.7, y["mean_low"], label=_OF_MEAN, **style)
         for bar in bars:
             bar.sticky_edges.y.clear()

@@ -99,21 +99,25 @@ def _in_two_lines(header: str) -> int:
 
 
 def _blocks(sizes: Sequence[int], width: int, n_keys: int) -> list[list[int]]:
-    """As few as can be, and as even, so that no column is left alone at the end."""
-    keys = list(range(min(n_keys, len(sizes))))
+    keys = list(range(n_keys))
 
-    def filled(room: int) -> list[list[int]]:
-        blocks = [[*keys]]
-        for j in range(n_keys, len(sizes)):
-            if blocks[-1] != keys and _total([sizes[i] for i in (*blocks[-1], j)]) > room:
-                blocks.append([*keys])
-            blocks[-1].append(j)
-        return blocks
+    def fits(block: Sequence[int]) -> bool:
+        return _total([sizes[j] for j in (*keys, *block)]) <= width
 
-    fewest = len(filled(width))
-    if fewest == 1:
-        return filled(width)
-    return next(blocks for room in range(width + 1) if len(blocks := filled(room)) == fewest)
+    blocks: list[list[int]] = [[]]
+    for j in range(n_keys, len(sizes)):
+        if blocks[-1] and not fits([*blocks[-1], j]):
+            blocks.append([])
+        blocks[-1].append(j)
+    # The last column is not left alone: it is often an upper limit.
+    if (
+        len(blocks) > 1
+        and len(blocks[-1]) == 1
+        and len(blocks[-2]) > 2
+        and fits([blocks[-2][-1], *blocks[-1]])
+    ):
+        blocks[-1].insert(0, blocks[-2].pop())
+    return [keys + block for block in blocks]
 
 
 def _block(columns: Sequence[Column], sizes: Sequence[int], rules: Sequence[int]) -> Iterator[str]:

@@ -45,7 +45,8 @@ def _floor(name: str, columns: Mapping[str, NDArray[Any]]) -> Any:
         spread = columns.get(_SPREADS[name])
         if spread is None or spread.dtype.kind != "f" or spread.shape != sizes.shape:
             return 0.0
-        if (t := columns.get("t")) is not None:  # in a perfect fit, a coefficient of zero has no t
+        if name == "estimate" and (t := columns.get("t")) is not None:
+            # In a perfect fit, only a coefficient of zero has no t.
             spread = np.where((spread == 0) & (t != t), largest, spread)
         return NOISE * np.where(np.isfinite(spread), spread, 0.0)
     if name in _UNIT_FREE | _UNIT_FREE_SQUARES:

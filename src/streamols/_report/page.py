@@ -50,7 +50,9 @@ img { display: block; width: 100%; margin: 1rem 0; }
 .pair img { max-width: 48rem; }
 ul { list-style: none; margin: 0; padding: 0; }
 li { margin: 0 0 0.4rem; padding: 0.3rem 0.7rem; border-left: 5px solid var(--ink); }
-li p { margin: 0.1rem 0 0; font-size: 0.88rem; color: #444; }
+li strong { display: block; }
+li strong::first-letter { text-transform: uppercase; }
+li p { clear: both; margin: 0.1rem 0 0; font-size: 0.88rem; color: #444; }
 .verdict { float: right; margin-left: 1rem; padding: 0 0.5rem; font-weight: 600; color: var(--ink); }
 .fine { --ink: #1a6b3c; border-left-width: 1px; margin-left: 4px; }
 .unknown { --ink: #555; border-left-style: dotted; }
@@ -72,8 +74,8 @@ summary { cursor: pointer; font-weight: 600; }
   details::details-content { content-visibility: visible; display: block; }
   summary { list-style: none; font-size: 1.15rem; }
   .wide { overflow: visible; }
-  th, td:first-child { overflow-wrap: break-word; }
-  li, tr, img, pre, .titled { break-inside: avoid; }
+  th { overflow-wrap: anywhere; }
+  li, tr, img, .wide, .titled { break-inside: avoid; }
   h2, summary, caption { break-after: avoid; }
 }
 </style>
@@ -182,7 +184,7 @@ def _verdicts(table: Table) -> Iterator[tuple[str, ...]]:
     columns = (map(printable, table[name]) for name in ("assumption", "verdict", "evidence", "advice"))
     for assumption, verdict, evidence, advice in zip(*columns, strict=True):
         advice = "" if advice == "Nothing to do." else advice
-        yield *_SIGNS.get(verdict, _UNKNOWN), verdict, assumption.capitalize(), evidence, advice
+        yield *_SIGNS.get(verdict, _UNKNOWN), verdict, assumption, evidence, advice
 
 
 def _encoded(figure: Figure) -> str:

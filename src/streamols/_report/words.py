@@ -3,24 +3,27 @@
 _CAPITALIZED = (
     "advice against assumption beta eigenvalue entered estimate evidence fitted leverage level mean observed "
     "part partial removed residual row share size source standardized statistic status step studentized term "
-    "terms test tolerance variable verdict forecast beta_in condition_index deleted_residual "
-    "deleted_studentized standardized_fitted adjusted_fitted centered_leverage"
+    "terms test tolerance variable verdict forecast beta_in condition_index "
+    "deleted_studentized standardized_fitted adjusted_fitted"
 )
 WORDS = {
     **{name: name.replace("_", " ").capitalize() for name in _CAPITALIZED.split()},
     "aic": "AIC",
     "bic": "BIC",
+    "centered_leverage": "Centred leverage",
     "ci_high": "CI high",
     "ci_low": "CI low",
     "cooks_distance": "Cook's distance",
     "covratio": "Covariance ratio",
     "cp": "Mallows' Cp",
+    "deleted": "Deleted residual",
     "df_resid": "Residual df",
     "dfbetas": "DFBETAS",
     "dffits": "DFFITS",
     "durbin_watson": "Durbin-Watson",
     "f": "F",
     "f_change": "F change",
+    "fitted_std_error": "Std. error of fitted",
     "high": "New row, high",
     "low": "New row, low",
     "mahalanobis": "Mahalanobis distance",

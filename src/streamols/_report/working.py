@@ -62,6 +62,6 @@ def actual_and_predicted(solution: Solution, rows: UsedRows | None, new: NewRows
         "fitted": np.append(fitted, new.fitted),
         **({"residual": np.append(residuals, blank)} if rows else {}),
     }
-    if len(columns[""]):
+    if len(y) or len(blank):
         title = "Actual and predicted values" if rows else "Predicted values"
         yield Table(columns, title, headers={"fitted": "Predicted y"}, missing="", max_rows=2 * MAX_ROWS)
