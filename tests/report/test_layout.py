@@ -104,9 +104,9 @@ def test_only_noise_prints_as_zero(name, values, shown):
 def test_a_coefficient_is_judged_by_its_own_error():
     slopes = so.regress(np.array([1, 2, 3, 4]) * 1e18, [3, 5, 8, 8]).coefficients
     assert body(slopes)[1][1] == "1.8e-18"
-    level = so.regress([0.1, 0.2, 0.3], [1, 2, 1]).coefficients
-    assert level["estimate"][1] != 0
-    assert body(level)[1][1] == "0"
+    level = so.regress([0.1, 0.2, 0.3], [1, 2, 1])
+    assert level.params[1] != 0
+    assert "e-" not in str(level.coefficients) + str(level.term_tests) + str(level.anova)
 
 
 def test_our_names_print_as_words_and_the_users_stay():

@@ -80,6 +80,9 @@ def explain_blank(ax: Axes, reason: str) -> None:
 
 
 def footnote(ax: Axes, text: str) -> None:
+    """In a strip of its own, above all that is drawn."""
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.08 * (high - low))
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
     ax.text(0.98, 0.98, text, ha="right", va="top", size="small", bbox=box, transform=ax.transAxes, **AS_TEXT)
 

@@ -39,6 +39,7 @@ def text_table(columns: Sequence[Column], width: int, n_keys: int = 1, rules: Se
 
 def html_table(columns: Sequence[Column], caption: str, rules: Sequence[int] = (), note: str = "") -> str:
     headers = "".join(f'<th style="{_side(c)}">{as_html(c.header)}</th>' for c in columns)
+    headers = headers.replace("[", "<wbr/>[")  # a level may go below its factor's name
     rows = [
         ('<tr style="border-top:2px solid #888">' if i in rules else "<tr>") + f"{''.join(cells)}</tr>\n"
         for i, cells in enumerate(zip(*map(_html_cells, columns), strict=True))

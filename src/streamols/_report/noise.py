@@ -52,6 +52,8 @@ def _floor(name: str, columns: Mapping[str, NDArray[Any]]) -> Any:
     if name in _UNIT_FREE | _UNIT_FREE_SQUARES:
         return NOISE if name in _UNIT_FREE else NOISE**2
     if name in ("ss", "ms"):
-        return np.minimum(NOISE**2 * largest, NOISE)
+        f = columns.get("f")
+        is_nil = f is not None and f.dtype.kind == "f" and f.shape == sizes.shape and f < NOISE**2
+        return np.where(is_nil, np.inf, np.minimum(NOISE**2 * largest, NOISE))
     # One huge value must not wipe out the rest.
     return NOISE * (largest if name == "residual" else np.minimum(largest, 1.0))
