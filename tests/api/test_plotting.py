@@ -222,9 +222,9 @@ def test_a_model_of_one_variable_is_a_curve_against_it(survey, terms):
     reference = smf.wls(f"y ~ {terms}", used, weights=used.w).fit()
     x, curve = labelled(ax, "Fit").get_data()
     assert (ax.get_xlabel(), x[0], x[-1]) == ("x", used.x.min(), used.x.max())
-    assert curve == pytest.approx(reference.predict({"x": x}).to_numpy())
+    assert curve == pytest.approx(reference.predict(pd.DataFrame({"x": x})).to_numpy())
     assert points(ax)[0] == pytest.approx(used[["x", "y"]].to_numpy())
-    assert points(ax)[1][0] == pytest.approx([4, reference.predict({"x": np.array([4.0])})[0]])
+    assert points(ax)[1][0] == pytest.approx([4, reference.predict(pd.DataFrame({"x": [4.0]}))[0]])
 
 
 def test_a_curve_has_a_gap_where_it_is_undefined():

@@ -24,7 +24,7 @@ def test_errors_and_tests_agree_with_statsmodels_on_real_data(diamonds, kind, we
     assert_allclose(ours.pvalues, theirs.pvalues, rtol=1e-7)
     assert_allclose(ours.conf_int(), theirs.conf_int(), rtol=1e-8)
     assert ours.fvalue == pytest.approx(float(theirs.fvalue), rel=1e-8)
-    assert {"HAC": "Newey-West, 8 lags", "cluster": "clustered"}.get(kind, kind) in str(ours.summary())
+    assert {"HAC": "Newey-West, 8 lags", "cluster": "clustered"}.get(kind, kind) in ours.summary()
 
 
 @pytest.mark.parametrize(
