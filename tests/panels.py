@@ -57,7 +57,8 @@ def inverse(matrix):
 
 
 class Dummies:
-    """Gram-Schmidt takes each level out in turn. `columns` has exact values for any that floats would round."""
+    """Gram-Schmidt takes each level out in turn. `columns` has exact values for any that floats would
+    round."""
 
     def __init__(self, frame, x, factors, weights=None, endogenous=(), instruments=(), columns=None):
         self.frame = frame = without_singletons(frame, factors) if factors else frame

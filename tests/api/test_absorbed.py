@@ -262,7 +262,9 @@ def test_rows_that_cannot_be_predicted_say_why():
         with pytest.warns(so.AliasedWarning, match=cause):
             assert np.isnan(result.predict(rows)).all()
     table = result.intervals(row)
-    assert table["fitted"] == result.predict(row) and np.isnan(table["low"]) and "NaN because" in table.title
+    assert table["fitted"] == result.predict(row)
+    assert np.isnan(table["low"])
+    assert "NaN because" in table.title
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
@@ -308,7 +310,8 @@ def test_the_figures_of_the_fit_are_those_with_dummies():
     assert result.fvalue == pytest.approx(reference.f_test("a = 0, b = 0").fvalue)
     assert result.descriptives["mean"][0] == pytest.approx(np.average(kept.y, weights=kept.w))
     assert result.anova["ss"][:3].sum() == pytest.approx(reference.centered_tss)
-    assert "Absorbed: worker (" in str(result.summary()) and result.to_dict()["n_singletons"] == 7
+    assert "Absorbed: worker (" in str(result.summary())
+    assert result.to_dict()["n_singletons"] == 7
 
 
 def test_other_models_of_the_same_sums():
@@ -395,7 +398,8 @@ def test_the_residual_checks_are_those_of_dummies_but_for_leverage(weights):
         assert getattr(ours, name) == pytest.approx(getattr(theirs, name), rel=1e-9)
     for name in ("white", "jarque_bera", "reset"):
         assert getattr(ours, name).pvalue == pytest.approx(getattr(theirs, name).pvalue, rel=1e-7)
-    assert np.isnan(ours.press) and "leverage is not known" in ours.reasons["press"]
+    assert np.isnan(ours.press)
+    assert "leverage is not known" in ours.reasons["press"]
     assert ours.outliers["row"][0] == np.nanargmax(abs(result.influence(frame)["standardized"]))
     assert "Durbin" in str(ours.summary())
     with pytest.raises(ValueError, match="HC3 errors need each row's leverage"):
@@ -407,7 +411,18 @@ def test_the_residual_checks_are_those_of_dummies_but_for_leverage(weights):
 def test_the_command_absorbs_clusters_and_saves_effects(tmp_path):
     frame, path, effects = panel(), tmp_path / "panel.csv", tmp_path / "effects.csv"
     frame[["y", "a", "b", "worker", "firm", "year"]].to_csv(path, index=False)
-    flags = "-y y --absorb worker firm --cluster worker --cluster year --diagnose".split()
+    flags = [
+        "-y",
+        "y",
+        "--absorb",
+        "worker",
+        "firm",
+        "--cluster",
+        "worker",
+        "--cluster",
+        "year",
+        "--diagnose",
+    ]
     printed = command(path, *flags, "--effects", effects, "--html", tmp_path / "page.html")
     assert "clustered by worker (24 clusters) and year (5 clusters)" in " ".join(printed.out.split())
     expected = so.regress(frame, formula=TWO).effects("firm")["estimate"]
@@ -446,7 +461,7 @@ def test_what_cannot_absorb_says_so():
 
 def test_more_levels_than_the_limit_are_refused(monkeypatch):
     monkeypatch.setattr(tallies, "MAX_BYTES", 2000)
-    with pytest.raises(ValueError, match="'worker' has at least 24 levels.*the limit is"):
+    with pytest.raises(ValueError, match=r"'worker' has at least 24 levels.*the limit is"):
         so.regress(panel(), formula=TWO)
 
 
@@ -454,6 +469,7 @@ def test_many_named_levels_point_to_absorb():
     frame = panel(n_workers=200)
     with allowing_aliases():
         text = str(so.regress(frame, formula="y ~ a + C(worker)").summary())
-    assert len(text.splitlines()) < 120 and "absorb it" in " ".join(text.split())
+    assert len(text.splitlines()) < 120
+    assert "absorb it" in " ".join(text.split())
     with pytest.raises(ValueError, match="name it in absorb"):
         so.regress(panel(n_workers=11_000, n_years=2), formula="y ~ a + C(worker)")

@@ -119,7 +119,8 @@ def test_residuals_and_intervals_use_the_real_regressors():
     )
     assert_allclose(table["mean_high"] - table["fitted"], margins)
     assert_allclose([result.durbin_watson, checks.durbin_watson], np.sum(np.diff(e) ** 2) / (e @ e))
-    assert np.isnan(checks.reset.pvalue) and "instruments" in checks.reasons["reset"]
+    assert np.isnan(checks.reset.pvalue)
+    assert "instruments" in checks.reasons["reset"]
 
 
 def test_without_instruments_there_are_no_stages():

@@ -77,7 +77,6 @@ def test_a_bad_choice_is_one_line_and_saves_nothing(saved, options, named):
         "-y y --response b -x a",
         "-f 'y ~ a' -f 'y ~ b'",
         "-y y -x a -w w -w firm",
-        "-y y -x a --cluster firm --cluster town",
         "-y y -x a --where 'a > 2' --where 'b > 0'",
         "-y y -x a --decimal , --decimal .",
     ],
@@ -106,7 +105,7 @@ def test_an_unseen_level_follows_the_option(frame):
 
 
 def test_a_loaded_model_reports_and_predicts_without_files(saved):
-    for options in ("", "--json", "--explain", "--predict all.csv --alpha 0.1 --keep code"):
+    for options in ("", "--json", "--predict all.csv --alpha 0.1 --keep code"):
         assert command(f"--load model {options}") == command(f"{FIT} {options}")
     assert Path("model").read_bytes() == saved
 

@@ -52,11 +52,11 @@ def compare(*results: Result, names: Sequence[str] | None = None, digits: int = 
 
 
 def _model(name: str, result: Result) -> Model:
-    solution, absorbed = result._solution, list(getattr(result, "absorbed", ()))
+    solution, absorbed = result._solution, list(result.absorbed)
     kind = "R²" if solution.intercept or absorbed else "Uncentred R²"
     fit = {kind: result.rsquared, "Adjusted R²": result.rsquared_adj if kind == "R²" else nan}
     if absorbed:
-        fit["Within R²"] = getattr(result, "rsquared_within", nan)
+        fit["Within R²"] = result.rsquared_within
     label = solution.robust.label if solution.robust else "ordinary"
     errors = re.sub(r"^robust to [^(]*\((.*)\)$", r"\1", label)
     return Model(name, result.response, result.coefficients, absorbed, result.nobs, fit, errors)

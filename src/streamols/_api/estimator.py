@@ -20,8 +20,8 @@ class LinearRegression(StreamingRegressor):
     array([21.])
 
     Args:
-        formula: Such as `"log(price) ~ carat + cut"`, or in full `"y ~ x | absorbed | endogenous ~ instruments"`.
-            `y` is then left out.
+        formula: Such as `"log(price) ~ carat + cut"`, or in full `"y ~ x | absorbed | endogenous ~
+            instruments"`. `y` is then left out.
         where: A condition such as `"carat < 3 and cut != 'Fair'"`. Rows that do not meet it are not fitted.
         absorb: Factors, of any number of levels, that are fitted but not listed: `["worker", "state:year"]`.
         fit_intercept: Without an intercept, R² and F are uncentred.

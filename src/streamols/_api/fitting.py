@@ -41,7 +41,8 @@ def many_design(data: Data, x: Any, options: Options, call: str) -> Design:
     design = single_design(data, x, options)
     if design.spec.absorbed or design.spec.instruments:
         raise ValueError(
-            f"{call} takes no absorbed factors or instruments: list a factor as a term, or call regress with where"
+            f"{call} takes no absorbed factors or instruments: list a factor as a term, or call regress with "
+            "where"
         )
     return design
 

@@ -130,5 +130,5 @@ def plot_diagnostics(solution: Solution, summary: ResidualSummary, kind: Any, ax
     if len(axes) != len(kinds):
         raise ValueError(f"there are {len(kinds)} plot(s) to draw, but ax has {len(axes)} axes")
     for target, name in zip(axes, kinds, strict=True):
-        draw_residuals(target, name, summary, solution.df_model + solution.intercept)
+        draw_residuals(target, name, summary, solution.n_parameters)
     return figure_of(axes[0])

@@ -28,7 +28,6 @@ from streamols._passes.robust import choose_kind, with_clusters, with_robust_err
 from streamols._passes.running import run
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document
-from streamols._report.explanation import explain
 from streamols._report.formatting import count, number
 from streamols._report.plain import plain
 from streamols._report.summary import summary
@@ -219,13 +218,24 @@ class Result:
         """The covariance matrix of the coefficients."""
         return self._solution.covariance
 
-    def summary(self) -> Document:
+    def summary(self, digits: int | None = None) -> Document:
         """The whole report, which prints as text and renders in a notebook."""
-        return summary(self._solution)
+        return Document(summary(self._solution).parts, digits)
 
-    def explain(self) -> Document:
+    def explain(
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        predict_at: Any = None,
+        weights: Any = None,
+        read_options: StatedOptions = None,
+    ) -> Document:
         """The sums, the normal equations and their solution, worked as a textbook does."""
-        return explain(self._solution)
+        from streamols._api.explaining import explain_with
+
+        rows = None if data is None else self._data(data, y, weights, read_options)
+        return explain_with(self._solution, rows, predict_at)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures and tables under their names, as values that JSON can hold.
@@ -423,8 +433,8 @@ class Result:
     def _choosable(self, method: str) -> Solution:
         if self._solution.stages:
             raise ValueError(
-                f"{method}() takes no fit with instruments, since other terms need a first stage of their own: "
-                "fit each formula in turn"
+                f"{method}() takes no fit with instruments, since other terms need a first stage of their "
+                "own: fit each formula in turn"
             )
         return self._ordinary(method)
 

@@ -175,10 +175,8 @@ class StreamingRegressor(Regressor):
     def feature_names_in_(self) -> NDArray[np.object_]:
         """The names of those columns, if they had any."""
         spec = self._seen().design.spec
-        if (
-            spec.positions
-            or 0 < len(spec.terms)
-            and spec.predictors == tuple(map(str, range(len(spec.terms))))
+        if spec.positions or (
+            len(spec.terms) > 0 and spec.predictors == tuple(map(str, range(len(spec.terms))))
         ):
             raise AttributeError("the model was fitted on columns without names")
         return np.array(spec.predictor_columns, dtype=object)

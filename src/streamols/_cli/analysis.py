@@ -180,12 +180,16 @@ class Analysis:
     def diagnostics(self) -> Diagnostics:
         return self.result.diagnose(self.files)
 
+    @cached
+    def explanation(self) -> Document:
+        return self.result.explain(None if self.saved else self.files, predict_at=self.args.predict_at)
+
     def document(self, diagnose: bool) -> Document:
         document = self.result.summary()
         if self.steps is not None:
             document = self.steps.summary() + document
         if self.args.explain:
-            document += self.result.explain()
+            document += self.explanation
         return document + self.diagnostics.summary() if diagnose else document
 
     def as_json(self) -> str:
@@ -193,7 +197,7 @@ class Analysis:
         if self.steps is not None:
             values["steps"] = self.steps.to_dict()
         if args.explain:
-            values["explanation"] = str(self.result.explain())
+            values["explanation"] = str(self.explanation)
         if args.diagnose:
             values["diagnostics"] = self.diagnostics.to_dict()
         if args.predict and args.predictions is None:
@@ -233,11 +237,9 @@ class Analysis:
             out.write(labels, {"estimate": table["estimate"], "n": table["n"]})
 
     def _page(self) -> str:
-        from streamols._report.canvas import new_axes
+        from streamols._api.plotting import page_figures
         from streamols._report.page import render_page
 
-        figures = {
-            "The data and the fit": self.result.plot(self.files, ax=new_axes(1, managed=False)),
-            "Six views of the residuals": self.diagnostics.plot(ax=new_axes(6, managed=False)),
-        }
+        rows = self.result._data(self.files, None, None, None)
+        figures = page_figures(self.result._solution, rows, self.diagnostics._summary, self.args.predict_at)
         return render_page(f"Regression of {self.result.response}", self.document(diagnose=True), figures)

@@ -238,6 +238,7 @@ def _prediction(add: Callable[..., Any]) -> None:
 def _output(add: Callable[..., Any]) -> None:
     add("--save", metavar="MODEL", help="save the model, for --load")
     add("--effects", metavar="OUT", help="save the effect of each absorbed level")
+    add("--predict-at", nargs="+", type=float, metavar="X", help="values to predict at")
     add("--explain", action="store_true", help="work the solution as a textbook does")
     add("--json", action="store_true", help="print one JSON object in place of the text")
     add("--html", metavar="OUT", help="save one page with the tables, verdicts and plots")

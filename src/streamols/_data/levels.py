@@ -71,7 +71,7 @@ def key_column(column: Column) -> KeyColumn:
 
 
 def _from_buffers(series: Series) -> KeyColumn | None:
-    """Text and categories where they lie, since a Python object for each level would cost more than the fit."""
+    """Text and categories where they lie: a Python object for each level would cost more than the fit."""
     if is_a(series, "pandas", "Categorical"):
         categories = series.categories.array
         keys = _from_buffers(categories) or key_column(to_column(categories, as_labels=True))
@@ -96,7 +96,7 @@ def _from_buffers(series: Series) -> KeyColumn | None:
     if not len(array):
         return None
     _, offsets, text = array.buffers()
-    starts = np.frombuffer(
+    starts: NDArray[Any] = np.frombuffer(
         offsets, np.int32 if str(array.type) == "string" else np.int64, array.offset + len(array) + 1
     )
     missing = array.is_null().to_numpy(False) if array.null_count else None
@@ -106,8 +106,8 @@ def _from_buffers(series: Series) -> KeyColumn | None:
 class Levels:
     """The levels of some factors, numbered as they first came. It grows in place: copy one that is shared.
 
-    A variable has a dictionary of its values. A crossing has one of pairs of codes: that of its last variable,
-    and that of the crossing of the others.
+    A variable has a dictionary of its values. A crossing has one of pairs of codes: that of its last
+    variable, and that of the crossing of the others.
     """
 
     def __init__(self, factors: Sequence[Crossing]) -> None:
@@ -142,7 +142,7 @@ class Levels:
 
     def add(self, other: Levels) -> list[Codes]:
         """Returns, for each factor, the code here of each level there."""
-        places = {
+        places: dict[Crossing, Codes] = {
             p: own.number_keys(*other.dictionaries[p].keys())
             for p, own in self.dictionaries.items()
             if len(p) == 1

@@ -75,8 +75,8 @@ class Effects:
         absorption, place = self._absorption, self._absorption.places[number]
         if len(names) > 2 and abs(redundancy.normalised(absorption, self._free)[:, place]).max() > _FIXED:
             warn(
-                f"the effects of {name!r} are one choice of many, since the absorbed factors depend on each other "
-                "as age, year and year of birth do; only their sums in a row are estimates",
+                f"the effects of {name!r} are one choice of many, since the absorbed factors depend on each "
+                "other as age, year and year of birth do; only their sums in a row are estimates",
                 AliasedWarning,
             )
         used = np.flatnonzero(absorption.counts[place])

@@ -1,7 +1,8 @@
 """Two-stage least squares, as least squares on other columns.
 
-Each endogenous column x gives way to its first stage's fit x̂, and the response to y − b·(x − x̂). Least squares on
-those has the slopes b of two stages, and its residuals are y − b·x, so all its errors and tests are the right ones.
+Each endogenous column x gives way to its first stage's fit x̂, and the response to y − b·(x − x̂). Least
+squares on those has the slopes b of two stages, and its residuals are y − b·x, so all its errors and tests
+are the right ones.
 """
 
 from __future__ import annotations
@@ -53,12 +54,12 @@ def _too_few(design: Design, endogenous: Sequence[int], lost: Sequence[int], n_e
     instruments = listing(map(":".join, design.spec.instruments))
     if n_excluded >= len(endogenous):
         return ValueError(
-            f"the instruments ({instruments}) say nothing about {listing(design.term_names(lost, False))} beyond "
-            "what they say about the other terms, so it has no estimate: add an instrument for it"
+            f"the instruments ({instruments}) say nothing about {listing(design.term_names(lost, False))} "
+            "beyond what they say about the other terms, so it has no estimate: add an instrument for it"
         )
     others = "the other terms" + " and the absorbed factors" * bool(design.spec.absorbed)
     return ValueError(
         f"there are too few instruments: {len(endogenous)} endogenous column(s), "
-        f"{listing(design.term_names(endogenous, False))}, need as many, but {instruments} give(s) {n_excluded} "
-        f"that {others} do not span"
+        f"{listing(design.term_names(endogenous, False))}, need as many, but {instruments} give(s) "
+        f"{n_excluded} that {others} do not span"
     )

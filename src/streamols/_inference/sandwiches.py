@@ -13,8 +13,8 @@ from streamols._inference.solution import Solution
 
 _ROUNDING = 1e-13  # of the largest eigenvalue
 _FLOORED = (
-    "The multi-way covariance had negative eigenvalues, as it can with few clusters; they were floored at 0, so "
-    "the errors depend a little on the units of the terms."
+    "The multi-way covariance had negative eigenvalues, as it can with few clusters; they were floored at 0, "
+    "so the errors depend a little on the units of the terms."
 )
 
 

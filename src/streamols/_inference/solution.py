@@ -47,7 +47,7 @@ def solve(
     design, spec = summary.design, summary.design.spec
     coding, columns = (design.coding, design.predictors) if coding is None else (coding, columns_of(coding))
     responses, moments, stages = responses or design.responses, summary.moments, None
-    if absorption := summary.tallies and summary.absorption:
+    if absorption := summary.absorption:
         moments = absorption.within
     if spec.instruments and tuple(responses) == design.responses:
         from streamols._inference.instruments import instrumented
@@ -77,7 +77,9 @@ class Solution:
     """It never changes. Columns are those of the moments, and statistics those of the first response.
 
     `moments` are those that it solves: of what absorbed factors leave, which has no means and so needs no
-    intercept, and with instruments of the second stage. Lengths stand in for sums of squares, which can overflow.
+    intercept, and with instruments of the second stage.
+
+    Lengths stand in for sums of squares, which can overflow.
     """
 
     def __init__(
@@ -95,7 +97,7 @@ class Solution:
         self.robust, self.ridge, self.stages = robust, ridge, stages
         self.design = design = summary.design
         self.spec, self.moments, self.intercept = design.spec, moments, fit.has_intercept
-        self.absorption = summary.tallies and summary.absorption
+        self.absorption = summary.absorption
         self.predictors = design.predictors if coding is design.coding else columns_of(coding)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -110,8 +110,8 @@ class _Reader:
         """Numbers count as codes anyway, so C(year) is the factor year."""
         if re.search(r"[\^\[~]", re.sub(r"\w\(.*?\)", "", QUOTED.sub("", text))):
             raise ValueError(
-                f"cannot absorb {text!r}: write a:b for a level for each pair, and instruments as '| x ~ z' without "
-                "brackets; a slope for each level, x:C(a), goes before the |"
+                f"cannot absorb {text!r}: write a:b for a level for each pair, and instruments as '| x ~ z' "
+                "without brackets; a slope for each level, x:C(a), goes before the |"
             )
 
         def plain(name: str) -> str:

@@ -122,10 +122,11 @@ class Spec:
         for term in {*self.endogenous, *self.instruments}:
             if sum({*term} == {*other} for other in self.terms) > 1:
                 raise ValueError(
-                    f"{':'.join(term)!r} has two parts in the formula: in 'y ~ a | b ~ c', the exogenous a is its "
-                    "own instrument, the endogenous b stands only there, and c holds the other instruments"
+                    f"{':'.join(term)!r} has two parts in the formula: in 'y ~ a | b ~ c', the exogenous a "
+                    "is its own instrument, the endogenous b stands only there, and c holds the other "
+                    "instruments"
                 )
-        if both := {*self.responses}.intersection(self.absorbed_variables):
+        if both := frozenset(self.responses).intersection(self.absorbed_variables):
             raise ValueError(f"{min(both)!r} is both the response and an absorbed factor")
         if self.absorbed and self.options.durbin_watson:
             raise ValueError("with absorbed factors, Durbin-Watson takes a second pass: diagnose() gives it")

@@ -64,7 +64,7 @@ class Summary:
 
     @property
     def absorption(self) -> Absorption | None:
-        return self.tallies and self.tallies.absorption(self.design, self.moments)
+        return self.tallies.absorption(self.design, self.moments) if self.tallies else None
 
     @property
     def n_rows(self) -> int:

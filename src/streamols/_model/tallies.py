@@ -48,7 +48,8 @@ class Tallied(NamedTuple):
 
 
 class Tallies:
-    """Those of consecutive rows. They are joined once the later outweigh the first, so a chunk costs little."""
+    """Those of consecutive rows. They are joined once the later outweigh the first, so a chunk costs
+    little."""
 
     def __init__(self, parts: Sequence[Tallied]) -> None:
         self._parts = tuple(parts)
@@ -81,8 +82,8 @@ class Tallies:
             except OnlySingletons:
                 largest = max(zip(tally.n_levels, spec.absorbed_names, strict=True))[1]
                 raise ValueError(
-                    f"no row can be used: each is alone in a level of {listing(spec.absorbed_names)}, or is once "
-                    f"such rows are left out. If {largest!r} is a measurement, it belongs before the |"
+                    f"no row can be used: each is alone in a level of {listing(spec.absorbed_names)}, or is "
+                    f"once such rows are left out. If {largest!r} is a measurement, it belongs before the |"
                 ) from None
         return self._solved[key]
 
@@ -125,7 +126,7 @@ def require_room(design: Design, n_levels: Sequence[int], n_cells: int) -> None:
         count, name = max(zip(n_levels, spec.absorbed_names, strict=True))
         combinations = f", in {n_cells:,} combinations" if n_cells > sum(n_levels) else ""
         raise ValueError(
-            f"the absorbed factor {name!r} has at least {count:,} levels{combinations}. Their sums of {width:,} "
-            f"columns need {needed / 2**30:,.1f} GiB of memory, but the limit is {MAX_BYTES / 2**30:g} GiB: use "
-            "fewer terms, or absorb a coarser factor"
+            f"the absorbed factor {name!r} has at least {count:,} levels{combinations}. Their sums of "
+            f"{width:,} columns need {needed / 2**30:,.1f} GiB of memory, but the limit is "
+            f"{MAX_BYTES / 2**30:g} GiB: use fewer terms, or absorb a coarser factor"
         )

@@ -38,7 +38,8 @@ class AbsorbedPart:
         places = self._effects.places_of(codes)
         effects, unconnected = self._effects.of_rows(places), self._effects.unconnected(places)
         self._note(_UNCONNECTED, unconnected, effects, stays_finite)
-        if (lacking := (places < 0).any(axis=0) & (batch.selected is None or batch.selected)).any():
+        lacking = np.asarray((places < 0).any(axis=0) & (batch.selected is None or batch.selected))
+        if lacking.any():
             missing = self._check(batch, codes, lacking)
             effects[missing | (lacking & (self._unseen == "nan"))] = np.nan
             if self._unseen == "raise":
@@ -46,7 +47,8 @@ class AbsorbedPart:
         return places, effects
 
     def explained(self, slopes: Floats, places: Places) -> Floats:
-        """Of one combination of the columns, which is the same in each call. NaN where a level is not fitted."""
+        """Of one combination of the columns, which is the same in each call. NaN where a level is not
+        fitted."""
         if self._explained is None:
             self._explained = np.append(self._effects.of_combination(slopes), np.nan)
         return np.asarray(self._explained[places].sum(axis=0))

@@ -47,7 +47,7 @@ class Absorbing(Summing):
     def add(self, run: _Run | None, encoded: Encoded) -> _Run:
         design, spec = encoded.design, self.design.spec
         if run is None or run.keys != design.keys:
-            run = _Run(design, run and self.close(run))
+            run = _Run(design, self.close(run) if run else None)
         columns, levels = read_absorbed(encoded.batch, spec), run.levels
         numbered = levels.number(columns, True, spec.options.n_threads)
         require_room(design, levels.sizes, run.tallying.n_cells if run.tallying else 0)
@@ -70,9 +70,10 @@ class Absorbing(Summing):
         return run
 
     def close(self, run: _Run) -> Summary:
-        assert (summary := run.summary) is not None
-        tallies = run.tallying and Tallies(
-            [Tallied(run.keys, run.levels, run.tallying.finish(run.levels.sizes))]
+        summary, tallying = run.summary, run.tallying
+        assert summary is not None
+        tallies = (
+            Tallies([Tallied(run.keys, run.levels, tallying.finish(run.levels.sizes))]) if tallying else None
         )
         summary = Summary(summary.design, summary.parts, summary.missing, None, tallies)
         return run.before.merge(summary) if run.before else summary

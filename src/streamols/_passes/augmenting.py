@@ -1,4 +1,4 @@
-"""RESET for a fit with absorbed factors: the powers of the fitted value must have their effects taken out too."""
+"""RESET with absorbed factors, whose effects must be taken out of the fitted value's powers too."""
 
 from __future__ import annotations
 

@@ -29,7 +29,8 @@ _UNLABELLED = (
 
 
 class _Sums:
-    """Of some fits' scores, by the clusters of each variable and of each crossing of them. It grows in place."""
+    """Of some fits' scores, by the clusters of each variable and of each crossing of them. It grows in
+    place."""
 
     def __init__(self, n_ways: int, widths: Sequence[int], n_absorbed_levels: Sequence[int]) -> None:
         self.levels = Levels([c for size in range(n_ways) for c in combinations(range(n_ways), size + 1)])

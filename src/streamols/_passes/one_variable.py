@@ -31,7 +31,7 @@ class Variable(NamedTuple):
 
     def values(self, encoded: Encoded) -> Floats:
         if self.levels:
-            codes = encoded.codes[self.name]
+            codes = encoded.codes[self.name][:]
             return np.where(codes < 0, np.nan, codes)
         column = encoded.batch.column(self.name)
         if isinstance(column, Labels):  # as a column without any value may be

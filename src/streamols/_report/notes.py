@@ -13,8 +13,9 @@ from streamols._inference.arithmetic import quotient, squared
 from streamols._inference.hypotheses import overall_test
 from streamols._inference.instrument_tests import weak_instruments
 from streamols._inference.solution import Solution
-from streamols._report.document import WIDTH, Lines
+from streamols._report.document import Lines
 from streamols._report.formatting import DIGITS, count, number
+from streamols._report.noise import shown_params
 
 EQUATION_TERMS = 30
 WEAK_INSTRUMENTS = 10  # Staiger and Stock's rule of thumb
@@ -35,17 +36,12 @@ def signed(products: Iterable[str]) -> list[str]:
 def equation(solution: Solution, digits: int = DIGITS) -> Lines:
     digits = min(digits + _digits_that_cancel(solution), 17)
     factors = [""] * solution.intercept + [f" * {name}" for name in solution.predictor_names]
-    pairs = zip(solution.params.tolist(), factors, strict=True)
+    pairs = zip(shown_params(solution).tolist(), factors, strict=True)
     pieces = signed(number(b, digits) + factor for b, factor in pairs if not isnan(b))
     if len(pieces) > EQUATION_TERMS + 1:
         pieces[EQUATION_TERMS:] = [f"+ ({len(pieces) - EQUATION_TERMS:,} more terms)"]
     pieces += [f"+ effect of {name}" for name in solution.absorbed]
-    lines = [f"{solution.response} ="]
-    for piece in pieces:
-        if len(lines[-1]) + len(piece) + 3 > WIDTH:
-            lines.append("   ")
-        lines[-1] += f" {piece}"
-    return Lines(lines)
+    return Lines([f"{solution.response} = {' '.join(pieces)}"])
 
 
 def _digits_that_cancel(solution: Solution) -> int:
@@ -82,8 +78,8 @@ def absorbed(solution: Solution) -> Iterator[str]:
         return
     factors = ", ".join(f"{name} ({size:,} levels)" for name, size in solution.absorbed.items())
     yield (
-        f"Absorbed: {factors}. R² counts them as explained. Within R², F, Beta, tolerance and the coefficients' "
-        "correlations are of the variation that they leave."
+        f"Absorbed: {factors}. R² counts them as explained. Within R², F, Beta, tolerance and the "
+        "coefficients' correlations are of the variation that they leave."
     )
     if solution.n_singletons:
         yield f"Left out as singletons, being alone in a level: {solution.n_singletons:,} of the rows."
@@ -95,7 +91,8 @@ def instruments(solution: Solution) -> Iterator[str]:
     suspects, excluded = (
         ", ".join(map(":".join, terms)) for terms in (solution.spec.endogenous, solution.spec.instruments)
     )
-    yield f"Endogenous: {suspects}. Excluded instruments: {excluded}. R² may be negative, and F is a Wald test."
+    yield f"Endogenous: {suspects}. Excluded instruments: {excluded}."
+    yield "With instruments, R² may be negative, and F is a Wald test."
     if weak := [
         name for name, test in weak_instruments(solution).items() if test.statistic < WEAK_INSTRUMENTS
     ]:
@@ -115,8 +112,8 @@ def unlisted(solution: Solution, n_shown: int, limit: int) -> Iterator[str]:
             )
             is_factor = not solution.design.multiplier(solution.design.variables(columns[0]))
             yield (
-                f"Only {n_shown} of the {len(columns):,} terms of {name} are shown; the result's `coefficients` has "
-                f"them all.{advice * is_factor}"
+                f"Only {n_shown} of the {len(columns):,} terms of {name} are shown; the result's "
+                f"`coefficients` has them all.{advice * is_factor}"
             )
 
 
@@ -175,8 +172,8 @@ def undefined(solution: Solution) -> Iterator[str]:
     """Why figures are missing or infinite."""
     _, unexplained, total = solution.norms
     if not total:
-        within = "within " * bool(solution.absorption)
-        yield f"The response is {_flat(solution)}, so there is nothing to explain: {within}R², F, t and p are undefined."
+        undefined = "within " * bool(solution.absorption) + "R², F, t and p are undefined"
+        yield f"The response is {_flat(solution)}, so there is nothing to explain: {undefined}."
     if not solution.df_resid:
         yield (
             "There are no more rows than coefficients, so no residual degrees of freedom remain: "

@@ -87,7 +87,8 @@ def descriptives(solution: Solution, shown: Sequence[int] | None = None) -> Tabl
 def correlations(
     solution: Solution, among: Sequence[int] | None = None, shown: Sequence[int] | None = None
 ) -> Table:
-    """The response with each predictor that is `shown`, and all pairs `among` some predictors, by default all."""
+    """The response with each predictor that is `shown`, and all pairs `among` some predictors, by default
+    all."""
     columns = np.array([*solution.responses, *solution.predictors])
     names = np.array([solution.response, *solution.predictor_names], dtype=object)
     a, b = np.triu_indices(len(columns) if among is None else 1, 1, len(columns))
@@ -110,7 +111,8 @@ def anova(solution: Solution) -> Table:
     if solution.stages:
         within = squared(solution.within.norms()[solution.responses[0]]) if solution.absorption else total
         explained = within - residual
-    rows = {"Absorbed": (total - within, solution.n_absorbed - 1)} if solution.absorption else {}
+    rows: dict[str, tuple[float, float]] = {}
+    rows |= {"Absorbed": (total - within, solution.n_absorbed - 1)} if solution.absorption else {}
     rows |= {"Regression": (explained, solution.df_model), "Residual": (residual, solution.df_resid)}
     rows["Total"] = (total, sum(df for _, df in rows.values()))
     sources, (ss, df) = np.array(list(rows)), map(np.array, zip(*rows.values(), strict=True))

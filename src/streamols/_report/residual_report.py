@@ -8,6 +8,7 @@ from streamols._inference.residuals import Columns, ResidualSummary
 from streamols._report.document import Document, Heading, Part
 from streamols._report.formatting import count, number
 from streamols._report.table import Table
+from streamols._report.words import in_words
 
 TESTS = {"reset": "RESET", "breusch_pagan": "Breusch-Pagan", "white": "White", "jarque_bera": "Jarque-Bera"}
 MEASURES = {
@@ -47,7 +48,7 @@ def residual_report(summary: ResidualSummary, assumptions: Table, statistics: Ta
             parts.append(Table(first, f"{title} (rows count from 0)", headers=ROW_HEADERS))
     undefined = defaultdict(list)
     for name, reason in summary.reasons.items():
-        undefined[reason].append((TESTS | MEASURES).get(name, name))
+        undefined[reason].append((TESTS | MEASURES).get(name, in_words(name)))
     parts += [f"NaN stands in {', '.join(names)}, because {reason}." for reason, names in undefined.items()]
     return Document(parts)
 

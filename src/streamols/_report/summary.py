@@ -92,7 +92,9 @@ def _correlations(solution: Solution, shown: Sequence[int]) -> Iterator[Part]:
     keys = [solution.design.keys[j] for j in solution.predictors]
     numeric = [j for j, key in enumerate(keys) if all(level is None for _, level in key)]
     among = None if len(keys) <= ALL_PAIRS else numeric if len(numeric) <= ALL_PAIRS else []
-    yield tables.correlations(solution, among, shown).select(max_rows=None)
+    pairs = tables.correlations(solution, among, shown)
+    yield pairs.rounded(3).as_matrix("a", "b", "r", diagonal=1.0)
+    yield pairs.select(title="Correlations: p (2-tailed)").as_matrix("a", "b", "p")
     if among is not None:
         yield "The other pairs of predictors are in the result's `correlations`."
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from textwrap import fill
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from streamols._data.errors import printable
 from streamols._inference.arithmetic import quotient
 from streamols._inference.assumptions import COOKS_DISTANCE, Check, Checks, Finding
 from streamols._inference.residuals import Columns, ResidualSummary
-from streamols._report.document import WIDTH
 from streamols._report.formatting import count, number, probability
 from streamols._report.table import Table
+from streamols._report.text import paragraph
 
 ASSUMPTIONS = (
     "metric variables",
@@ -63,12 +62,12 @@ CAVEATS = {
 class Verdicts(Table):
     """Its cells are sentences, so as text each row is a paragraph."""
 
-    def __repr__(self) -> str:
+    def to_text(self, width: int | None = None) -> str:
         lines = [self.title]
         for name, verdict, *sentences in zip(*(self[column] for column in self), strict=True):
             lines.append(f"  {name.capitalize()}: {verdict.upper() if verdict == VIOLATED else verdict}")
             shown = " ".join(sentence for sentence in sentences if sentence != ADVICE[Finding.FINE])
-            lines.append(fill(printable(shown), WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6))
+            lines.append(paragraph(printable(shown), width, " " * 6))
         return "\n".join(lines)
 
 

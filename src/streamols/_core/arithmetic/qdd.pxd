@@ -1,5 +1,5 @@
-# Double-double quads. Whatever is kept by level comes four columns at a time, on any machine, so that a level's
-# high and low parts fill one cache line: a record.
+# Double-double quads. Whatever is kept by level comes four columns at a time, on any machine, so that a
+# level's high and low parts fill one cache line: a record.
 
 from libc.stdint cimport intptr_t
 

@@ -1,8 +1,8 @@
 """From a tally to the effects of its factors on every column, and to the moments of what they leave.
 
-With T the sums by level, A the effects and r = T − D'WD·A, the cross products that are left are Z'WZ − T'A − A'r.
-That holds for any A, and errs by the square of A's own error. It is formed in double-double, since the effects may
-explain nearly everything.
+With T the sums by level, A the effects and r = T − D'WD·A, the cross products that are left are Z'WZ − T'A −
+A'r. That holds for any A, and errs by the square of A's own error. It is formed in double-double, since the
+effects may explain nearly everything.
 """
 
 from __future__ import annotations
@@ -24,7 +24,8 @@ from streamols._core.moments.moments import Moments
 from streamols._core.solve.solver import solve
 from streamols._core.threads import run_all
 
-# A column's effects may leave an error of this share of what the other columns cannot explain of it, both squared.
+# A column's effects may leave an error of this share of what the other columns cannot explain of it, both
+# squared.
 _ERROR = 1e-21
 _FIRST_ERROR = 1e-25  # of its whole sum of squares, while that is all that is known
 _LEAST_LEFT = 1e-26  # of the same; what has less is aliased
@@ -39,7 +40,8 @@ class Absorption(NamedTuple):
     within: Moments
     """With the same means, and the cross products of what the factors leave."""
     effects: Floats
-    """Quad × level × record. A row's add up to its fitted value less the mean. NaN for a level without rows."""
+    """Quad × level × record. A row's add up to its fitted value less the mean. NaN for a level without
+    rows."""
     counts: NDArray[np.int64]
     weights: Floats
     places: Sequence[slice]
@@ -152,7 +154,7 @@ def _refine(
         by_level.add_records(None, node_sums[quad], residuals[quad])
 
     def rounded(quad: int) -> Floats:
-        return residuals[quad, :, :QUAD] / quad_units[quad]
+        return np.asarray(residuals[quad, :, :QUAD] / quad_units[quad])
 
     allowed, unfinished = _FIRST_ERROR * totals, list(range(len(effects)))
     for quad in unfinished:

@@ -115,10 +115,11 @@ cdef class Grouping:
                 self.table[place, COUNT] = 1 if counts is None else counts[row]
                 for k in range(1, self.table.shape[1]):
                     self.table[place, k] = columns[k][row]
-                if self.weights is not None:
-                    self.weights[place, HI] = self.table[place, COUNT] if weights is None else weights[row, HI]
-                    if weights is not None and weights.shape[1] > LO:
-                        self.weights[place, LO] = weights[row, LO]
+                if weights is not None:
+                    for k in range(weights.shape[1]):
+                        self.weights[place, k] = weights[row, k]
+                elif self.weights is not None:
+                    self.weights[place, HI] = self.table[place, COUNT]
         return 0
 
 

@@ -28,7 +28,7 @@ class Dictionary:
         empty text is missing.
         """
     def keys(self) -> tuple[_Words, _Words, _Text]:
-        """By code: the whole numbers; and if any key is text, the offsets and the text, empty for a number."""
+        """By code: the whole numbers; and if any key is text, its offsets and bytes, none for a number."""
     def number_keys(self, words: _Words, offsets: _Words, text: _Text) -> _Codes:
         """`number` for the `keys` of another dictionary."""
 

@@ -267,7 +267,9 @@ cdef class Dictionary:
                     start += STRETCH
         return 0
 
-    cdef inline bint in_window(self, Column column, Py_ssize_t start, Py_ssize_t stop, bint grow) noexcept nogil:
+    cdef inline bint in_window(
+        self, Column column, Py_ssize_t start, Py_ssize_t stop, bint grow
+    ) noexcept nogil:
         if column.is_wide:
             return look_in_window(self, column.wide, column, start, stop, grow)
         return look_in_window(self, column.narrow, column, start, stop, grow)

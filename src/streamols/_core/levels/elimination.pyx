@@ -1,7 +1,8 @@
 """A preconditioner for S: as much of its sparse Cholesky factor as is cheap.
 
-Nodes are eliminated, those of fewest neighbours first, which solves chains and trees exactly. A node that comes
-to have too many is left in the core, where only its diagonal counts: what is so well connected converges fast.
+Nodes are eliminated, those of fewest neighbours first, which solves chains and trees exactly. A node that
+comes to have too many is left in the core, where only its diagonal counts: what is so well connected
+converges fast.
 """
 
 cimport cython
@@ -135,7 +136,8 @@ cdef class Elimination:
         if self.places[node] != NOWHERE:
             self.row_values[self.places[node]] += value
             return length
-        self.places[node], self.row_nodes[length], self.row_values[length] = <int32_t>length, <int32_t>node, value
+        self.places[node] = <int32_t>length
+        self.row_nodes[length], self.row_values[length] = <int32_t>node, value
         return length + 1
 
     cdef void keep_row(self, Py_ssize_t node, Py_ssize_t length) noexcept nogil:
@@ -147,7 +149,8 @@ cdef class Elimination:
             self.states[node] = IN_CORE
             return
         if length > self.capacities[node]:
-            self.out.starts[node], self.capacities[node] = self.n_entries, <int32_t>min(2 * length, self.limit)
+            self.out.starts[node] = self.n_entries
+            self.capacities[node] = <int32_t>min(2 * length, self.limit)
             self.n_entries += self.capacities[node]
         for k in range(length):
             self.out.neighbours[self.out.starts[node] + k] = self.row_nodes[k]
@@ -170,7 +173,7 @@ cdef class Elimination:
         cdef Py_ssize_t width = schur.firsts.shape[0]
         cdef Py_ssize_t own = width - 1
         cdef Py_ssize_t length = 0
-        cdef Py_ssize_t member, pattern, cell, k
+        cdef Py_ssize_t member, pattern, level, cell, k
         cdef double share, value
         while schur.firsts[own] > node:
             own -= 1
@@ -180,7 +183,8 @@ cdef class Elimination:
             self.diagonal[node] += schur.repeats[pattern] * members.weights[member] * (1.0 - share)
             if share == 1.0 or length > self.limit:
                 continue
-            for cell in range(cells.starts[schur.patterns[pattern]], cells.starts[schur.patterns[pattern] + 1]):
+            level = schur.patterns[pattern]
+            for cell in range(cells.starts[level], cells.starts[level + 1]):
                 value = (schur.firsts[own] + cells.table[cell, own] == node) - share
                 value *= schur.repeats[pattern] * cell_weight(cells, cell).hi
                 for k in range(1, width):

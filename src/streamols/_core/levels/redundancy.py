@@ -1,4 +1,4 @@
-"""What the rows leave open about absorbed effects: a constant can pass from one factor's levels to another's."""
+"""What the rows leave open about absorbed effects: a constant can pass from one factor to another."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ _SETTLED = 1e-15  # of the largest effect
 
 
 def free_directions(absorption: Absorption, n_threads: int | None) -> Floats:
-    """Level × 4: random changes of the effects that change no fitted row. So they add up to zero in just those
-    rows that can be estimated. Their size is about 1 over the root of the levels that move together."""
+    """Level × 4: random changes of the effects that change no fitted row. So they add up to zero in just
+    those rows that can be estimated. Their size is about 1 over the root of the levels that move together."""
     cells, places = absorption.cells, absorption.places
     changes = by_level.new_records(len(absorption.counts))
     if cells is None:

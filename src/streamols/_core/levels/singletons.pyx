@@ -69,7 +69,8 @@ def remove(
                 continue
             for factor in range(firsts.shape[0]):
                 other = firsts[factor] + (
-                    lead_level(cells, cell) if factor == cells.lead else cells.table[cell, column_of(cells, factor)]
+                    lead_level(cells, cell) if factor == cells.lead
+                    else cells.table[cell, column_of(cells, factor)]
                 )
                 if other == level:
                     continue

@@ -1,4 +1,4 @@
-"""Solving S·a = r for four columns at a time, by conjugate gradients, with as much elimination as it takes."""
+"""Solving S·a = r, four columns at a time, by conjugate gradients with as much elimination as it takes."""
 
 from __future__ import annotations
 
@@ -22,8 +22,9 @@ _NEAR_FLOOR = 1e-14
 class NotConverged(ValueError):
     def __init__(self) -> None:
         super().__init__(
-            "the effects of the absorbed factors did not converge to ten digits, since some levels are tied to "
-            "the rest too loosely, as by weights of very unlike size: leave those rows out, or absorb fewer factors"
+            "the effects of the absorbed factors did not converge to ten digits, since some levels are tied "
+            "to the rest too loosely, as by weights of very unlike size: leave those rows out, or absorb "
+            "fewer factors"
         )
 
     def __reduce__(self) -> tuple[type[NotConverged], tuple[()]]:
@@ -54,7 +55,8 @@ class Solver:
         """Change both in place. False as soon as it looks too slow."""
         direction = self._preconditioner.apply(residual)
         size = first = least = length = dots(residual, direction)
-        # The trace of the inverse of Lanczos's matrix bounds the inverse of the least eigenvalue that has shown.
+        # The trace of the inverse of Lanczos's matrix bounds the inverse of the least eigenvalue that has
+        # shown.
         trace, since_least = np.zeros((2, QUAD))
         n_steps = EFFORTS[self._effort][1]
         for step in range(2 * n_steps):
@@ -63,9 +65,12 @@ class Solver:
             if not (active := (least > goal) & ~has_stalled).any():
                 self._growth = max(self._growth, trace.max())
                 return True
-            if self._effort + 1 < len(EFFORTS) and step >= n_steps // 8:
-                if max(map(_steps_left, *(a[active] for a in (first, least, goal)))) * step > n_steps:
-                    return False
+            may_give_up = self._effort + 1 < len(EFFORTS) and step >= n_steps // 8
+            if (
+                may_give_up
+                and max(map(_steps_left, first[active], least[active], goal[active])) * step > n_steps
+            ):
+                return False
             product = self._schur.times(direction)
             curvature = dots(direction, product)
             active &= curvature > 0

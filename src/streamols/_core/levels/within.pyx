@@ -28,11 +28,13 @@ cdef inline dd.Pair entry_of(const double[:, :, ::1] products, Py_ssize_t i, Py_
 cdef void add_square(Sums sums, const double[::1] origin, double sign) noexcept:
     """Add or take off W·δ·δᵀ, for the means' distance δ from the origin."""
     cdef dd.Pair root = dd.square_root(sums.weight)
+    cdef dd.Pair gap
     cdef Py_ssize_t i, j
     for i in range(sums.width):
         dd.set_item(sums.gap, i, dd.of(0.0))
         if sums.scale[i]:
-            dd.set_item(sums.gap, i, dd.scaled(dd.multiply(mean_about(sums, origin, i), root), 1.0 / sums.scale[i]))
+            gap = dd.multiply(mean_about(sums, origin, i), root)
+            dd.set_item(sums.gap, i, dd.scaled(gap, 1.0 / sums.scale[i]))
         for j in range(i + 1):
             set_product(sums, i, j, dd.add_product(
                 product_of(sums, i, j), dd.scaled(dd.item(sums.gap, i), sign), dd.item(sums.gap, j)

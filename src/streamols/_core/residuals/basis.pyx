@@ -136,7 +136,8 @@ cdef int set_scales(Basis self) except -1:
     cdef double total = fit.response_norms(0)[2] / root_weight
     cdef dd.Pair mean = mean_of(fit.moments.values, self.response)
     cdef dd.Pair centre = mean if self.intercept else fitted_at_means(fit)
-    cdef double size = max(hypot(total, mean.hi), former_length(fit.moments, ABOUT_ZERO, self.response) / root_weight)
+    cdef double size = hypot(total, mean.hi)
+    size = max(size, former_length(fit.moments, ABOUT_ZERO, self.response) / root_weight)
     self.centre = centre.hi
     self.unit = power_of_two(total or size) or 1.0
     self.term_size = fit.term_sizes[0] / root_weight

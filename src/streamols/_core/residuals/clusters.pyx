@@ -58,7 +58,8 @@ cdef class Scores:
         for j in range(0, self.one + 1, 4):
             for row in range(0, count, 4):
                 qdd.transpose(
-                    &rows.scratch[j, row], rows.block.stride, &self.values[first + row, j], self.values.shape[1]
+                    &rows.scratch[j, row], rows.block.stride, &self.values[first + row, j],
+                    self.values.shape[1]
                 )
         for row in range(count):
             usable[row] = shares[row] > 0.0
@@ -98,8 +99,8 @@ cdef class Scores:
 
 
 def stay_nested(
-    const int32_t[::1] levels not None, const int32_t[::1] clusters not None, const uint8_t[::1] usable not None,
-    int32_t[::1] homes not None,
+    const int32_t[::1] levels not None, const int32_t[::1] clusters not None,
+    const uint8_t[::1] usable not None, int32_t[::1] homes not None,
 ):
     cdef bint is_nested = True
     cdef Py_ssize_t row

@@ -89,9 +89,9 @@ cdef void add_up_effects(Deriver self, Block block, Py_ssize_t quad) noexcept no
         qdd.set_record(totals, row, qdd.record(effects, levels[0, row]))
     for factor in range(1, levels.shape[0]):
         for row in range(block.count):
-            qdd.set_record(
-                totals, row, qdd.add_loosely(qdd.record(totals, row), qdd.record(effects, levels[factor, row]))
-            )
+            qdd.set_record(totals, row, qdd.add_loosely(
+                qdd.record(totals, row), qdd.record(effects, levels[factor, row])
+            ))
     for row in range(block.count, block.length + QUAD):
         qdd.set_record(totals, row, qdd.of(qdd.constant(0.0)))
     for row in range(0, block.length, 4):

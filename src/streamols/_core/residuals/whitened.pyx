@@ -132,14 +132,17 @@ cdef bint whiten_only(Whitened rows, Py_ssize_t start, Py_ssize_t stop, bint all
 
 
 cdef void complete_derived(Whitened rows, Block block) noexcept nogil:
-    """The fitted value is the data's own response less the residual. A single factor adds 1/W to the leverage."""
+    """The fitted value is the data's own response less the residual. A single factor adds 1/W to the
+    leverage."""
     cdef vec centre = vsplat(rows.basis.centre)
     cdef vec per_unit = vsplat(1.0 / rows.basis.unit)
+    cdef vec observed
     cdef Py_ssize_t row
     if rows.evaluator.n_maps > rows.n_numbers + 1:
         read_number(rows, rows.n_numbers, rows.fitted)
         for row from 0 <= row < block.length by LANES:
-            vstore(&rows.fitted[row], (vload(&rows.fitted[row]) - centre) * per_unit - vload(&rows.residual[row]))
+            observed = (vload(&rows.fitted[row]) - centre) * per_unit
+            vstore(&rows.fitted[row], observed - vload(&rows.residual[row]))
         set_unusable(block, rows.fitted, 0.0)
     if rows.basis.has_leverage:
         for row in range(block.count):
@@ -161,6 +164,6 @@ cdef bint whiten(Whitened rows, Py_ssize_t start, Py_ssize_t stop, bint allow_mi
 
 cdef void read_number(Whitened rows, Py_ssize_t number, double[::1] out) noexcept nogil:
     gather(
-        &rows.evaluator.layout, rows.evaluator.columns[number], rows.block.start, rows.block.count, NULL, &out[0],
-        &rows.scratch[0, 0],
+        &rows.evaluator.layout, rows.evaluator.columns[number], rows.block.start, rows.block.count, NULL,
+        &out[0], &rows.scratch[0, 0],
     )

@@ -9,7 +9,8 @@ from streamols._core.moments.sums cimport Sums, mean_of, product_of, set_product
 cdef dd.Pair product_with(
     Sums sums, const Py_ssize_t[::1] columns, const double[:, ::1] slopes, double scale, Py_ssize_t other
 ) noexcept:
-    """Of the new column, in its scale, with another; or if that is -1, with what `gap` has the products of."""
+    """Of the new column, in its scale, with another; or if that is -1, with what `gap` has the products
+    of."""
     cdef dd.Pair total = dd.of(0.0)
     cdef Py_ssize_t k
     for k in range(columns.shape[0]):
