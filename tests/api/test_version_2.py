@@ -20,8 +20,8 @@ def test_a_result_has_its_figures(opened, name):
 
 
 def test_models_go_on_fitting(opened):
-    more, expected = rows(N_SAVED, 90), models(90)
     with allowing_aliases():
+        more, expected = rows(N_SAVED, 90), models(90)
         assert_allclose(opened("result").update(more).std_errors, expected["result"].std_errors)
         assert_allclose(opened("ridge").partial_fit(more).coef_, expected["ridge"].coef_)
         assert_allclose(
