@@ -105,55 +105,55 @@ os.register_at_fork(after_in_child=_pool.reset)
 
 
 class _Fold(Generic[Part]):
-    def __init__(
-        self,
-        task: Callable[[int, int], Part],
-        join: Callable[[Part, Part], Part],
-        bounds: list[int],
-        lead: int,
-    ) -> None:
-        self._task, self._join, self._bounds = task, join, bounds
+    """The calling thread makes every join, so that a total that grows in place stays in one core's cache."""
+
+    def __init__(self, task: Callable[[int, int], Part], bounds: list[int], lead: int) -> None:
+        self._task, self._bounds = task, bounds
         self._lead = lead  # how far tasks may run ahead of the fold, which bounds the memory
         self._count = len(bounds) - 1
-        self._claimed = self._folded = 0
+        self._claimed = self._taken = 0
         self._parts: dict[int, Part] = {}
         self._error: BaseException | None = None
         self._changed = Condition(Lock())
 
     def work(self) -> None:
         try:
-            while (index := self._claim()) is not None:
-                self._deliver(index, self._task(self._bounds[index], self._bounds[index + 1]))
+            while self._run_next(lambda: self._claimed == self._count):
+                pass
         except BaseException as error:
             self._fail(error)
 
-    def result(self) -> Part:
+    def result(self, join: Callable[[Part, Part], Part]) -> Part:
         try:
-            with self._changed:
-                self._changed.wait_for(lambda: self._error or self._folded == self._count)
+            return reduce(join, map(self._take, range(self._count)))
         except BaseException as error:
             self._fail(error)
-        if self._error:
-            raise self._error
-        return self._total
+        assert self._error is not None
+        raise self._error
 
-    def _claim(self) -> int | None:
+    def _take(self, index: int) -> Part:
+        """Until it is ready, help with the others."""
+        while self._run_next(lambda: index in self._parts):
+            pass
         with self._changed:
-            while not self._error and self._claimed < self._count:
-                if self._claimed < self._folded + self._lead:
-                    self._claimed += 1
-                    return self._claimed - 1
-                self._changed.wait()
-        return None
+            if self._error:
+                raise self._error
+            self._taken += 1
+            self._changed.notify_all()
+            return self._parts.pop(index)
 
-    def _deliver(self, index: int, part: Part) -> None:
+    def _run_next(self, is_done: Callable[[], bool]) -> bool:
+        with self._changed:
+            while not (self._error or is_done()) and self._claimed >= min(self._count, self._taken + self._lead):
+                self._changed.wait()
+            if self._error or is_done():
+                return False
+            index, self._claimed = self._claimed, self._claimed + 1
+        part = self._task(self._bounds[index], self._bounds[index + 1])
         with self._changed:
             self._parts[index] = part
-            while self._folded in self._parts:
-                part = self._parts.pop(self._folded)
-                self._total: Part = self._join(self._total, part) if self._folded else part
-                self._folded += 1
             self._changed.notify_all()
+        return True
 
     def _fail(self, error: BaseException) -> None:
         with self._changed:
@@ -178,10 +178,9 @@ def fold(
     )
     if n_threads == 1:
         return reduce(join, map(task, bounds, bounds[1:]))
-    job = _Fold(task, join, bounds, lead or 2 * n_threads)
+    job = _Fold(task, bounds, lead or 2 * n_threads)
     _pool.run(job.work, n_threads - 1)
-    job.work()
-    return job.result()
+    return job.result(join)
 
 
 def run_all(tasks: Sequence[Callable[[], Part]], cycles_per_task: float, n_threads: int | None) -> list[Part]:

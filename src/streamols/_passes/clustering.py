@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 
+from streamols._core.levels.by_level import aligned_zeros
 from streamols._core.residuals import clusters, sandwich
 from streamols._core.residuals.clusters import Scores
 from streamols._core.threads import fold
-from streamols._data.batch import Role
-from streamols._data.levels import Codes, Levels, read_key_column
+from streamols._data.batch import Name, Role
+from streamols._data.opening import Data
+from streamols._data.levels import Codes, KeyColumn, Levels, read_key_column
 from streamols._inference.arithmetic import Floats
 from streamols._inference.robust_errors import RobustErrors
 from streamols._inference.sandwiches import clustered_errors
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
+from streamols._model.selection import Selection
 from streamols._passes.second import SecondPass
 
 MAX_WAYS = 6
@@ -32,14 +35,14 @@ class _Sums:
     """Of some fits' scores, by the clusters of each variable and of each crossing of them. It grows in
     place."""
 
-    def __init__(self, n_ways: int, widths: Sequence[int], n_absorbed_levels: Sequence[int]) -> None:
+    def __init__(self, n_ways: int, widths: Sequence[int], n_absorbed_levels: Mapping[int, int]) -> None:
         self.levels = Levels([c for size in range(n_ways) for c in combinations(range(n_ways), size + 1)])
         self.tables = [[np.zeros((0, width)) for width in widths] for _ in self.levels.factors]
         self.seen = [np.zeros(0, np.uint8) for _ in self.levels.factors]
         self.totals = np.zeros((len(widths), 4))
         self.homes = {
             (factor, way): np.full(count, -1, np.int32)
-            for factor, count in enumerate(n_absorbed_levels)
+            for factor, count in n_absorbed_levels.items()
             for way in range(n_ways)
         }
         """For each absorbed factor that is nested in a cluster variable so far, each level's cluster."""
@@ -76,7 +79,7 @@ class _Sums:
 
 
 def _lengthened(array: np.ndarray, length: int) -> np.ndarray:
-    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+    longer = np.zeros(length, array.dtype) if array.ndim == 1 else aligned_zeros(length, array.shape[1])
     longer[: len(array)] = array
     return longer
 
@@ -91,26 +94,34 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
         if len(roles) > MAX_WAYS:
             raise ValueError(f"errors can be clustered by at most {MAX_WAYS} variables, not {len(roles)}")
         self.keys, self._solutions, self._names = roles, solutions, names
+        self._same: dict[int, int] = {}
+        """For a cluster variable that is an absorbed factor, that factor, whose codes then serve twice."""
+
+    def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
+        selection = super().select(data, more)
+        factors = {selection.places.get(name): j for j, (name, *others) in enumerate(self.design.spec.absorbed) if not others}
+        places = [selection.places[role] for role in self.keys]
+        self._same = {way: factors[place] for way, place in enumerate(places) if place in factors}
+        return selection
 
     def on_batch(self, encoded: Encoded) -> _Sums:
         return self.add(None, encoded)
 
     def add(self, sums: _Sums | None, encoded: Encoded) -> _Sums:
         sums, rows, n_threads = sums or self._new_sums(), encoded.rows, self.design.spec.options.n_threads
-        numbered = sums.levels.number(
-            [read_key_column(encoded.batch, role) for role in self.keys], True, n_threads
-        )
+        columns = [
+            KeyColumn(rows.keys[self._same[way]]) if way in self._same else read_key_column(encoded.batch, role)
+            for way, role in enumerate(self.keys)
+        ]
+        numbered = sums.levels.number(columns, True, n_threads)
         sums.make_room()
         bases, codes = [s.basis for s in self._solutions], [numbered[c] for c in sums.levels.factors]
         step = max(_SEGMENT_SCORES // (bases[0].n_numbers + 4) // 1024, 1) * 1024
+        bounds = [0, *range(0, rows.n_rows, step), rows.n_rows]  # the first part is never joined, so it is empty
         fold(
             lambda start, stop: [Scores(rows, basis, start, stop) for basis in bases if stop],
             partial(self._add_scores, sums, encoded, codes),
-            [
-                0,
-                *range(0, rows.n_rows, step),
-                rows.n_rows,
-            ],  # the first part is joined to nothing, so it is empty
+            bounds,
             n_threads if rows.n_rows > step else 1,
         )
         return sums
@@ -132,14 +143,14 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
                 (-1) ** (len(crossing) + 1) * sandwich.square(tables[number][:size])
                 for crossing, tables, size in zip(crossings, whole.tables, sizes, strict=True)
             )
-            nested = {factor for factor, _ in whole.homes}
+            nested = {*self._same.values(), *(factor for factor, _ in whole.homes)}
             errors.append(clustered_errors(solution, whole.totals[number], meat, counts, nested))
         return errors
 
     def _new_sums(self) -> _Sums:
         places = self.solution.absorption.places if self.solution.absorption else ()
         widths = [clusters.width_of(solution.basis) for solution in self._solutions]
-        return _Sums(len(self.keys), widths, [place.stop - place.start for place in places])
+        return _Sums(len(self.keys), widths, {j: p.stop - p.start for j, p in enumerate(places) if j not in self._same.values()})
 
     def _add_scores(
         self, sums: _Sums, encoded: Encoded, codes: Sequence[Codes], _: object, found: list[Scores]

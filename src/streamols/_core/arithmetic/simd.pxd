@@ -39,6 +39,7 @@ cdef enum:
     # Arrays are padded to the widest vector, so that their layout is the same in every variant.
     PADDING = 8
     HALF = LANES // 2
+    STREAM_BYTES = 2048
 
 
 cdef enum:  # the leading axis of an array of double-double numbers
@@ -52,6 +53,11 @@ cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept 
 cdef inline Py_ssize_t staggered(Py_ssize_t count) noexcept nogil:
     """A stride of an odd number of cache lines, so that rows do not compete for cache sets."""
     return round_up(count, PADDING) | PADDING
+
+
+cdef inline void fetch_beyond(const void* address) noexcept nogil:
+    """For a stream that is read beside scattered records, which throw the processor's own prefetching off."""
+    prefetch(<const char*>address + STREAM_BYTES, 0, 3)
 
 
 cdef inline vec vzero() noexcept nogil:

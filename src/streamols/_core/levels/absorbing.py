@@ -27,7 +27,7 @@ from streamols._core.threads import run_all
 # A column's effects may leave an error of this share of what the other columns cannot explain of it, both
 # squared.
 _ERROR = 1e-21
-_FIRST_ERROR = 1e-25  # of its whole sum of squares, while that is all that is known
+_FIRST_ERROR = 1e-23  # of its whole sum of squares, while that is all that is known
 _LEAST_LEFT = 1e-26  # of the same; what has less is aliased
 _CYCLES_PER_PRODUCT = 20
 

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,13 +9,19 @@ _Floats = NDArray[np.float64]
 _Codes = NDArray[np.int32]
 _Counts = NDArray[np.int64]
 
+def aligned_zeros(*shape: int) -> _Floats:
+    """That start at a cache line."""
+
 def new_records(*shape: int) -> _Floats:
     """Zeros, with a last axis for the record, which lies within one cache line."""
 
 def add_rows(
-    rows: Rows, quad: int, origin: _Floats, codes: _Codes, records: _Floats, counts: _Counts | None
+    rows: Rows, quad: int, origin: _Floats, factors: Sequence[tuple[_Codes, _Floats, _Counts | None]]
 ) -> None:
-    """Add w·(x − origin) of four columns to each row's level. A row with a negative code adds nothing."""
+    """Add w·(x − origin) of four columns to the records of each row's levels, and perhaps count the rows.
+
+    A row with a negative code adds nothing.
+    """
 
 def add_weights(codes: _Codes, weights: _Floats, out: _Floats) -> None:
     """`out[codes] += weights`, which may lack their low parts."""

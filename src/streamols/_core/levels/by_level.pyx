@@ -1,28 +1,38 @@
 """Sums by level, in double-double. by_level.pxd gives their form."""
 
+cimport cython
 from libc.stdint cimport int32_t
 
 from streamols._core.arena cimport Arena, new_arena, new_matrix, new_pair_matrix
 from streamols._core.arithmetic cimport qdd, vdd
 from streamols._core.arithmetic.qdd cimport QUAD, RECORD
-from streamols._core.arithmetic.simd cimport LANES, prefetch, staggered, vload, vsplat, vzero
+from streamols._core.arithmetic.simd cimport (
+    LANES, fetch_beyond, prefetch, specialised, staggered, vload, vsplat, vzero,
+)
 from streamols._core.rows.gather cimport gather
-from streamols._core.rows.layout cimport Layout
+from streamols._core.rows.layout cimport Column, Layout
 from streamols._core.rows.rows cimport Rows
+
+from math import prod
 
 import numpy as np
 
 
 cdef enum:
     BLOCK_ROWS = 128
-    AHEAD = 24  # rows, for prefetching their records
+    AHEAD = 48  # rows, for prefetching their records
+    CACHED_LEVELS = 1 << 12
+
+
+def aligned_zeros(*shape):
+    n_doubles = prod(shape)
+    memory = np.zeros(n_doubles + RECORD)
+    start = -memory.__array_interface__["data"][0] // sizeof(double) % RECORD
+    return memory[start:start + n_doubles].reshape(shape)
 
 
 def new_records(*shape):
-    n_doubles = RECORD * int(np.prod(shape))
-    memory = np.zeros(n_doubles + RECORD)
-    start = -memory.ctypes.data // sizeof(double) % RECORD
-    return memory[start:start + n_doubles].reshape(*shape, RECORD)
+    return aligned_zeros(*shape, RECORD)
 
 
 cdef void read_column(
@@ -44,18 +54,20 @@ cdef void read_column(
         vdd.set_item(out, row, value)
 
 
-cdef void add_block(
+cdef inline specialised add_block(
     const double[:, ::1] block, const int32_t[::1] codes, Py_ssize_t start, Py_ssize_t stop,
-    double[:, ::1] records, int64_t[::1] counts,
+    double[:, ::1] records, int64_t[::1] counts, bint fetches,
 ) noexcept nogil:
     """Neighbours of one level are added up first, since each would wait for the record of the last."""
-    cdef Py_ssize_t last = codes.shape[0] - 1
+    cdef bint has_counts = counts is not None
     cdef Py_ssize_t row = start
-    cdef Py_ssize_t first, code, soon
+    cdef Py_ssize_t first, code
     cdef qdd.Pair total
     while row < stop:
-        soon = max(codes[min(row + AHEAD, last)], 0)
-        prefetch(&records[soon, 0], 1, 3)
+        if fetches:
+            prefetch(&records[0, 0] + RECORD * <Py_ssize_t>codes[row + AHEAD], 1, 3)
+            if has_counts:
+                prefetch(&counts[0] + codes[row + AHEAD], 1, 3)
         first, code, total = row, codes[row], qdd.record(block, row - start)
         row += 1
         while row < stop and codes[row] == code:
@@ -63,15 +75,39 @@ cdef void add_block(
             row += 1
         if code >= 0:
             qdd.add_to_record(records, code, total)
-            if counts is not None:
-                prefetch(&counts[soon], 1, 3)
+            if has_counts:
                 counts[code] += row - first
 
 
-def add_rows(
-    Rows rows not None, Py_ssize_t quad, const double[::1] origin not None, const int32_t[::1] codes not None,
-    double[:, ::1] records not None, int64_t[::1] counts,
-):
+@cython.final
+cdef class Destination:
+    cdef const int32_t[::1] codes
+    cdef double[:, ::1] records
+    cdef int64_t[::1] counts
+    cdef Destination next
+
+    def __cinit__(self, codes, records, counts, Destination next):
+        self.codes, self.records, self.counts, self.next = codes, records, counts, next
+
+    cdef void add(self, const double[:, ::1] block, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t row
+        for row in range(start, stop, 16):
+            fetch_beyond(&self.codes[row])
+        if self.records.shape[0] > CACHED_LEVELS and stop + AHEAD <= self.codes.shape[0]:
+            add_block(block, self.codes, start, stop, self.records, self.counts, True)
+        else:
+            add_block(block, self.codes, start, stop, self.records, self.counts, False)
+        if self.next is not None:
+            self.next.add(block, start, stop)
+
+
+cdef inline void fetch_block(const Column* column, Py_ssize_t start) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(start, start + BLOCK_ROWS, 8):
+        prefetch(column.data + row * column.stride, 0, 2)
+
+
+def add_rows(Rows rows not None, Py_ssize_t quad, const double[::1] origin not None, factors):
     cdef const Layout* layout = &rows.layout
     cdef Arena arena = new_arena()
     cdef Py_ssize_t stride = staggered(BLOCK_ROWS)
@@ -81,9 +117,12 @@ def add_rows(
     cdef Py_ssize_t first = QUAD * quad
     cdef Py_ssize_t n_columns = min(layout.width - first, <Py_ssize_t>QUAD)
     cdef bint has_low = layout.weighted
+    cdef Destination destinations = None
     cdef Py_ssize_t start, count, k, row
-    if codes.shape[0] != layout.n_rows:
-        raise ValueError("each row needs a code")
+    for codes, records, counts in factors:
+        if len(codes) != layout.n_rows:
+            raise ValueError("each row needs a code")
+        destinations = Destination(codes, records, counts, destinations)
     for k in range(first, first + n_columns):
         has_low |= origin[k] != 0.0 or layout.columns[k].wide
     with nogil:
@@ -93,11 +132,12 @@ def add_rows(
                 gather(layout, layout.weights_index, start, count, NULL, &weights[HI, 0], &weights[LO, 0])
             for k in range(n_columns):
                 read_column(layout, first + k, start, count, origin[first + k], weights[HI], columns[:, k])
+                fetch_block(&layout.columns[first + k], start + BLOCK_ROWS)
             for row in range(0, count, 4):
                 qdd.transpose(&columns[HI, 0, row], stride, &block[row, 0], RECORD)
                 if has_low:
                     qdd.transpose(&columns[LO, 0, row], stride, &block[row, QUAD], RECORD)
-            add_block(block, codes, start, start + count, records, counts)
+            destinations.add(block, start, start + count)
 
 
 def add_weights(const int32_t[::1] codes not None, const double[:, :] weights not None, double[:, ::1] out):

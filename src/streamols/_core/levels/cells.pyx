@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport INT32_MAX
 
-from streamols._core.arithmetic.simd cimport HI, LO, prefetch, specialised
+from streamols._core.arithmetic.simd cimport HI, LO, fetch_beyond, prefetch, specialised
 from streamols._core.levels.by_level cimport add_weight
 
 import numpy as np
@@ -82,6 +82,7 @@ cdef class Grouping:
     cdef Py_ssize_t lead
     cdef int64_t[::1] starts, cursors
     cdef int32_t[:, ::1] table
+    cdef int32_t[::1] flat  # the same, so that the compiler knows the stride
     cdef double[:, ::1] weights
 
     cdef void copy(self, Cells cells) noexcept nogil:
@@ -101,31 +102,54 @@ cdef class Grouping:
         cdef const int32_t[::1] column
         cdef Py_ssize_t[::1] addresses = np.zeros(len(codes), np.intp)
         cdef const int32_t** columns = <const int32_t**>&addresses[0]
-        cdef Py_ssize_t row, place, k
+        cdef Py_ssize_t k
         for k, column in enumerate(codes[:self.lead] + codes[self.lead + 1:], 1):
             columns[k] = &column[0] if n_rows else NULL
         with nogil:
-            for row in range(n_rows):
-                if row + AHEAD < n_rows and levels[row + AHEAD] >= 0:
-                    prefetch(&self.table[self.cursors[levels[row + AHEAD]], 0], 1, 3)
-                if levels[row] < 0:
-                    continue
-                place = self.cursors[levels[row]]
-                self.cursors[levels[row]] += 1
-                self.table[place, COUNT] = 1 if counts is None else counts[row]
-                for k in range(1, self.table.shape[1]):
-                    self.table[place, k] = columns[k][row]
-                if weights is not None:
-                    for k in range(weights.shape[1]):
-                        self.weights[place, k] = weights[row, k]
-                elif self.weights is not None:
-                    self.weights[place, HI] = self.table[place, COUNT]
+            if self.table.shape[1] == 2:
+                place_rows(self, 2, levels, columns, counts, weights)
+            elif self.table.shape[1] == 3:
+                place_rows(self, 3, levels, columns, counts, weights)
+            else:
+                place_rows(self, self.table.shape[1], levels, columns, counts, weights)
         return 0
+
+
+cdef inline specialised place_rows(
+    Grouping job, Py_ssize_t width, const int32_t[::1] levels, const int32_t** columns,
+    const int32_t[::1] counts, const double[:, :] weights,
+) noexcept nogil:
+    cdef int32_t[::1] table = job.flat
+    cdef int64_t[::1] cursors = job.cursors
+    cdef bint has_counts = counts is not None
+    cdef bint weighted = job.weights is not None
+    cdef Py_ssize_t level = -1
+    cdef Py_ssize_t place = 0
+    cdef Py_ssize_t row, k
+    for row in range(levels.shape[0]):
+        if levels[row] < 0:
+            continue
+        if levels[row] != level:
+            level, place = levels[row], cursors[levels[row]]
+            if row + 2 * AHEAD < levels.shape[0]:
+                prefetch(&cursors[0] + levels[row + 2 * AHEAD], 1, 3)
+                prefetch(&table[0] + width * cursors[max(levels[row + AHEAD], 0)], 1, 3)
+        table[width * place + COUNT] = counts[row] if has_counts else 1
+        for k in range(1, width):
+            table[width * place + k] = columns[k][row]
+        if weighted and weights is None:
+            job.weights[place, HI] = table[width * place + COUNT]
+        elif weighted:
+            for k in range(weights.shape[1]):
+                job.weights[place, k] = weights[row, k]
+        place += 1
+        cursors[level] = place
 
 
 cdef inline specialised join_equal(Grouping job, int64_t[::1] slots, Py_ssize_t width) noexcept nogil:
     """In place. A slot that points before the level's first cell is free, so none is ever cleared."""
-    cdef int32_t[:, ::1] table = job.table
+    cdef int32_t[::1] table = job.flat
+    cdef bint weighted = job.weights is not None
     cdef Py_ssize_t n_kept = 0
     cdef Py_ssize_t start = 0
     cdef Py_ssize_t level, cell, first, mask, at, twin, k
@@ -136,25 +160,26 @@ cdef inline specialised join_equal(Grouping job, int64_t[::1] slots, Py_ssize_t 
         while mask < 2 * (job.starts[level + 1] - start):
             mask = 2 * mask + 1
         for cell in range(start, job.starts[level + 1]):
+            fetch_beyond(&table[width * cell])
             digest = 0
             for k in range(1, width):
-                digest = mixed(digest, table[cell, k])
+                digest = mixed(digest, table[width * cell + k])
             at = (digest >> 32) & mask
             is_twin = False
             while slots[at] >= first and not is_twin:
                 twin, at = slots[at], (at + 1) & mask
-                is_twin = table[twin, COUNT] <= INT32_MAX - table[cell, COUNT]
+                is_twin = table[width * twin + COUNT] <= INT32_MAX - table[width * cell + COUNT]
                 for k in range(1, width):
-                    is_twin &= table[twin, k] == table[cell, k]
+                    is_twin &= table[width * twin + k] == table[width * cell + k]
             if is_twin:
-                table[twin, COUNT] += table[cell, COUNT]
-                if job.weights is not None:
+                table[width * twin + COUNT] += table[width * cell + COUNT]
+                if weighted:
                     add_weight(job.weights, twin, weight_at(job.weights, cell))
                 continue
             if n_kept < cell:
                 for k in range(width):
-                    table[n_kept, k] = table[cell, k]
-                if job.weights is not None:
+                    table[width * n_kept + k] = table[width * cell + k]
+                if weighted:
                     dd.store(&job.weights[n_kept, HI], &job.weights[n_kept, LO], weight_at(job.weights, cell))
             slots[at] = n_kept
             n_kept += 1
@@ -186,6 +211,7 @@ def group(Cells earlier, list lists, n_levels):
     cdef int64_t[::1] slots = np.full(max(<Py_ssize_t>LEAST_SLOTS, 4 * sizes.max()), -1)
     job.cursors = np.cumsum(sizes, out=sizes).copy()
     job.table = table = np.empty((sizes[len(sizes) - 1], width), np.int32)
+    job.flat = table.reshape(-1)
     weighted = any([listed[2] is not None for listed in lists]) or (earlier and earlier.weights is not None)
     job.weights = weights = np.zeros((len(table), 2)) if weighted else None
     if earlier is not None:
@@ -200,7 +226,7 @@ def group(Cells earlier, list lists, n_levels):
             join_equal(job, slots, 3)
         else:
             join_equal(job, slots, width)
-    job.table, job.weights = None, None
+    job.table, job.flat, job.weights = None, None, None
     for array in (table, weights) if weighted else (table,):
         array.resize((sizes[len(sizes) - 1], array.shape[1]), refcheck=False)
     return Cells(job.lead, sizes, table, weights)

@@ -7,7 +7,7 @@ cimport cython
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from streamols._core.arithmetic.simd cimport prefetch
+from streamols._core.arithmetic.simd cimport fetch_beyond, prefetch
 
 import numpy as np
 
@@ -28,6 +28,7 @@ cdef enum:
     MAX_DIGITS = 19
     STRETCH = 64  # keys whose slots are fetched together
     HEAD = 1 << 14  # rows that show whether most keys are known
+    ALL_NEW_FROM = 1 << 16  # rows
     FEW_NEW = HEAD // 16
     WINDOW_PER_KEY = 4
     LEAST_WINDOW = 1 << 12
@@ -153,6 +154,7 @@ cdef bint look_in_window(
     cdef int32_t number
     cdef Py_ssize_t row
     for row in range(start, stop):
+        fetch_beyond(&values[row])
         if has_gaps and column.missing[row]:
             codes[row] = MISSING
             continue
@@ -250,7 +252,9 @@ cdef class Dictionary:
         return all_known
 
     cdef int add(self, Column column, Py_ssize_t start, Py_ssize_t stop) except -1:
-        cdef Py_ssize_t room
+        cdef Py_ssize_t first = start
+        cdef Py_ssize_t n_before = self.count
+        cdef Py_ssize_t room, n_at_most
         if start == stop:
             return 0
         if not (self.is_hashed or column.is_text) and self.open_window(column, start, stop):
@@ -260,7 +264,10 @@ cdef class Dictionary:
         if column.is_text:
             self.open_text(max(column.value(stop) - column.value(start), 0))
         while start < stop:
-            room = self.open_table(self.count + STRETCH, self.count + stop - start)
+            # Where nearly every row has brought a new key, so will the rest.
+            is_all_new = start - first >= ALL_NEW_FROM and 16 * (self.count - n_before) > 15 * (start - first)
+            n_at_most = self.count + stop - start
+            room = self.open_table(self.count + STRETCH, n_at_most if is_all_new else min(n_at_most, 4 * self.count))
             with nogil:
                 while start < stop and self.count + STRETCH <= room:
                     self.in_table(column, start, min(start + STRETCH, stop), True)
@@ -357,12 +364,12 @@ cdef class Dictionary:
                 self.window[self.words[k] - self.least] = <int32_t>k + 1
         return True
 
-    cdef Py_ssize_t open_table(self, Py_ssize_t n_keys, Py_ssize_t n_at_most) except -1:
+    cdef Py_ssize_t open_table(self, Py_ssize_t n_keys, Py_ssize_t n_expected) except -1:
         """Make room for `n_keys` at least, and return for how many."""
         cdef Py_ssize_t n_slots = self.slots.shape[0] // 2
         if n_keys > room_in(n_slots):
             n_slots = LEAST_SLOTS
-            while room_in(n_slots) < max(n_keys, min(n_at_most, 4 * self.count)):
+            while room_in(n_slots) < max(n_keys, n_expected):
                 n_slots *= 2
             self.slots = np.zeros(2 * n_slots, np.int64)
             self.shift = 65 - (<object>n_slots).bit_length()

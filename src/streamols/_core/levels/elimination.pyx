@@ -25,6 +25,7 @@ cdef enum:
     MAX_ENTRIES = 1 << 26  # 800 MB, if they are ever written
     PIVOTS_PER_TURN = 256  # between looks for Ctrl-C
     NOWHERE = -1
+    MANY_TIMES = 16
 
 
 cdef extern from *:
@@ -40,34 +41,37 @@ cdef class Members:
     cdef int32_t[::1] patterns
     cdef double[::1] weights, pattern_weights
 
-    def __cinit__(self, Schur schur):
-        self.starts = starts = np.zeros(schur.n_nodes + 2, np.int64)
-        self.pattern_weights = np.zeros(schur.patterns.shape[0])
-        self.visit(schur, False)
+    def __cinit__(self, Schur schur, const Py_ssize_t[::1] columns):
+        self.starts = starts = np.zeros(schur.n_nodes + 3, np.int64)
+        self.pattern_weights = np.zeros(schur.patterns.starts.shape[0])
+        self.visit(schur, columns, False)
         np.cumsum(starts, out=starts)
-        self.patterns = np.empty(self.starts[schur.n_nodes + 1], np.int32)
+        self.patterns = np.empty(self.starts[schur.n_nodes + 2], np.int32)
         self.weights = np.zeros(self.patterns.shape[0])
-        self.visit(schur, True)
+        self.visit(schur, columns, True)
 
-    cdef int visit(self, Schur schur, bint fills) except -1:
+    cdef int visit(self, Schur schur, const Py_ssize_t[::1] columns, bint fills) except -1:
         """Count into the place after a node's end; or fill, and move that place from its start to its end."""
-        cdef Cells cells = schur.cells
+        cdef Cells cells = schur.patterns
         cdef int32_t[::1] latest = np.full(schur.n_nodes, NOWHERE, np.int32)
-        cdef Py_ssize_t pattern, level, cell, k, node
-        cdef double weight
+        cdef Py_ssize_t pattern, cell, k, node
+        cdef double weight, total
         with nogil:
-            for pattern in range(schur.patterns.shape[0]):
-                level = schur.patterns[pattern]
-                for cell in range(cells.starts[level], cells.starts[level + 1]):
+            for pattern in range(cells.starts.shape[0] - 1):
+                total = 0.0
+                for cell in range(cells.starts[pattern], cells.starts[pattern + 1]):
                     weight = cell_weight(cells, cell).hi
-                    self.pattern_weights[pattern] += fills * weight
-                    for k in range(1, schur.firsts.shape[0]):
-                        node = schur.firsts[k] + cells.table[cell, k]
+                    total += weight
+                    for k in range(columns.shape[0]):
+                        node = schur.firsts[columns[k]] + cells.table[cell, columns[k]]
+                        if node == schur.n_nodes:
+                            continue
                         self.starts[node + 2 - fills] += latest[node] != pattern
                         latest[node] = <int32_t>pattern
                         if fills:
                             self.patterns[self.starts[node + 1] - 1] = <int32_t>pattern
                             self.weights[self.starts[node + 1] - 1] += weight
+                self.pattern_weights[pattern] = total
         return 0
 
 
@@ -120,8 +124,9 @@ cdef class Elimination:
     cdef double[::1] row_values
     cdef int32_t[::1] heads, after, before  # a list of the live nodes for each length of row
 
-    def __cinit__(self, Py_ssize_t n_nodes, Py_ssize_t limit):
-        cdef Preconditioner out = Preconditioner(np.zeros(n_nodes))
+    def __cinit__(self, node_weights, Py_ssize_t limit):
+        cdef Preconditioner out = Preconditioner(node_weights)
+        cdef Py_ssize_t n_nodes = len(node_weights)
         self.out, self.limit = out, limit
         out.neighbours = np.empty(min(4 * n_nodes * limit, <Py_ssize_t>MAX_ENTRIES), np.int32)
         out.values, out.starts = np.empty(out.neighbours.shape[0]), np.zeros(n_nodes, np.int64)
@@ -169,35 +174,35 @@ cdef class Elimination:
         if self.after[node] != NOWHERE:
             self.before[self.after[node]] = self.before[node]
 
-    cdef void form_row(self, Schur schur, Cells cells, Members members, Py_ssize_t node) noexcept nogil:
-        cdef Py_ssize_t width = schur.firsts.shape[0]
-        cdef Py_ssize_t own = width - 1
+    cdef void form_row(
+        self, Schur schur, Members members, const Py_ssize_t[::1] columns, Py_ssize_t own, Py_ssize_t node
+    ) noexcept nogil:
+        """`own` is the node's column."""
         cdef Py_ssize_t length = 0
-        cdef Py_ssize_t member, pattern, level, cell, k
+        cdef Py_ssize_t member, pattern, cell, k, other
         cdef double share, value
-        while schur.firsts[own] > node:
-            own -= 1
         for member in range(members.starts[node], members.starts[node + 1]):
             pattern = members.patterns[member]
             share = members.weights[member] / members.pattern_weights[pattern]
-            self.diagonal[node] += schur.repeats[pattern] * members.weights[member] * (1.0 - share)
-            if share == 1.0 or length > self.limit:
+            self.diagonal[node] += members.weights[member] * (1.0 - share)
+            if share == 1.0:
                 continue
-            level = schur.patterns[pattern]
-            for cell in range(cells.starts[level], cells.starts[level + 1]):
-                value = (schur.firsts[own] + cells.table[cell, own] == node) - share
-                value *= schur.repeats[pattern] * cell_weight(cells, cell).hi
-                for k in range(1, width):
-                    if schur.firsts[k] + cells.table[cell, k] != node and length <= self.limit:
-                        length = self.add(length, schur.firsts[k] + cells.table[cell, k], value)
+            for cell in range(schur.patterns.starts[pattern], schur.patterns.starts[pattern + 1]):
                 if length > self.limit:
                     break
+                value = (schur.firsts[own] + schur.patterns.table[cell, own] == node) - share
+                value *= cell_weight(schur.patterns, cell).hi
+                for k in range(columns.shape[0]):
+                    other = schur.firsts[columns[k]] + schur.patterns.table[cell, columns[k]]
+                    if other != node and other != schur.n_nodes and length <= self.limit:
+                        length = self.add(length, other, value)
         self.pivots[node] = self.diagonal[node]
         self.keep_row(node, length)
 
     cdef bint settle(self, Py_ssize_t node) noexcept nogil:
         """Invert a node's pivot. False if it is redundant."""
         cdef bint counts = self.pivots[node] > REDUNDANT * self.diagonal[node]
+        self.out.inverses[node] = 0.0
         if self.diagonal[node] > 0.0:
             self.out.inverses[node] = 1.0 / (self.pivots[node] if counts else self.diagonal[node])
         return counts and self.diagonal[node] > 0.0
@@ -244,15 +249,17 @@ cdef class Elimination:
         return True
 
 
-def eliminate(Schur schur not None, Py_ssize_t limit):
-    cdef Elimination job = Elimination(schur.n_nodes, limit)
-    cdef Members members = Members(schur)
-    cdef Cells cells = schur.cells
+def eliminate(Schur schur not None, node_weights, Py_ssize_t limit, Py_ssize_t few_levels):
+    sizes = np.diff(schur.firsts)
+    cdef const Py_ssize_t[::1] columns = np.flatnonzero(sizes > min(few_levels, sizes.max() // MANY_TIMES))
+    cdef Elimination job = Elimination(node_weights, limit)
+    cdef Members members = Members(schur, columns)
     cdef bint goes_on = True
-    cdef Py_ssize_t node
+    cdef Py_ssize_t k, node
     with nogil:
-        for node in range(schur.n_nodes):
-            job.form_row(schur, cells, members, node)
+        for k in range(columns.shape[0]):
+            for node in range(schur.firsts[columns[k]], schur.firsts[columns[k] + 1]):
+                job.form_row(schur, members, columns, columns[k], node)
     members = None
     while goes_on:
         with nogil:

@@ -25,7 +25,8 @@ class Schur:
     ) -> _Floats:
         """From the lead's sums and the nodes' effects, or zeros, fill in the lead's effects.
 
-        Returns each node's sum of the fitted values. All are records, in double-double.
+        Returns each node's sum of the fitted values. All are records. From zeros the sums are only float64,
+        which is enough to start from.
         """
 
 def dots(left: _Floats, right: _Floats) -> _Floats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import inf, log
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,18 @@ from streamols._core.levels.elimination import Preconditioner, eliminate
 from streamols._core.levels.schur import Schur, add_multiple, dots
 from streamols._core.levels.tally import QUAD, Floats
 
-EFFORTS = ((0, 25), (64, 200), (256, 1_000), (1_024, 20_000))
-"""How many neighbours a node may have to be eliminated, and how many steps that is then worth."""
+
+class Effort(NamedTuple):
+    """How many steps a preconditioner is worth, and the arguments of its elimination."""
+
+    n_steps: int
+    limit: int = 0
+    few_levels: int = 0
+
+
+EFFORTS = (Effort(25), Effort(200, 64, 256), Effort(1_000, 256), Effort(20_000, 1_024))
 MAX_ROUNDS = 8
-_FLOAT64_GAIN = 1e-24
+_FLOAT64_GAIN = 1e-26
 """The share of a squared residual at which float64 stops; an exact residual must then take over."""
 _NEAR_FLOOR = 1e-14
 
@@ -36,6 +45,7 @@ class Solver:
 
     def __init__(self, schur: Schur, node_weights: Floats) -> None:
         self._schur, self._preconditioner, self._effort = schur, Preconditioner(node_weights), 0
+        self._node_weights = node_weights
         self._growth = 1.0  # from a preconditioned residual to an error, as far as the steps have shown
 
     def error_of(self, residual: Floats) -> Floats:
@@ -48,7 +58,8 @@ class Solver:
             self._effort += 1
             if self._effort == len(EFFORTS):
                 raise NotConverged
-            self._preconditioner, self._growth = eliminate(self._schur, EFFORTS[self._effort][0]), 1.0
+            self._preconditioner = eliminate(self._schur, self._node_weights, *EFFORTS[self._effort][1:])
+            self._growth = 1.0
         add_records(None, np.hstack([solution * units, np.zeros_like(solution)]), effects)
 
     def _descend(self, solution: Floats, residual: Floats, allowed: Floats) -> bool:
@@ -58,7 +69,7 @@ class Solver:
         # The trace of the inverse of Lanczos's matrix bounds the inverse of the least eigenvalue that has
         # shown.
         trace, since_least = np.zeros((2, QUAD))
-        n_steps = EFFORTS[self._effort][1]
+        n_steps = EFFORTS[self._effort].n_steps
         for step in range(2 * n_steps):
             goal = np.maximum(allowed / np.maximum(trace, self._growth), _FLOAT64_GAIN * first)
             has_stalled = (least < _NEAR_FLOOR * first) & (since_least > 10 + step / 4)

@@ -116,13 +116,11 @@ class Tallying:
         """A row that does not count has a negative code of every factor."""
         self._reserve(n_levels, weights is not None)
         tasks: list[Callable[[], None]] = [partial(self._add_cells, (codes, None, _column(weights)))]
-        for own, (sums, counts, totals) in zip(codes, self._factors, strict=True):
-            tasks += [
-                partial(
-                    by_level.add_rows, rows, quad, self._origin, own, sums[quad], None if quad else counts
-                )
-                for quad in range(len(sums))
-            ]
+        factors = list(zip(codes, self._factors, strict=True))
+        for quad in range(len(self._origin) // QUAD):
+            destinations = [(own, f.sums[quad], None if quad else f.counts) for own, f in factors]
+            tasks.append(partial(by_level.add_rows, rows, quad, self._origin, destinations))
+        for own, (_, _, totals) in factors:
             if totals is not None:
                 each = np.broadcast_to(1.0, (rows.n_rows, 1)) if weights is None else weights[:, None]
                 tasks.append(partial(by_level.add_weights, own, each, totals))

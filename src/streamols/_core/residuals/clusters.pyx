@@ -6,7 +6,9 @@ from libc.stdint cimport int32_t, uint8_t
 from streamols._core.arena cimport copy_vector
 from streamols._core.arithmetic cimport qdd
 from streamols._core.arithmetic.qdd cimport QUAD
-from streamols._core.arithmetic.simd cimport LANES, PADDING, prefetch, round_up, vec, vload, vstore
+from streamols._core.arithmetic.simd cimport (
+    LANES, PADDING, fetch_beyond, prefetch, round_up, vec, vload, vstore,
+)
 from streamols._core.residuals.basis cimport Basis
 from streamols._core.residuals.whitened cimport Whitened, new_whitened, whiten_only
 from streamols._core.rows.rows cimport Rows
@@ -15,7 +17,7 @@ import numpy as np
 
 
 cdef enum:
-    AHEAD = 16  # rows, for prefetching the sums of many clusters
+    AHEAD = 32  # rows, for prefetching the sums of many clusters
     NOWHERE = -1
 
 
@@ -77,6 +79,8 @@ cdef class Scores:
         cdef Py_ssize_t row, code, j
         with nogil:
             for row in range(last + 1):
+                fetch_beyond(&values[row, 0])
+                fetch_beyond(&codes[row])
                 code = codes[min(row + AHEAD, last)]
                 if code >= 0:
                     prefetch(&sums[code, 0], 1, 3)
@@ -86,7 +90,8 @@ cdef class Scores:
                 if code < 0:
                     unlabelled = self.start + row
                     break
-                seen[code] = True
+                if not seen[code]:  # a store would take the line from the other cores
+                    seen[code] = True
                 for j in range(0, values.shape[1], 4):
                     qdd.write(&sums[code, j], qdd.read(&sums[code, j]) + qdd.read(&values[row, j]))
                 for j in range(n_factors):

@@ -7,12 +7,16 @@ from libc.stdint cimport int32_t
 from streamols._core.arena cimport new_arena, new_index_matrix, new_indices, new_matrix, new_pair_matrix
 from streamols._core.arithmetic cimport dd, qdd, vdd
 from streamols._core.arithmetic.qdd cimport QUAD, RECORD
-from streamols._core.arithmetic.simd cimport HI, LANES, LO, vload, vzero
+from streamols._core.arithmetic.simd cimport HI, LANES, LO, fetch_beyond, prefetch, specialised, vload, vzero
 from streamols._core.kernels.line cimport evaluate_compensated
 from streamols._core.rows.block cimport ROW_MULTIPLE, block_rows, is_wide, pack
 from streamols._core.rows.layout cimport Column
 
 import numpy as np
+
+
+cdef enum:
+    AHEAD = 48  # rows, for prefetching their effects
 
 
 @cython.final
@@ -47,7 +51,7 @@ cdef class Deriver:
 
 cdef Deriver new_deriver(Derivation derivation, const Layout* layout, Arena arena):
     cdef Deriver self = Deriver.__new__(Deriver)
-    cdef Py_ssize_t n_rows = block_rows(layout.width) + ROW_MULTIPLE
+    cdef Py_ssize_t n_rows = block_rows(layout.width) + ROW_MULTIPLE + AHEAD
     cdef Py_ssize_t j
     if layout.n_keys != derivation.firsts.shape[0]:
         raise ValueError("the rows need a code of each absorbed factor")
@@ -73,10 +77,28 @@ cdef bint find_levels(Deriver self, Block block, Py_ssize_t factor) noexcept nog
     cdef Py_ssize_t[::1] levels = self.levels[factor]
     cdef bint are_known = True
     cdef Py_ssize_t row
+    for row in range(0, block.count, 16):
+        fetch_beyond(codes + row)
     for row in range(block.count):
         are_known &= <size_t>codes[row] < <size_t>size
+    for row in range(min(block.count + AHEAD, self.source.n_rows - block.start)):
         levels[row] = first + (codes[row] if <size_t>codes[row] < <size_t>size else 0)
     return are_known
+
+
+cdef inline specialised add_up(
+    const double[:, ::1] effects, const Py_ssize_t[:, ::1] levels, Py_ssize_t n_factors, Py_ssize_t count,
+    double[:, ::1] totals,
+) noexcept nogil:
+    cdef qdd.Pair total
+    cdef Py_ssize_t factor, row
+    for row in range(count):
+        for factor in range(n_factors):
+            prefetch(&effects[levels[factor, row + AHEAD], 0], 0, 3)
+        total = qdd.record(effects, levels[0, row])
+        for factor in range(1, n_factors):
+            total = qdd.add_loosely(total, qdd.record(effects, levels[factor, row]))
+        qdd.set_record(totals, row, total)
 
 
 cdef void add_up_effects(Deriver self, Block block, Py_ssize_t quad) noexcept nogil:
@@ -84,14 +106,15 @@ cdef void add_up_effects(Deriver self, Block block, Py_ssize_t quad) noexcept no
     cdef Py_ssize_t[:, ::1] levels = self.levels
     cdef double[:, ::1] totals = self.totals
     cdef Py_ssize_t stride = self.columns.shape[2]
-    cdef Py_ssize_t factor, row
-    for row in range(block.count):
-        qdd.set_record(totals, row, qdd.record(effects, levels[0, row]))
-    for factor in range(1, levels.shape[0]):
-        for row in range(block.count):
-            qdd.set_record(totals, row, qdd.add_loosely(
-                qdd.record(totals, row), qdd.record(effects, levels[factor, row])
-            ))
+    cdef Py_ssize_t row
+    if levels.shape[0] == 1:
+        add_up(effects, levels, 1, block.count, totals)
+    elif levels.shape[0] == 2:
+        add_up(effects, levels, 2, block.count, totals)
+    elif levels.shape[0] == 3:
+        add_up(effects, levels, 3, block.count, totals)
+    else:
+        add_up(effects, levels, levels.shape[0], block.count, totals)
     for row in range(block.count, block.length + QUAD):
         qdd.set_record(totals, row, qdd.of(qdd.constant(0.0)))
     for row in range(0, block.length, 4):
