@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import cases
+import numpy as np
 import peers
 import pytest
 from racing import best_time
@@ -78,6 +79,31 @@ def test_intervals_for_20_million_rows_go_from_file_to_file_in_under_600_megabyt
     note(f"intervals for 20M rows, from Parquet to Parquet: {peak:.0f} MB")
     assert n_written == 20_000_000
     assert peak < 600
+
+
+def test_100_million_rows_of_workers_and_firms_need_under_a_gigabyte(note, tmp_path):
+    pl, rng = pytest.importorskip("polars"), np.random.default_rng(0)
+    n_rows, n_workers = 10_000_000, 2_000_000
+    employers = rng.integers(100_000, size=(n_workers, 2))
+    for part in range(2):
+        worker = rng.integers(n_workers, size=n_rows)
+        columns = {
+            "worker": worker,
+            "firm": employers[worker, rng.integers(2, size=n_rows) * (worker % 5 == 0)],
+        }
+        columns |= {name: rng.normal(size=n_rows) for name in ("y", "a", "b", "c")}
+        pl.DataFrame(columns).write_parquet(tmp_path / f"{part}.parquet")
+    found = []
+    for copies in (1, 5):
+        for number in range(2, 2 * copies):
+            (tmp_path / f"{number}.parquet").write_bytes((tmp_path / f"{number % 2}.parquet").read_bytes())
+        found += peaks(
+            f"so.regress({str(tmp_path)!r}, formula='y ~ . | worker + firm', cluster='worker'); peak()"
+        )
+    for file in tmp_path.iterdir():
+        file.unlink()
+    note(f"2M workers and 100,000 firms, clustered: {found[0]:.0f} MB at 20M rows, {found[1]:.0f} MB at 100M")
+    assert found[1] < min(1000, 1.05 * found[0])
 
 
 def test_time_grows_in_proportion_to_the_rows(note):

@@ -144,7 +144,9 @@ class _Fold(Generic[Part]):
 
     def _run_next(self, is_done: Callable[[], bool]) -> bool:
         with self._changed:
-            while not (self._error or is_done()) and self._claimed >= min(self._count, self._taken + self._lead):
+            while not (self._error or is_done()) and self._claimed >= min(
+                self._count, self._taken + self._lead
+            ):
                 self._changed.wait()
             if self._error or is_done():
                 return False

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamols._core import Moments
-from streamols._core.levels.absorbing import Absorption, OnlySingletons, absorb
+from streamols._core.levels.absorbing import Absorption, absorb
+from streamols._core.levels.remaining import OnlySingletons
 from streamols._core.levels.tally import QUAD, Tally, Tallying, padded
 from streamols._data.batch import Batch
 from streamols._data.errors import listing

@@ -13,8 +13,8 @@ from streamols._core.residuals import clusters, sandwich
 from streamols._core.residuals.clusters import Scores
 from streamols._core.threads import fold
 from streamols._data.batch import Name, Role
-from streamols._data.opening import Data
 from streamols._data.levels import Codes, KeyColumn, Levels, read_key_column
+from streamols._data.opening import Data
 from streamols._inference.arithmetic import Floats
 from streamols._inference.robust_errors import RobustErrors
 from streamols._inference.sandwiches import clustered_errors
@@ -99,7 +99,11 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
         selection = super().select(data, more)
-        factors = {selection.places.get(name): j for j, (name, *others) in enumerate(self.design.spec.absorbed) if not others}
+        factors = {
+            selection.places.get(name): j
+            for j, (name, *others) in enumerate(self.design.spec.absorbed)
+            if not others
+        }
         places = [selection.places[role] for role in self.keys]
         self._same = {way: factors[place] for way, place in enumerate(places) if place in factors}
         return selection
@@ -110,14 +114,20 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
     def add(self, sums: _Sums | None, encoded: Encoded) -> _Sums:
         sums, rows, n_threads = sums or self._new_sums(), encoded.rows, self.design.spec.options.n_threads
         columns = [
-            KeyColumn(rows.keys[self._same[way]]) if way in self._same else read_key_column(encoded.batch, role)
+            KeyColumn(rows.keys[self._same[way]])
+            if way in self._same
+            else read_key_column(encoded.batch, role)
             for way, role in enumerate(self.keys)
         ]
         numbered = sums.levels.number(columns, True, n_threads)
         sums.make_room()
         bases, codes = [s.basis for s in self._solutions], [numbered[c] for c in sums.levels.factors]
         step = max(_SEGMENT_SCORES // (bases[0].n_numbers + 4) // 1024, 1) * 1024
-        bounds = [0, *range(0, rows.n_rows, step), rows.n_rows]  # the first part is never joined, so it is empty
+        bounds = [
+            0,
+            *range(0, rows.n_rows, step),
+            rows.n_rows,
+        ]  # the first part is never joined, so it is empty
         fold(
             lambda start, stop: [Scores(rows, basis, start, stop) for basis in bases if stop],
             partial(self._add_scores, sums, encoded, codes),
@@ -150,7 +160,11 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
     def _new_sums(self) -> _Sums:
         places = self.solution.absorption.places if self.solution.absorption else ()
         widths = [clusters.width_of(solution.basis) for solution in self._solutions]
-        return _Sums(len(self.keys), widths, {j: p.stop - p.start for j, p in enumerate(places) if j not in self._same.values()})
+        return _Sums(
+            len(self.keys),
+            widths,
+            {j: p.stop - p.start for j, p in enumerate(places) if j not in self._same.values()},
+        )
 
     def _add_scores(
         self, sums: _Sums, encoded: Encoded, codes: Sequence[Codes], _: object, found: list[Scores]

@@ -254,7 +254,7 @@ cdef class Dictionary:
     cdef int add(self, Column column, Py_ssize_t start, Py_ssize_t stop) except -1:
         cdef Py_ssize_t first = start
         cdef Py_ssize_t n_before = self.count
-        cdef Py_ssize_t room, n_at_most
+        cdef Py_ssize_t room, n_more
         if start == stop:
             return 0
         if not (self.is_hashed or column.is_text) and self.open_window(column, start, stop):
@@ -266,8 +266,8 @@ cdef class Dictionary:
         while start < stop:
             # Where nearly every row has brought a new key, so will the rest.
             is_all_new = start - first >= ALL_NEW_FROM and 16 * (self.count - n_before) > 15 * (start - first)
-            n_at_most = self.count + stop - start
-            room = self.open_table(self.count + STRETCH, n_at_most if is_all_new else min(n_at_most, 4 * self.count))
+            n_more = stop - start if is_all_new else min(stop - start, 3 * self.count)
+            room = self.open_table(self.count + STRETCH, self.count + n_more)
             with nogil:
                 while start < stop and self.count + STRETCH <= room:
                     self.in_table(column, start, min(start + STRETCH, stop), True)

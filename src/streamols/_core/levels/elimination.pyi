@@ -12,6 +12,6 @@ class Preconditioner:
 def eliminate(schur: Schur, node_weights: NDArray[np.float64], limit: int, few_levels: int) -> Preconditioner:
     """Of all nodes that have at most `limit` neighbours when their turn comes.
 
-    A factor of `few_levels`, beside one of many more, would be a neighbour of all. It is left to the steps, of
-    which it costs at most two a level.
+    A factor of `few_levels`, beside one of many more, would be a neighbour of all. It is left to the steps,
+    of which it costs at most two a level.
     """

@@ -1,7 +1,8 @@
 """Fewer cells that give the same Schur complement.
 
 Levels of the lead that have the same cells add the same to it, so one of them, a pattern, stands for all. A
-factor that does not vary within a level has no part in that: workers who never move differ only in their years.
+factor that does not vary within a level has no part in that: workers who never move differ only in their
+years.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
@@ -76,7 +77,7 @@ cdef Cells copy_patterns(
     cdef const int64_t[::1] places = starts
     cdef int32_t[:, ::1] table = np.ones((places[levels.shape[0]], cells.table.shape[1]), np.int32)
     cdef double[:, ::1] weights = np.zeros((table.shape[0], 2))
-    cdef Py_ssize_t number, first, cell, k
+    cdef Py_ssize_t number, first, cell, k, no_node
     cdef bint counts
     with nogil:
         for number in range(levels.shape[0]):
@@ -84,9 +85,9 @@ cdef Cells copy_patterns(
             for cell in range(places[number], places[number + 1]):
                 weights[cell, HI] = repeats[number] * cell_weight(cells, first + cell).hi
             for k in range(1, table.shape[1]):
-                counts = varies(cells, levels[number], k)
+                counts, no_node = varies(cells, levels[number], k), firsts[table.shape[1]] - firsts[k]
                 for cell in range(places[number], places[number + 1]):
-                    table[cell, k] = cells.table[first + cell, k] if counts else firsts[table.shape[1]] - firsts[k]
+                    table[cell, k] = cells.table[first + cell, k] if counts else no_node
     return Cells(cells.lead, starts, table, weights)
 
 

@@ -1,7 +1,8 @@
 # The normal equations of the factors, with the lead's levels solved for: the Schur complement S.
 #
 # Its unknowns are the nodes, which are the levels of all other factors, one factor after another. S is never
-# formed. A level of the lead adds Σ w·d·dᵀ − n·nᵀ/W to it, where d marks a cell's nodes, n = Σ w·d and W = Σ w.
+# formed. A level of the lead adds Σ w·d·dᵀ − n·nᵀ/W to it, where d marks a cell's nodes, n = Σ w·d and W = Σ
+# w.
 
 cimport cython
 

@@ -105,7 +105,9 @@ cdef inline specialised weigh(
     qdd.Pair* value, const double[:, ::1] weights, bint weighted, Py_ssize_t cell, int32_t count
 ) noexcept nogil:
     if weighted or count != 1:
-        value[0] = qdd.loose_product(value[0], qdd.splat(weight_at(weights, cell) if weighted else dd.of(count)))
+        value[0] = qdd.loose_product(
+            value[0], qdd.splat(weight_at(weights, cell) if weighted else dd.of(count))
+        )
 
 
 cdef inline specialised add_fitted(

@@ -167,7 +167,9 @@ class Tallying:
     def _add_cells(self, listed: Listed) -> None:
         if self._counts_cells:
             self._waiting.append(listed)
-            if 2 * sum(len(codes[0]) for codes, _, _ in self._waiting) > self.n_cells:
+            if 2 * sum(len(codes[0]) for codes, _, _ in self._waiting) > self.n_cells + 4 * max(
+                self._n_levels
+            ):
                 self._group()
 
     def _group(self) -> None:

@@ -26,4 +26,4 @@ def means_about(moments: Moments, origin: _Floats) -> _Floats:
     """Part × column."""
 
 def with_means(moments: Moments, source: Moments | None) -> Moments:
-    """The same centred sums, about the means of `source`, or about means of zero."""
+    """The same centred sums, with the rows and the means of `source`, or about means of zero."""

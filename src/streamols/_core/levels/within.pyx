@@ -95,6 +95,8 @@ def means_about(Moments moments not None, const double[::1] origin):
 def with_means(Moments moments not None, Moments source):
     cdef Moments out = moments.take(range(moments.width))
     cdef Py_ssize_t j
+    if source is not None:
+        out.values.weight, out.n_rows, out.log_weight = source.values.weight, source.n_rows, source.log_weight
     for j in range(out.width):
         out.values.origin[j] = 0.0 if source is None else source.values.origin[j]
         dd.set_item(out.values.offset, j, dd.of(0.0) if source is None else dd.item(source.values.offset, j))
