@@ -82,7 +82,8 @@ def test_blocks_match_nested_fits(stones, full):
     assert list(excluded.index) == [(1, "cut"), (1, "depth"), (1, "x"), (2, "x")]
     entered = steps.models[2].coefficients
     assert_allclose(
-        excluded.loc[2, "x"], [entered[n][-1] for n in ("beta", "t", "p", "partial", "tolerance")]
+        excluded.loc[2, "x"].iloc[:-1],
+        [entered[n][-1] for n in ("beta", "t", "p", "partial", "tolerance", "vif")],
     )
     assert_allclose(excluded["p"].iloc[0], full.submodel(["carat", "cut"]).term_tests["p"][1])
     restored = pickle.loads(pickle.dumps(steps))

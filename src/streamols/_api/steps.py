@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from streamols._cached import cached
+from streamols._data.errors import listing
 from streamols._inference.arithmetic import quotient
 from streamols._inference.selection import Gain, Search, Step, gain_of_last
 from streamols._inference.solution import Solution
@@ -23,7 +24,7 @@ from streamols._report.table import Table
 Model = TypeVar("Model")
 
 METHODS = {"forward": "Forward selection", "backward": "Backward elimination", "both": "Stepwise selection"}
-EXCLUDED = ("beta_in", "t", "p", "partial", "tolerance")
+EXCLUDED = ("beta_in", "t", "p", "partial", "tolerance", "vif", "min_tolerance")
 # Those of a step's model that do not grow with the square of the number of terms.
 BRIEF = ("response", "terms", "aliased", "params", "std_errors", "tvalues", "pvalues", "nobs", "n_dropped")
 BRIEF_FIT = ("r", "rsquared", "rsquared_adj", "residual_std", "aic", "bic", "anova", "coefficients")
@@ -90,8 +91,9 @@ class Steps(Generic[Model]):
     def excluded(self) -> Table:
         """For each step, the terms that are not in it, as they would be if entered next.
 
-        The columns are `step`, `term`, `beta_in`, `t`, `p`, `partial` and `tolerance`. A factor of more
-        than one column has only its F test's `p`, and its multiple `partial` correlation.
+        The columns are `step`, `term`, `beta_in`, `t`, `p`, `partial`, `tolerance`, `vif` and
+        `min_tolerance`, the least in that model. A factor of more than one column has only its F test's `p`,
+        and its multiple `partial` correlation.
         """
         search = _search(self._whole, self._names)
         numbers, names, figures = [], [], []
@@ -101,14 +103,14 @@ class Steps(Generic[Model]):
             search.take(step)
             numbers += [number] * len(search.outside)
             names += [self._names[j] for j in search.outside]
-            figures.append(search.excluded())
+            figures.append(search.excluded(self._solutions[number - 1]))
         columns = {name: np.concatenate([[], *(step[name] for step in figures)]) for name in EXCLUDED}
         return titled("Excluded variables", {"step": np.array(numbers, dtype=int), "term": names, **columns})
 
-    def summary(self) -> Document:
+    def summary(self, digits: int | None = None, alpha: float = 0.05) -> Document:
         """The report on all the steps, which prints as text and renders in a notebook."""
         final = self._solutions[-1] if self._steps else self._whole.with_terms([])
-        return steps_summary(self._solutions, final, self.changes, self.excluded, self._rule)
+        return steps_summary(self._solutions, final, self.changes, self.excluded, self._rule, digits, alpha)
 
     def to_dict(self) -> dict[str, Any]:
         """`changes`, `excluded` and the main figures of the `models`, as values that JSON can hold."""
@@ -143,29 +145,56 @@ def in_blocks(
         if not block:
             raise ValueError(f"block {number} is empty")
         entered = tuple(range(stop, stop := stop + len(block)))
-        coding = terms.code(names[:stop])
-        so_far = whole.on(columns_of(coding), whole.spec.options.tolerance)
-        steps.append(Step(entered, (), gain_of_last(so_far, sum(len(coding[name]) for name in block))))
+        steps.append(Step(entered, (), _gain_of_block(whole, names[:stop], block)))
     return Steps(whole, names, steps, None, as_model)
 
 
+def _gain_of_block(whole: Solution, names: Sequence[str], block: Sequence[str]) -> Gain:
+    """`names` ends with the block."""
+    coding = whole.vocabulary.code(names)
+    so_far = whole.on(columns_of(coding), whole.spec.options.tolerance)
+    return gain_of_last(so_far, sum(len(coding[name]) for name in block))
+
+
 def stepwise(
-    whole: Solution, method: str, p_enter: float, p_remove: float, as_model: Callable[[Solution], Model]
+    whole: Solution,
+    method: str,
+    p_enter: float,
+    p_remove: float,
+    as_model: Callable[[Solution], Model],
+    keep: object = (),
 ) -> Steps[Model]:
     _check_rule(method, p_enter, p_remove)
     names = whole.vocabulary.check(whole.coding)
     whole.vocabulary.check_sides(names, whole.responses[0])
-    search, steps = _search(whole, names), []
+    search, steps, containing = _search(whole, names), [], whole.vocabulary.containing(names)
+    forced = _forced(whole.vocabulary.check(keep), names, containing)
+    block = [names[j] for j in forced]
     if method == "backward":
         if not whole.df_resid:
             raise ValueError("backward elimination needs more rows than coefficients: go forward instead")
         steps.append(Step(tuple(range(len(names))), (), gain_of_last(whole, len(whole.predictors))))
+    elif forced:
+        steps.append(Step(forced, (), _gain_of_block(whole, block, block)))
+    if steps:
         search.take(steps[0])
     enter, remove = None if method == "backward" else p_enter, None if method == "forward" else p_remove
-    steps += search.select(enter, remove, whole.vocabulary.containing(names))
+    steps += search.select(enter, remove, containing, forced)
     conditions = [enter and f"enters at p <= {enter:g}", remove and f"leaves at p > {remove:g}"]
     rule = f"{METHODS[method]}: a term {' and '.join(text for text in conditions if text)}."
+    rule += f" Kept in every step: {', '.join(block)}." * bool(block)
     return Steps(whole, names, steps, rule, as_model)
+
+
+def _forced(
+    keep: Sequence[str], names: Sequence[str], containing: Sequence[Sequence[int]]
+) -> tuple[int, ...]:
+    """The positions of the terms to keep, and of those that they contain."""
+    for name in keep:
+        if name not in names:
+            raise ValueError(f"keep takes whole terms of the model, {listing(names)}, not {name!r}")
+    kept = set(map(names.index, keep))
+    return tuple(j for j, outer in enumerate(containing) if j in kept or not kept.isdisjoint(outer))
 
 
 def _search(whole: Solution, names: Sequence[str]) -> Search:

@@ -93,6 +93,8 @@ class Reading:
     """The options of each file whose layout was stated, by a digest of its path."""
     spellings: frozenset[tuple[str, str]] = frozenset()
     """Columns, each with a decimal mark, a file's separator or an order of dates that it was found with."""
+    labels: frozenset[tuple[str, str]] = frozenset()
+    """The columns that were read, each with what a file says that it means."""
 
     @classmethod
     def of(cls, options: Mapping[Path, ReadOptions]) -> Reading:
@@ -108,24 +110,34 @@ class Reading:
         """A column's spellings. Files match names whatever their case."""
         return {spelling for column, spelling in self.spellings if column.casefold() == name.casefold()}
 
+    def labels_of(self, names: Sequence[str]) -> dict[str, str]:
+        """Of those that have one. Where files disagree, it gives them all."""
+        found: dict[str, dict[str, None]] = {}
+        for column, label in sorted(self.labels):
+            found.setdefault(column.casefold(), {})[label] = None
+        return {name: " / ".join(found[name.casefold()]) for name in names if name.casefold() in found}
+
     def union(self, later: Reading) -> Reading:
         layouts = frozenset((dict(self.layouts) | dict(later.layouts)).items())
-        return Reading(self.options.updated(later.options), layouts, self.spellings | later.spellings)
+        spellings, labels = self.spellings | later.spellings, self.labels | later.labels
+        return Reading(self.options.updated(later.options), layouts, spellings, labels)
 
     def to_dict(self) -> dict[str, Any]:
         layouts = {digest: options.stated() for digest, options in sorted(self.layouts)}
         spellings = sorted(map(list, self.spellings))
-        return {"options": self.options.stated(), "layouts": layouts, "spellings": spellings}
+        labels = {"labels": sorted(map(list, self.labels))} if self.labels else {}
+        return {"options": self.options.stated(), "layouts": layouts, "spellings": spellings, **labels}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Reading:
         try:
             layouts = frozenset((digest, ReadOptions(**own)) for digest, own in saved["layouts"].items())
             spellings = frozenset((name, spelling) for name, spelling in saved["spellings"])
-            if all(
+            labels = frozenset((name, label) for name, label in saved.get("labels", ()))
+            if all(isinstance(text, str) for pair in labels for text in pair) and all(
                 isinstance(name, str) and re.fullmatch(_SPELLING, spelling) for name, spelling in spellings
             ):
-                return cls(ReadOptions(**saved["options"]), layouts, spellings)
+                return cls(ReadOptions(**saved["options"]), layouts, spellings, labels)
         except (AttributeError, KeyError, TypeError, ValueError):
             pass
         raise ValueError("the record of how its files were read is damaged")

@@ -37,6 +37,8 @@ class Schema:
     """Of the values that run beside the data."""
     index_names: tuple[str, ...] = ()
     """Of a pandas index, which is no column."""
+    labels: frozenset[tuple[str, str]] = frozenset()
+    """Columns, each with what a file says that it means."""
 
     @cached
     def positions(self) -> dict[str, int]:

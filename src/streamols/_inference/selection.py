@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamols import _core
 from streamols._core.solve import sweeping
 from streamols._inference.arithmetic import Floats, length, quotient, squared
 from streamols._inference.distributions import f_tail, log_f_tail
@@ -74,7 +75,11 @@ class Search:
         return [term for term in range(len(self._sizes)) if term not in self.inside]
 
     def select(
-        self, p_enter: float | None, p_remove: float | None, containing: Sequence[Collection[int]]
+        self,
+        p_enter: float | None,
+        p_remove: float | None,
+        containing: Sequence[Collection[int]],
+        forced: Collection[int] = (),
     ) -> Iterator[Step]:
         """As SPSS does: remove the weakest term if it fails, else enter the strongest if it passes.
 
@@ -86,7 +91,7 @@ class Search:
             step = None
             if p_remove is not None:
                 held = {term for term, outer in nested if not self.inside.isdisjoint(outer)}
-                step = self._removal(sorted(self.inside - held, reverse=True), p_remove)
+                step = self._removal(sorted(self.inside.difference(held, forced), reverse=True), p_remove)
             if step is None and p_enter is not None:
                 waiting = {j for term, outer in nested if term not in self.inside for j in outer}
                 step = self._entry([term for term in self.outside if term not in waiting], p_enter)
@@ -96,8 +101,9 @@ class Search:
             self.take(step)
             yield step
 
-    def excluded(self) -> dict[str, Floats]:
-        """For each term outside, its figures were it to enter next. A factor has no sign."""
+    def excluded(self, model: Solution) -> dict[str, Floats]:
+        """For each term outside, its figures were it to enter `model`, that of those inside. A factor has no
+        sign."""
         outside = self.outside
         gain, tolerance = self._trials(outside)
         single = np.where(self._sizes[outside] == 1, 1.0, np.nan)
@@ -108,7 +114,24 @@ class Search:
             "p": gain.p,
             "partial": quotient(added, np.hypot(added, gain.left)),
             "tolerance": tolerance * single,
+            "vif": quotient(single, tolerance),
+            "min_tolerance": self._least_tolerances(model, tolerance * single),
         }
+
+    def _least_tolerances(self, model: Solution, own: Floats) -> Floats:
+        """Among the model's columns and a term outside, whose tolerance is `own`.
+
+        A column's VIF grows by that of the term, times the square of the term's beta on that column.
+        """
+        least, kept, at = own.copy(), model.kept_columns, np.flatnonzero(own > 0)
+        if kept and at.size:
+            outside = self.outside
+            fit = _core.solve(model.moments, kept, [self._terms[outside[j]][0] for j in at], model.intercept)
+            lengths, candidates = np.split(fit.column_norms(), [len(kept)])
+            before = squared(fit.error_factors()[int(model.intercept) :] * lengths)
+            after = before + squared(quotient(fit.slopes * lengths, candidates[:, None])) / own[at, None]
+            least[at] = np.fmin(own[at], 1 / after.max(axis=1))
+        return least
 
     def _trial(self, term: int) -> tuple[float, ...]:
         own = self._terms[term]

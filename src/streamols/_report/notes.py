@@ -53,6 +53,19 @@ def _digits_that_cancel(solution: Solution) -> int:
     return max(int(log10(ratio)) - 1, 0) if 1 < ratio < inf else 0
 
 
+def variable_labels(solution: Solution) -> dict[str, str]:
+    """What the files say of the columns that the model is made from, the response's first."""
+    reading, spec = solution.summary.reading, solution.spec
+    if reading is None or not reading.labels:
+        return {}
+    used = (
+        name for j in (*solution.responses, *solution.predictors) for name in solution.design.variables(j)
+    )
+    instruments = (name for term in spec.instruments for name in term)
+    columns = spec.columns([*used, *spec.absorbed_variables, *instruments, *filter(None, [spec.weights])])
+    return reading.labels_of(columns)
+
+
 def rows(solution: Solution) -> str:
     moments, spec = solution.moments, solution.spec
     text = f"Rows used: {moments.n_rows:,}. Dropped for a missing value: {moments.n_dropped:,}."

@@ -8,9 +8,10 @@ from itertools import accumulate
 from streamols._inference.arithmetic import Floats
 from streamols._inference.association import durbin_watson
 from streamols._inference.solution import Solution
-from streamols._report import notes
+from streamols._report import answers, notes
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document, Heading, Part
+from streamols._report.formatting import DIGITS, checked_digits
 from streamols._report.table import Table
 
 ESTIMATES = ("term", "estimate", "std_error", "beta", "t", "p", "ci_low", "ci_high")
@@ -23,14 +24,20 @@ MANY_LEVELS = 60  # of a factor, of which then only the first few are listed
 FEW_LEVELS = 5
 
 
-def summary(solution: Solution) -> Document:
-    coefficients = tables.coefficients(solution)
-    parts: list[Part] = [*opening(solution), fit_table([solution]), tables.anova(solution)]
+def summary(
+    solution: Solution, digits: int | None = None, alpha: float = 0.05, covariance: bool = False
+) -> Document:
+    coefficients = coefficients_at(solution, alpha)
+    parts: list[Part] = [*opening(solution, digits=digits), fit_table([solution]), tables.anova(solution)]
+    parts += label_table(solution)
     shown, first = _listed(solution), int(solution.intercept)
     rows = [0] * first + [first + j for j in shown]
     parts.append(
         tables.titled(
-            coefficients.title, {name: coefficients[name][rows] for name in ESTIMATES}, max_rows=None
+            coefficients.title,
+            {name: coefficients[name][rows] for name in ESTIMATES},
+            headers=answers.headers_at(alpha),
+            max_rows=None,
         )
     )
     parts += notes.unlisted(solution, FEW_LEVELS, MANY_LEVELS)
@@ -42,8 +49,23 @@ def summary(solution: Solution) -> Document:
         parts.append(tables.term_tests(solution).select(max_rows=None))
     parts.append(tables.descriptives(solution, shown).select(max_rows=None))
     if solution.predictors:
-        parts += [*_correlations(solution, shown), _collinearity(solution)]
-    return Document(parts)
+        parts += [*_correlations(solution, shown), collinearity(solution)]
+    if covariance:
+        parts += answers.coefficient_matrices(solution)
+    return Document(parts, digits)
+
+
+def coefficients_at(solution: Solution, alpha: float) -> Table:
+    """With limits at the level 1 − `alpha`."""
+    table, (low, high) = tables.coefficients(solution), tables.confidence_limits(solution, alpha).T
+    columns = {name: table[name] for name in table} | {"ci_low": low, "ci_high": high}
+    return tables.titled(table.title, columns, headers=answers.headers_at(alpha))
+
+
+def label_table(solution: Solution) -> Iterator[Table]:
+    if labels := notes.variable_labels(solution):
+        columns = {"variable": list(labels), "Label": list(labels.values())}
+        yield tables.titled("Variable labels", columns, max_rows=None)
 
 
 def _listed(solution: Solution) -> list[int]:
@@ -57,10 +79,12 @@ def _listed(solution: Solution) -> list[int]:
     ]
 
 
-def opening(solution: Solution, title: str = "Linear regression") -> list[Part]:
+def opening(solution: Solution, title: str = "Linear regression", digits: int | None = None) -> list[Part]:
+    label = notes.variable_labels(solution).get(solution.response)
+    response = f"{solution.response} ({label})" if label else solution.response
     return [
-        Heading(f"{'Two-stage least squares' if solution.stages else title} of {solution.response}"),
-        notes.equation(solution),
+        Heading(f"{'Two-stage least squares' if solution.stages else title} of {response}"),
+        notes.equation(solution, DIGITS if digits is None else checked_digits(digits)),
         notes.rows(solution),
         *notes.absorbed(solution),
         *notes.instruments(solution),
@@ -99,7 +123,7 @@ def _correlations(solution: Solution, shown: Sequence[int]) -> Iterator[Part]:
         yield "The other pairs of predictors are in the result's `correlations`."
 
 
-def _collinearity(solution: Solution) -> Part:
+def collinearity(solution: Solution) -> Part:
     terms = solution.terms
     if len(terms) > ANY_COLLINEARITY:
         return (

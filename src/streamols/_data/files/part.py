@@ -55,6 +55,8 @@ class Part(ABC):
     IS_TYPED: ClassVar[bool] = False
     names: Sequence[str]
     weights: str | None = None
+    labels: Mapping[int, str] = {}
+    """What the file says that the column at each position means."""
     zoned_places: Set[int] = frozenset()
     """The positions of the columns whose type has a time zone other than UTC."""
     separator: str | None = None

@@ -110,7 +110,8 @@ class Files(Source):
         elif not n_rows:
             raise ValueError(f"{parts[0].title} has column names but no rows of data")
         found = frozenset((reader.name, spelling) for reader in readers for spelling in reader.finish())
-        self._reading = self._reading.union(Reading(spellings=found))
+        labels = frozenset(pair for pair in self.schema.labels if pair[0] in request.columns)
+        self._reading = self._reading.union(Reading(spellings=found, labels=labels))
         if unfilled:
             raise ValueError(f"column {unfilled[0]!r} of {parts[0].title} has no values: leave it out")
 
@@ -128,7 +129,8 @@ def _matched(parts: Sequence[Part]) -> Schema:
         titles = listing(weights.values())
         raise ValueError(f"{titles} differ in their WEIGHT BY: save them all with the same, or with none")
     weight = next((name for name in names if name.casefold() in weights), None)
-    return Schema(tuple(names), index=index, weights=weight, loose=True)
+    labels = frozenset((part.names[at], label) for part in parts for at, label in part.labels.items())
+    return Schema(tuple(names), index=index, weights=weight, loose=True, labels=labels)
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

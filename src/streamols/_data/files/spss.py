@@ -1,4 +1,4 @@
-"""SPSS system files, with their weights, user-defined missing values and value labels."""
+"""SPSS system files, with their weights, user-defined missing values and labels."""
 
 import re
 import struct
@@ -31,6 +31,8 @@ class Spss(Part):
     def _open(self) -> None:
         _, self._metadata = self._read(metadataonly=True)
         self.names = self._stored = list(self._metadata.column_names)
+        labels = (" ".join((label or "").split()) for label in self._metadata.column_labels)
+        self.labels = {at: label for at, label in enumerate(labels) if label not in ("", self.names[at])}
         self._codes: dict[int, set[float | str]] = {}
         with self.reading(), self.path.open("rb") as file:
             header = file.read(80)
