@@ -18,7 +18,7 @@ from streamols._inference import instrument_tests as iv
 from streamols._inference.aliasing import warn_aliased
 from streamols._inference.arithmetic import Floats, squared
 from streamols._inference.distributions import Test, t_two_tails
-from streamols._inference.restrictions import read_restrictions
+from streamols._inference.restrictions import read_combinations, read_restrictions
 from streamols._inference.saving import pack_solution, restore_solution
 from streamols._inference.solution import Solution, Sums, solve
 from streamols._model.options import UNSEEN, check_choice
@@ -26,6 +26,7 @@ from streamols._model.saving import unpack, write
 from streamols._passes.prediction import Prediction
 from streamols._passes.robust import choose_kind, with_clusters, with_robust_errors
 from streamols._passes.running import run
+from streamols._report import answers, notes
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document
 from streamols._report.formatting import count, number
@@ -119,6 +120,7 @@ class Result:
     correlations = Figure("Of each pair: `a`, `b`, `r`, `p` and `p_one_tailed`.", tables.correlations, True)
     collinearity = Figure("`eigenvalue`, `condition_index` and `proportions`.", tables.collinearity, True)
     missing_counts = Figure("`variable` and `n_missing`, among the rows not excluded.", tables.missing_counts)
+    variable_labels = Figure("What sav files say that the model's columns mean.", notes.variable_labels)
 
     def __init__(self, solution: Solution) -> None:
         self._solution = solution
@@ -218,9 +220,27 @@ class Result:
         """The covariance matrix of the coefficients."""
         return self._solution.covariance
 
-    def summary(self, digits: int | None = None) -> Document:
-        """The whole report, which prints as text and renders in a notebook."""
-        return Document(summary(self._solution).parts, digits)
+    @property
+    def coefficient_covariance(self) -> Table:
+        """`cov_params()` as a table: `term`, and `covariance` with a column for each term."""
+        return answers.coefficient_covariance(self._solution)
+
+    @property
+    def coefficient_correlation(self) -> Table:
+        """`term`, and `r` with a column for each term."""
+        return answers.coefficient_correlation(self._solution)
+
+    def summary(
+        self, digits: int | None = None, alpha: float = 0.05, *, covariance: bool = False
+    ) -> Document:
+        """The whole report, which prints as text and renders in a notebook.
+
+        Args:
+            digits: How many significant digits to print.
+            alpha: The confidence level is 1 − `alpha`.
+            covariance: Whether to add the coefficients' covariances and correlations.
+        """
+        return summary(self._solution, digits, alpha, covariance)
 
     def explain(
         self,
@@ -259,7 +279,7 @@ class Result:
 
         `R` has a row for each restriction and a column for each of `terms`. Or it names terms, each of
         which is a restriction; a factor stands for its levels. A dict, a Series or a frame is matched by
-        name, with 0 for the terms that it leaves out.
+        name, with 0 for the terms that it leaves out. Text such as `"2*a - b = 1, c = 0"` spells them out.
 
         >>> import streamols as so
         >>> test = so.regress([1, 2, 3, 4], [3, 5, 8, 8]).f_test([0, 1], 1.5)
@@ -270,6 +290,27 @@ class Result:
         return hypotheses.wald_test(
             solution, hypotheses.of_restrictions(solution, *read_restrictions(solution, R, q))
         )
+
+    def contrast(self, R: Any, q: Any = None, *, alpha: float = 0.05) -> answers.Contrasts:
+        """The `estimate`, `std_error`, `t`, `p`, `ci_low` and `ci_high` of each row that `f_test` would take.
+
+        >>> import streamols as so
+        >>> lift = so.regress({"arm": [*"AABBCC"], "y": [1, 3, 4, 6, 8, 10]}, "y").contrast("arm[C] - arm[B]")
+        >>> round(lift.estimate, 3), round(lift.std_error, 3)
+        (4.0, 1.414)
+        """
+        return answers.contrasts(self._solution, read_combinations(self._solution, R, q), alpha)
+
+    def marginal_means(self, factor: Names, alpha: float = 0.05) -> Table:
+        """`level`, `estimate`, `std_error`, `ci_low` and `ci_high` of a factor, or of the cells of `"a:b"`.
+
+        Numbers are held at their means, and the levels of other factors are averaged equally.
+
+        >>> import streamols as so
+        >>> so.regress({"arm": [*"AABB"], "y": [1, 3, 4, 6]}, "y").marginal_means("arm")["estimate"]
+        array([2., 5.])
+        """
+        return answers.marginal_means(self._solution, factor, alpha)
 
     def partial_correlation(self, a: str, b: str, control: Names = ()) -> association.PartialCorrelation:
         """The correlation of `a` and `b` with the `control` variables held fixed: `r`, `df` and `pvalue`."""
@@ -296,15 +337,18 @@ class Result:
         warn_aliased(steps.final._solution)
         return steps
 
-    def stepwise(self, method: str = "both", p_enter: float = 0.05, p_remove: float = 0.10) -> Steps[Result]:
+    def stepwise(
+        self, method: str = "both", p_enter: float = 0.05, p_remove: float = 0.10, keep: Names = ()
+    ) -> Steps[Result]:
         """Select among this model's terms by their F tests. A factor enters and leaves whole.
 
         Args:
             method: `"forward"`, `"backward"`, or `"both"`, which goes forward but may remove terms again.
             p_enter: The strongest term outside enters if its p is at most this.
             p_remove: The weakest term inside leaves if its p is above this.
+            keep: Terms that are in every step, with those that they contain.
         """
-        return stepwise(self._choosable("stepwise"), method, p_enter, p_remove, Result)
+        return stepwise(self._choosable("stepwise"), method, p_enter, p_remove, Result, keep)
 
     def predict(self, data: Any, *, unseen: str = "raise", read_options: StatedOptions = None) -> Floats:
         """The fitted value for each row of `data`. It is NaN where a predictor is missing, or where the

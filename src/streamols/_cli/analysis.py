@@ -34,9 +34,14 @@ from streamols._model.design import Design
 from streamols._model.options import Options, checked_again
 from streamols._passes.robust import with_clusters
 from streamols._report.document import Document
+from streamols._report.plain import plain
+from streamols._report.summary import coefficients_at
+from streamols._report.table import Table
 
 if TYPE_CHECKING:
     from streamols._api.diagnostics import Diagnostics
+
+ANSWERS = ("contrast", "marginal_means", "covariance")
 
 
 def run(args: Namespace) -> None:
@@ -89,10 +94,12 @@ def _targets(args: Namespace, inputs: list[Files]) -> dict[str, str]:
         targets = {"predictions": STANDARD, **targets}
     targets = check_targets(targets, inputs, args.load)
     # A page shows the explanation and the diagnostics too.
-    reports = ["json"] if "html" in targets else ["json", "explain", "diagnose"]
+    reports = ["json"] if "html" in targets else ["json", "explain", "diagnose", *ANSWERS]
     for option in (option for option, path in targets.items() if path == STANDARD):
         for other in filter(vars(args).get, reports):
-            raise UsageError(f"--{other} needs standard output: save to a file with --{option} FILE")
+            raise UsageError(
+                f"--{other.replace('_', '-')} needs standard output: save to a file with --{option} FILE"
+            )
     if "html" in targets:
         require("matplotlib", "plot")
     return targets
@@ -114,10 +121,13 @@ class Analysis:
             *map(self.data.schema.resolve, split_names(args.cluster, self.data.schema))
         ]
         self.data = with_clusters(self.data, self.clusters)
-        blocks = [split_names(block, self.data.schema) if files else block for block in args.block or ()]
-        self.blocks = [
-            [(files and self.data.schema.find(name)) or name for name in block] for block in blocks
-        ]
+        self.blocks = list(map(self._terms, args.block or ()))
+        self.alpha = args.alpha or 0.05
+
+    def _terms(self, words: list[str]) -> list[str]:
+        if not self.files:
+            return words
+        return [self.data.schema.find(name) or name for name in split_names(words, self.data.schema)]
 
     @cached
     def design(self) -> Design:
@@ -163,8 +173,9 @@ class Analysis:
 
     @cached
     def steps(self) -> Steps[Result] | None:
-        if self.args.stepwise:
-            return self.full_model.stepwise(self.args.stepwise, self.args.p_enter, self.args.p_remove)
+        if (args := self.args).stepwise:
+            keep = self._terms(args.force or [])
+            return self.full_model.stepwise(args.stepwise, args.p_enter, args.p_remove, keep)
         return self.full_model.blocks(*self.blocks) if self.blocks else None
 
     @cached
@@ -184,16 +195,39 @@ class Analysis:
     def explanation(self) -> Document:
         return self.result.explain(None if self.saved else self.files, predict_at=self.args.predict_at)
 
+    @cached
+    def contrasts(self) -> Table:
+        return self.result.contrast(self.args.contrast, alpha=self.alpha)
+
+    @cached
+    def marginal_means(self) -> dict[str, Table]:
+        names = self.args.marginal_means or ()
+        return {name: self.result.marginal_means(self._terms([name]), self.alpha) for name in names}
+
     def document(self, diagnose: bool) -> Document:
-        document = self.result.summary()
+        args = self.args
+        document = self.result.summary(args.digits, self.alpha, covariance=args.covariance)
+        document += Document([*([self.contrasts] if args.contrast else []), *self.marginal_means.values()])
         if self.steps is not None:
-            document = self.steps.summary() + document
+            document = self.steps.summary(args.digits, self.alpha) + document
         if self.args.explain:
             document += self.explanation
-        return document + self.diagnostics.summary() if diagnose else document
+        if diagnose:
+            document += self.diagnostics.summary()
+        return Document(document.parts, args.digits)
 
     def as_json(self) -> str:
         args, values = self.args, self.result.to_dict()
+        if args.alpha:
+            values["alpha"], values["conf_int"] = args.alpha, plain(self.result.conf_int(args.alpha))
+            values["coefficients"] = coefficients_at(self.result._solution, args.alpha).to_dict()
+        if args.contrast:
+            values["contrasts"] = self.contrasts.to_dict()
+        if args.marginal_means:
+            values["marginal_means"] = plain(self.marginal_means)
+        if args.covariance:
+            values["coefficient_covariance"] = self.result.coefficient_covariance.to_dict()
+            values["coefficient_correlation"] = self.result.coefficient_correlation.to_dict()
         if self.steps is not None:
             values["steps"] = self.steps.to_dict()
         if args.explain:

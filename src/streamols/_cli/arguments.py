@@ -25,8 +25,8 @@ _NEEDS = {
     "weight_kind": "weights",
     "p_enter": "stepwise",
     "p_remove": "stepwise",
+    "force": "stepwise",
     "predictions": "predict",
-    "alpha": "predict",
     "unseen": "predict",
     "dfbetas": "influence",
     **{f"predict_{name}": "predict" for name in LAYOUT},
@@ -112,7 +112,15 @@ def given(args: Namespace, *names: str) -> dict[str, Any]:
 
 
 def _refuse_file_among_columns(args: Namespace) -> None:
-    for words in [args.x, args.categorical, args.numeric, args.keep, args.absorb, *(args.block or ())]:
+    for words in [
+        args.x,
+        args.categorical,
+        args.numeric,
+        args.keep,
+        args.absorb,
+        args.force,
+        *(args.block or ()),
+    ]:
         if words and "." in words[-1] and os.path.isfile(words[-1]):
             raise UsageError(f"{words[-1]} is a file, but stands among the columns: name it first")
 
@@ -162,6 +170,7 @@ def _parser() -> ArgumentParser:
     for title, add_options in [
         ("the model", _model),
         ("models in steps; what follows applies to the last", _steps),
+        ("more tables, from the same sums", _answers),
         ("checks, each one more pass over the data", _checks),
         ("prediction", _prediction),
         ("output", _output),
@@ -201,6 +210,13 @@ def _steps(add: Callable[..., Any]) -> None:
     add("--stepwise", nargs="?", const="both", choices=tuple(METHODS), help="default: both")
     add("--p-enter", type=_probability, metavar="P", help="a term enters below this (default: 0.05)")
     add("--p-remove", type=_probability, metavar="P", help="a term leaves above this (default: 0.10)")
+    add("--force", **_NAMES | {"metavar": "TERM"}, help="keep these in every step of --stepwise")
+
+
+def _answers(add: Callable[..., Any]) -> None:
+    add("--contrast", action="append", metavar="TEXT", help="estimate and test, as in 'arm[B] - arm[A]'")
+    add("--marginal-means", action="append", metavar="FACTOR", help="adjusted means of a factor, or of a:b")
+    add("--covariance", action="store_true", help="the coefficients' covariances and correlations")
 
 
 def _checks(add: Callable[..., Any]) -> None:
@@ -230,7 +246,6 @@ def _checks(add: Callable[..., Any]) -> None:
 def _prediction(add: Callable[..., Any]) -> None:
     add("--predict", **_NAMES | {"metavar": "FILE"}, help="predict these rows, with intervals")
     add("-o", "--predictions", metavar="OUT", help="where to save them (default: standard output)")
-    add("--alpha", type=_probability, help="of the intervals (default: 0.05, for 95%%)")
     add("--unseen", choices=UNSEEN, help="for a level that the fit lacks (default: raise)")
     add("--keep", **_NAMES, help="columns to carry along into the predictions and --influence")
 
@@ -240,6 +255,18 @@ def _output(add: Callable[..., Any]) -> None:
     add("--effects", metavar="OUT", help="save the effect of each absorbed level")
     add("--predict-at", nargs="+", type=float, metavar="X", help="values to predict at")
     add("--explain", action="store_true", help="work the solution as a textbook does")
+    add(
+        "--alpha",
+        type=_probability,
+        help="of the tables' and predictions' intervals (default: 0.05, for 95%%)",
+    )
+    add(
+        "--digits",
+        type=int,
+        choices=range(1, 18),
+        metavar="N",
+        help="significant digits to print (default: 6)",
+    )
     add("--json", action="store_true", help="print one JSON object in place of the text")
     add("--html", metavar="OUT", help="save one page with the tables, verdicts and plots")
 

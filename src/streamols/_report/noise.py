@@ -20,7 +20,15 @@ _SPREADS = {
     **dict.fromkeys(("mean", "min", "max"), "std"),
     "params": "std_errors",
 }
-_AS_THEY_ARE = {*PROBABILITIES, *_SPREADS.values(), "eigenvalue", "tolerance", "min_tolerance", "vif"}
+_AS_THEY_ARE = {
+    *PROBABILITIES,
+    *_SPREADS.values(),
+    "covariance",
+    "eigenvalue",
+    "tolerance",
+    "min_tolerance",
+    "vif",
+}
 _UNIT_FREE = {"r", "R", "t", "beta", "beta_in", "zero_order", "partial", "part", "Skewness"}
 _UNIT_FREE_SQUARES = {"f", "f_change", "rsquared", "rsquared_change"}
 
