@@ -8,7 +8,6 @@ import streamols as so
 from streamols._core import Rows, predict, residuals, solve, summarise
 from streamols._core.residuals import clusters, per_row, sandwich, survey
 from streamols._core.residuals.basis import Basis
-from streamols._core.residuals.measures import INFLUENCE
 
 N = 700
 
@@ -54,9 +53,9 @@ def test_several_responses_are_predicted_together(rng):
 
 
 def test_influence_is_that_of_the_hat_matrix(case):
-    out = np.empty((len(INFLUENCE), N))
-    case.basis.require_fitted_rows(per_row.influence(case.rows, case.basis, out, None, 0, N))
-    ours = dict(zip(INFLUENCE, out[:, case.selected], strict=True))
+    out = np.empty((len(per_row.SAVED), N))
+    case.basis.require_fitted_rows(per_row.influence(case.rows, case.basis, 0.0, 1.0, out, None, 0, N))
+    ours = dict(zip(per_row.SAVED, out[:, case.selected], strict=True))
     assert_allclose(ours["leverage"], case.leverage)
     assert_allclose(ours["studentized"], case.residual / case.std / np.sqrt(1 - case.leverage))
     assert np.isnan(out[:, ~case.selected]).all()

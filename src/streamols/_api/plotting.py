@@ -22,9 +22,11 @@ from streamols._model.expressions import parse
 from streamols._model.options import as_tuple
 from streamols._passes.diagnosis import Scattering
 from streamols._passes.one_variable import ScatteringBy, Variable, VariableValues, lone_variable
+from streamols._passes.partial import PartialScattering
 from streamols._passes.per_row import INTERVALS, limits_of
 from streamols._passes.prediction import TermValues
 from streamols._passes.running import run
+from streamols._passes.second import Together
 from streamols._report import notes
 from streamols._report.canvas import figure_of, given_axes, new_axes
 from streamols._report.fit_plot import (
@@ -32,6 +34,7 @@ from streamols._report.fit_plot import (
     draw_against_fitted,
     draw_levels,
     draw_line,
+    draw_partial,
     show_dates,
     span,
 )
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _EQUATION_DIGITS = 4
+_MAX_PANELS = 30
 
 
 def plot_fit(solution: Solution, data: Data, predict_at: Any, ax: Any) -> Figure:
@@ -108,6 +112,52 @@ def _evaluated(name: str, solution: Solution, variable: Variable, grid: Floats) 
     values = parse(name).evaluate({variable.name: grid}, selected=np.zeros(len(grid), bool))
     assert not isinstance(values, Labels)
     return np.asarray(as_floats(values), float)
+
+
+def plot_partial(solution: Solution, data: Data, terms: Any, ax: Any) -> Figure:
+    require("matplotlib", "plot")
+    passes, axes = _partial_passes(solution, terms), None if ax is None else given_axes(ax)
+    if axes and len(axes) != len(passes):
+        raise ValueError(f"there are {len(passes)} plot(s) to draw, but ax has {len(axes)} axes")
+    scatters = run(Together(passes), data)
+    axes = axes or new_axes(len(passes))
+    for target, task, scatter in zip(axes, passes, scatters, strict=True):
+        draw_partial(target, scatter, solution.response, task.slope)
+    return figure_of(axes[0])
+
+
+def partial_figures(solution: Solution, data: Data, terms: Any) -> dict[str, Figure]:
+    """For a page, as `page_figures` are."""
+    passes, figures = _partial_passes(solution, terms), {}
+    for task, scatter in zip(passes, run(Together(passes), data), strict=True):
+        [target] = new_axes(1, managed=False, small=True)
+        draw_partial(target, scatter, solution.response, task.slope)
+        figures[f"Partial regression plot of {scatter.predictor}"] = figure_of(target)
+    return figures
+
+
+def _partial_passes(solution: Solution, terms: Any) -> list[PartialScattering]:
+    """A factor stands for its levels. By default, levels are left out if they would be too many."""
+    if solution.stages:
+        raise ValueError("a fit with instruments has no partial regression plots: its slopes are not theirs")
+    singles = zip(solution.predictor_names, solution.predictors, strict=True)
+    known = {**{name: (column,) for name, column in singles}, **solution.coding}
+    columns = estimated = solution.kept_columns
+    if terms is not None:
+        columns = []
+        for name in map(str, as_tuple(terms)):
+            if name not in known:
+                raise unknown_name("term", name, list(known))
+            if not (own := [column for column in known[name] if column in estimated]):
+                raise ValueError(f"{name!r} is aliased, so the other terms leave nothing of it to plot")
+            columns += own
+    elif len(columns) > _MAX_PANELS:
+        columns = [column for column in columns if column not in solution.plain_basis.indicators] or columns
+        if len(columns) > _MAX_PANELS:
+            raise ValueError(f"{len(columns):,} plots are too many for one figure: name the terms to plot")
+    if not columns:
+        raise ValueError("there is no term to plot")
+    return [PartialScattering(solution, solution.predictors.index(j)) for j in dict.fromkeys(columns)]
 
 
 def page_figures(

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
+from itertools import count
+from math import inf
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamols._core.residuals.measures import INFLUENCE
+from streamols._core.residuals.per_row import CASEWISE
 from streamols._data.batch import WEIGHT, Series
 from streamols._data.kept import kept_array
 from streamols._data.opening import Data
@@ -18,7 +22,7 @@ from streamols._inference.arithmetic import Floats
 from streamols._inference.residual_summary import explain_gaps
 from streamols._inference.solution import Solution
 from streamols._model.options import UNSEEN, as_tuple, check_choice
-from streamols._passes.per_row import INTERVALS, Influence, Intervals, Sink
+from streamols._passes.per_row import INTERVALS, Casewise, Influence, Intervals, Sink
 from streamols._passes.running import Pass, run
 from streamols._report.table import Table
 
@@ -49,25 +53,45 @@ def intervals(
 
 
 def influence(solution: Solution, data: Data, dfbetas: bool, keep: object, out: Any) -> Table | None:
-    names, labels = (
-        _kept_names(data, keep, (*INFLUENCE, "dfbetas")),
-        {"dfbetas": solution.terms} if dfbetas else {},
-    )
+    names = _kept_names(data, keep, (*INFLUENCE, "dfbetas"))
+    labels = {_beside("dfbetas", names): solution.terms} if dfbetas else {}
     if (columns := _run(lambda sink: Influence(solution, dfbetas, names, sink), data, out, labels)) is None:
         return None
-    reasons = dict.fromkeys(
-        explain_gaps(solution.basis, int(np.count_nonzero(columns["leverage"] == 1))).values()
-    )
+    n_unit_leverage = int(np.count_nonzero(columns[_beside("leverage", names)] == 1))
+    reasons = dict.fromkeys(explain_gaps(solution.basis, n_unit_leverage).values())
     return Table(
         columns, "Influence" + (f" (NaN because {'; '.join(reasons)})" if reasons else ""), labels=labels
     )
 
 
+def casewise(solution: Solution, data: Data, threshold: float, keep: object, out: Any) -> Table | None:
+    if isinstance(threshold, bool) or not (isinstance(threshold, Real) and 0 <= float(threshold) < inf):
+        raise ValueError(f"threshold must be a number of standard deviations from 0, not {threshold!r}")
+    limit, names = float(threshold), _kept_names(data, keep, CASEWISE)
+    if (columns := _run(lambda sink: Casewise(solution, limit, names, sink), data, out, {})) is None:
+        return None
+    reason = explain_gaps(solution.basis, 0).get("standardized")
+    title = f"Rows with a standardized residual beyond ±{limit:.10g}"
+    return Table(columns, title + (f" (none, because {reason})" if reason else ""))
+
+
 def _kept_names(data: Data, keep: object, taken: Sequence[str]) -> list[str]:
+    if isinstance(keep, bool):
+        data.schema.require_unique(data.schema.names * keep)
+        return list(data.schema.names * keep)
     names = list(dict.fromkeys(data.schema.resolve(name) for name in as_tuple(keep)))
     for name in set(names).intersection(taken):
         raise ValueError(f"the table has a column {name!r} of its own: rename the one that you keep")
     return names
+
+
+def _beside(name: str, kept: Collection[str]) -> str:
+    """The name of a figure. If a kept column has it, the figure is numbered, as SPSS's saved columns are."""
+    return next(n for k in count(1) if (n := f"{name}_{k}") not in kept) if name in kept else name
+
+
+def _renamed(figures: dict[str, Floats], kept: Collection[str]) -> dict[str, Floats]:
+    return {_beside(name, kept): values for name, values in figures.items()} if kept else figures
 
 
 def _run(
@@ -84,14 +108,16 @@ def _run(
         ):
             return run(
                 make_pass(
-                    lambda kept, figures: writer.write(kept, Table(figures, labels=labels).flattened())
+                    lambda kept, figures: writer.write(
+                        kept, Table(_renamed(figures, kept), labels=labels).flattened()
+                    )
                 ),
                 data,
             )
     parts: list[dict[str, NDArray[Any]]] = []
 
     def gather(kept: dict[str, Series], figures: dict[str, Floats]) -> None:
-        parts.append({name: kept_array(series) for name, series in kept.items()} | figures)
+        parts.append({name: kept_array(series) for name, series in kept.items()} | _renamed(figures, kept))
 
     run(make_pass(gather), data)
     return (

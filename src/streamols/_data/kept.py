@@ -37,6 +37,16 @@ def kept_array(series: Series) -> NDArray[Any]:
     return values
 
 
+def kept_rows(series: Series, rows: NDArray[np.int64]) -> Series:
+    """Some of its rows, in the same type."""
+    if not hasattr(series, "to_pylist"):
+        return series[rows]
+    try:
+        return series.take(rows)
+    except NotImplementedError:  # as for Arrow's views of strings
+        return import_module("pyarrow").array([series[row].as_py() for row in rows.tolist()], series.type)
+
+
 def as_periods(starts: NDArray[Any]) -> Series:
     """pandas's array of them, or else their text."""
     frequency = str(periods.frequency_of(starts))

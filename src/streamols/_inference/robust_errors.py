@@ -33,3 +33,5 @@ class RobustErrors(NamedTuple):
     """A sentence for the summary, such as why the errors are undefined."""
     first_stages: tuple[RobustErrors, ...] = ()
     """The same kind of errors for the first stage of each endogenous column."""
+    samples: NDArray[np.float64] | None = None
+    """Of a bootstrap: how far each sample moves the coefficients on z, in units of `scale`."""

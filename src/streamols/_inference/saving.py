@@ -19,6 +19,8 @@ def pack_solution(solution: Solution) -> list[Any]:
     for number, own in enumerate((robust, *robust.first_stages) if robust else ()):
         arrays[f"{_prefix(number)}covariance"] = own.covariance
         arrays[f"{_prefix(number)}covariance_scales"] = np.array([own.ordinary, own.scale])
+        if own.samples is not None:
+            arrays[f"{_prefix(number)}bootstrap_samples"] = own.samples
     about = {
         "model": "Result",
         "terms": list(solution.coding),
@@ -57,6 +59,11 @@ def _describe(errors: RobustErrors) -> dict[str, Any]:
 def _restore(solution: Solution, described: Json, arrays: Arrays, prefix: str) -> RobustErrors:
     ordinary, scale = arrays[f"{prefix}covariance_scales"].tolist()
     covariance = np.array(arrays[f"{prefix}covariance"], float).reshape(2 * [len(solution.terms)])
-    return RobustErrors(
+    errors = RobustErrors(
         covariance, ordinary, scale, +described["df"], str(described["label"]), str(described["note"])
     )
+    if (samples := arrays.get(f"{prefix}bootstrap_samples")) is None:
+        return errors
+    if len(samples) < 2:
+        raise ValueError("it has too few bootstrap samples")
+    return errors._replace(samples=np.array(samples, float).reshape(len(samples), len(covariance)))

@@ -9,12 +9,13 @@ import numpy as np
 
 from streamols._core import Rows
 from streamols._core.residuals import per_row
-from streamols._core.residuals.measures import INFLUENCE
 from streamols._data.batch import KEPT, WEIGHT, Batch, Name, Role, Series
+from streamols._data.kept import kept_rows
 from streamols._data.labels import Labels, as_floats
 from streamols._data.opening import Data
 from streamols._inference.arithmetic import Floats
 from streamols._inference.distributions import t_critical
+from streamols._inference.fitted_values import fitted_mean_and_std
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
 from streamols._model.selection import Selection
@@ -28,33 +29,58 @@ Sink = Callable[[dict[str, Series], dict[str, Floats]], None]
 """Takes the columns that were kept of a batch, and its figures."""
 
 
-class Influence(SecondPass[Floats, None]):
+class _OverFittedRows(SecondPass[Floats, None]):
     """Data other than the fitted is refused only after the last batch."""
 
     is_local = True
 
-    def __init__(self, solution: Solution, with_dfbetas: bool, keep: Sequence[str], sink: Sink) -> None:
+    def __init__(self, solution: Solution, keep: Sequence[str], sink: Sink) -> None:
         super().__init__(solution)
-        self.keep, self.takes_arrays, self._with_dfbetas, self._sink = keep, not keep, with_dfbetas, sink
-
-    def on_batch(self, encoded: Encoded) -> Floats:
-        rows, basis = encoded.rows, self.solution.basis
-        table = np.empty((len(INFLUENCE), rows.n_rows))
-        dfbetas = np.zeros((rows.n_rows, basis.loadings.shape[1])) if self._with_dfbetas else None
-        totals = in_segments(
-            self.solution, rows, partial(per_row.influence, rows, basis, table, dfbetas), self.merge
-        )
-        figures = dict(zip(INFLUENCE, table, strict=True))
-        if dfbetas is not None:
-            figures["dfbetas"] = dfbetas[:, dfbetas.shape[1] - len(self.solution.terms) :]
-        self._sink(_kept(encoded.batch, self.keep), figures)
-        return totals
+        self.keep, self.takes_arrays, self._sink = keep, not keep, sink
 
     def merge(self, earlier: Floats, later: Floats) -> Floats:
         return earlier + later
 
     def finish(self, whole: Floats) -> None:
         self.solution.basis.require_fitted_rows(whole)
+
+
+class Influence(_OverFittedRows):
+    def __init__(self, solution: Solution, with_dfbetas: bool, keep: Sequence[str], sink: Sink) -> None:
+        super().__init__(solution, keep, sink)
+        self._with_dfbetas, self._fitted = with_dfbetas, fitted_mean_and_std(solution)
+
+    def on_batch(self, encoded: Encoded) -> Floats:
+        rows, basis = encoded.rows, self.solution.basis
+        table = np.empty((len(per_row.SAVED), rows.n_rows))
+        dfbetas = np.zeros((rows.n_rows, basis.loadings.shape[1])) if self._with_dfbetas else None
+        kernel = partial(per_row.influence, rows, basis, *self._fitted, table, dfbetas)
+        totals = in_segments(self.solution, rows, kernel, self.merge)
+        figures = dict(zip(per_row.SAVED, table, strict=True))
+        if dfbetas is not None:
+            figures["dfbetas"] = dfbetas[:, dfbetas.shape[1] - len(self.solution.terms) :]
+        self._sink(_kept(encoded.batch, self.keep), figures)
+        return totals
+
+
+class Casewise(_OverFittedRows):
+    """Only the rows whose standardized residual is beyond the threshold."""
+
+    def __init__(self, solution: Solution, threshold: float, keep: Sequence[str], sink: Sink) -> None:
+        super().__init__(solution, keep, sink)
+        self._threshold, self._n_read = threshold, 0
+
+    def on_batch(self, encoded: Encoded) -> Floats:
+        kernel = partial(per_row.casewise, encoded.rows, self.solution.basis, self._threshold)
+        totals, pieces = in_segments(
+            self.solution, encoded.rows, kernel, lambda a, b: (a[0] + b[0], a[1] + b[1])
+        )
+        figures = dict(zip(per_row.CASEWISE, np.concatenate(pieces).T.copy(), strict=True))
+        rows = figures["row"].astype(np.int64)
+        kept = {name: kept_rows(series, rows) for name, series in _kept(encoded.batch, self.keep).items()}
+        self._sink(kept, figures | {"row": rows + self._n_read})
+        self._n_read += encoded.rows.n_rows
+        return totals
 
 
 class Intervals(OverNewRows[int, None]):

@@ -28,7 +28,7 @@ _AXIS_LINE = 40
 
 def new_axes(n_panels: int, managed: bool = True, small: bool = False) -> list[Axes]:
     """On a new figure. A `managed` one is known to pyplot, so that `plt.show()` shows it."""
-    n_columns = 2 if n_panels == 4 else min(n_panels, 3)
+    n_columns = 2 if n_panels == 4 else min(n_panels, 3 if n_panels <= 12 else 5)
     n_rows = ceil(n_panels / n_columns)
     size = _PANEL * (n_columns, n_rows) if n_panels > 1 or small else _PANEL * (1.7, 1.35)
     create = (

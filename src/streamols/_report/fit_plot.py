@@ -19,11 +19,13 @@ from streamols._report.canvas import (
     draw_density,
     draw_points,
     figure_of,
+    footnote,
     halo,
     label,
     short,
     spread_ticks,
 )
+from streamols._report.formatting import number
 from streamols._report.text import width_of, wrapped
 
 if TYPE_CHECKING:
@@ -34,6 +36,7 @@ _LINE: dict[str, Any] = {"color": FIT, "linewidth": 1.3}
 _OF_MEAN = "95% interval of the mean"
 _EQUATION_LINES = 3
 _LEVEL_NAME = 24
+_PARTIAL_NAME = 26
 _STRIP = 0.5  # of the distance between two levels
 _GOLDEN_RATIO = 1.618033988749895  # its multiples spread evenly
 
@@ -85,6 +88,20 @@ def draw_line(
     if is_curve:  # near a pole it would dwarf the data
         bottom, top = ax.get_ylim()
         ax.set_ylim(max(bottom, 2 * low - high), min(top, 2 * high - low))
+
+
+def draw_partial(ax: Axes, scatter: Scatter, response: str, slope: float) -> None:
+    """The line passes through the origin, and its slope is the term's coefficient."""
+    _draw_rows(ax, scatter)
+    x = span(scatter, None)
+    ax.plot(x, slope * x, label="Fit", path_effects=halo(), zorder=4, **_LINE)
+    term, response = short(str(scatter.predictor), _PARTIAL_NAME), short(response, _PARTIAL_NAME)
+    label(ax, f"Slope {number(slope, 4)}", f"{term}, given the rest", f"{response}, given the rest")
+    if scatter.density is not None:
+        footnote(ax, "Dots: farthest from the fit")
+    spread_ticks(ax)
+    if ax.xaxis.get_major_formatter().get_offset():  # such as 1e6, which a long label would run into
+        ax.xaxis.labelpad += 11
 
 
 def draw_levels(

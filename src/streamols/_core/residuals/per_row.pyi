@@ -6,15 +6,25 @@ from numpy.typing import NDArray
 from streamols._core.residuals.basis import Basis
 from streamols._core.rows.rows import Rows
 
+SAVED: tuple[str, ...]
+CASEWISE: tuple[str, ...]
+
 def influence(
     data: Rows,
     basis: Basis,
+    fitted_mean: float,
+    fitted_std: float,
     out: NDArray[np.float64],
     dfbetas: NDArray[np.float64] | None,
     start: int,
     stop: int,
 ) -> NDArray[np.float64]:
-    """Fill `out`, measures × rows, and `dfbetas`, zeros of rows × terms. Returns the totals."""
+    """Fill `out`, `SAVED` × rows, and `dfbetas`, zeros of rows × terms. Returns the totals."""
+
+def casewise(
+    data: Rows, basis: Basis, threshold: float, start: int, stop: int
+) -> tuple[NDArray[np.float64], list[NDArray[np.float64]]]:
+    """The totals, and at least one piece of a table of cases × `CASEWISE`."""
 
 def intervals(
     data: Rows,

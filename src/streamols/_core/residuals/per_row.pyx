@@ -1,21 +1,59 @@
-"""Tables with a row for each row of the data: influence, and intervals."""
+"""Tables with a row for each row of the data: influence, and intervals. Also the rows that stand out."""
 
 from libc.math cimport INFINITY, NAN, sqrt
 
-from streamols._core.arena cimport copy_vector, new_matrix, new_vector
-from streamols._core.arithmetic.simd cimport LANES, vec, vload, vsplat, vsqrt, vstore
+from streamols._core.arena cimport copy_matrix, copy_vector, new_matrix, new_vector
+from streamols._core.arithmetic.simd cimport LANES, vec, vif_less, vload, vsplat, vsqrt, vstore, vzero
 from streamols._core.residuals.basis cimport Basis
 from streamols._core.residuals.coordinates cimport apply_form, form_of_sizes, map_row
 from streamols._core.residuals.measures cimport (
-    DELETED_STUDENTIZED, LEVERAGE, N_INFLUENCE, N_MEASURES, gain_of, measure, offset_of, scale_of,
+    ADJUSTED_FITTED, DELETED_STUDENTIZED, LEVERAGE, N_INFLUENCE, N_MEASURES, RESIDUAL, STANDARDIZED,
+    STUDENTIZED, gain_of, measure, offset_of, scale_of,
 )
-from streamols._core.residuals.whitened cimport Whitened, new_whitened, whiten, write_column
+from streamols._core.residuals.whitened cimport Whitened, new_whitened, read_number, whiten, write_column
 from streamols._core.rows.block cimport fill
 from streamols._core.rows.rows cimport Rows
+
+from streamols._core.residuals.measures import INFLUENCE
+
+SAVED = (*INFLUENCE, "observed", "standardized_fitted", "adjusted_fitted", "covratio")
+CASEWISE = ("row", "standardized", "observed", "fitted", "residual")
 
 
 cdef enum:
     FITTED, MEAN_LOW, MEAN_HIGH, LOW, HIGH, N_LIMITS
+
+
+cdef enum:  # the columns that a survey of the residuals does without
+    OBSERVED = N_INFLUENCE
+    STANDARDIZED_FITTED, SAVED_ADJUSTED_FITTED, COVRATIO, N_SAVED
+
+
+cdef enum:
+    CASE_ROW, CASE_STANDARDIZED, CASE_OBSERVED, CASE_FITTED, CASE_RESIDUAL, N_CASEWISE
+
+
+cdef inline vec whole_power(vec base, Py_ssize_t exponent) noexcept nogil:
+    cdef vec power = vsplat(1.0)
+    while exponent:
+        if exponent & 1:
+            power = power * base
+        base = base * base
+        exponent >>= 1
+    return power
+
+
+cdef void find_covratios(Whitened rows, const double[:, ::1] measures, double[::1] out) noexcept nogil:
+    """(s² without the row / s²)^k / (1 − h)"""
+    cdef vec df = vsplat(rows.basis.n_free)
+    cdef vec per_df_left = vsplat(1.0 / (rows.basis.n_free - 1.0) if rows.basis.n_free > 1.0 else NAN)
+    cdef vec studentized, ratio
+    cdef Py_ssize_t row
+    for row from 0 <= row < rows.block.length by LANES:
+        studentized = vload(&measures[<int>STUDENTIZED, row])
+        ratio = (df - studentized * studentized) * per_df_left
+        ratio = whole_power(vif_less(ratio, vzero(), vzero(), ratio), <Py_ssize_t>rows.basis.n_parameters)
+        vstore(&out[row], ratio / (vsplat(1.0) - vload(&measures[<int>LEVERAGE, row])))
 
 
 cdef void add_dfbetas(
@@ -31,14 +69,15 @@ cdef void add_dfbetas(
 
 
 def influence(
-    Rows data not None, Basis basis not None, double[:, ::1] out not None, double[:, ::1] dfbetas,
-    Py_ssize_t start, Py_ssize_t stop,
+    Rows data not None, Basis basis not None, double fitted_mean, double fitted_std,
+    double[:, ::1] out not None, double[:, ::1] dfbetas, Py_ssize_t start, Py_ssize_t stop,
 ):
     cdef Whitened rows = new_whitened(data, basis, basis.columns, start, stop)
     cdef double[:, ::1] measures = new_matrix(rows.block.arena, N_MEASURES, rows.block.stride)
+    cdef double[::1] column = new_vector(rows.block.arena, rows.block.stride)
     cdef const double[:, ::1] loadings = None
     cdef Py_ssize_t k
-    if out.shape[0] != N_INFLUENCE or out.shape[1] != data.layout.n_rows:
+    if out.shape[0] != N_SAVED or out.shape[1] != data.layout.n_rows:
         raise ValueError("the output needs a place for each measure and row")
     if dfbetas is not None:
         loadings = basis.loadings
@@ -47,12 +86,62 @@ def influence(
             measure(rows, measures)
             for k in range(N_INFLUENCE):
                 write_column(rows.block, measures[k], scale_of(basis, k), offset_of(basis, k), &out[k, start])
+            read_number(rows, rows.n_numbers, column)
+            write_column(rows.block, column, 1.0, 0.0, &out[OBSERVED, start])
+            write_column(
+                rows.block, rows.fitted, basis.unit / fitted_std, (basis.centre - fitted_mean) / fitted_std,
+                &out[STANDARDIZED_FITTED, start],
+            )
+            write_column(
+                rows.block, measures[<int>ADJUSTED_FITTED], basis.unit, basis.centre,
+                &out[SAVED_ADJUSTED_FITTED, start],
+            )
+            find_covratios(rows, measures, column)
+            write_column(rows.block, column, 1.0, 0.0, &out[COVRATIO, start])
             if dfbetas is not None:
                 add_dfbetas(rows, measures, loadings, dfbetas)
             start += rows.block.count
     if start < stop:
         data.raise_fault(True)
     return copy_vector(rows.totals)
+
+
+cdef Py_ssize_t list_cases(
+    Whitened rows, const double[:, ::1] measures, const double[::1] observed, double threshold,
+    double[:, ::1] out,
+) noexcept nogil:
+    cdef Py_ssize_t n_cases = 0
+    cdef Py_ssize_t row
+    for row in range(rows.block.count):
+        if abs(measures[<int>STANDARDIZED, row]) > threshold and rows.count[row]:
+            out[n_cases, CASE_ROW] = rows.block.start + row
+            out[n_cases, CASE_STANDARDIZED] = measures[<int>STANDARDIZED, row]
+            out[n_cases, CASE_OBSERVED] = observed[row]
+            out[n_cases, CASE_FITTED] = rows.fitted[row] * rows.basis.unit + rows.basis.centre
+            out[n_cases, CASE_RESIDUAL] = measures[<int>RESIDUAL, row] * rows.basis.unit
+            n_cases += 1
+    return n_cases
+
+
+def casewise(Rows data not None, Basis basis not None, double threshold, Py_ssize_t start, Py_ssize_t stop):
+    cdef Whitened rows = new_whitened(data, basis, basis.columns, start, stop)
+    cdef double[:, ::1] measures = new_matrix(rows.block.arena, N_MEASURES, rows.block.stride)
+    cdef double[:, ::1] cases = new_matrix(rows.block.arena, rows.block.stride, N_CASEWISE)
+    cdef double[::1] observed = new_vector(rows.block.arena, rows.block.stride)
+    cdef Py_ssize_t n_cases
+    found = [copy_matrix(cases[:0])]
+    with nogil:
+        while start < stop and whiten(rows, start, stop, True):
+            measure(rows, measures)
+            read_number(rows, rows.n_numbers, observed)
+            n_cases = list_cases(rows, measures, observed, threshold, cases)
+            if n_cases:
+                with gil:
+                    found.append(copy_matrix(cases[:n_cases]))
+            start += rows.block.count
+    if start < stop:
+        data.raise_fault(True)
+    return copy_vector(rows.totals), found
 
 
 cdef void find_ordinary_variances(Whitened rows, double noise, double[::1] out) noexcept nogil:
