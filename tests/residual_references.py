@@ -40,6 +40,8 @@ class Reference:
         others = np.sqrt((e @ e - e**2 / (1 - h)) / (self.df - 1))
         centred = h - self.intercept * self.root**2 / (self.root**2).sum()
         moves = self.q @ self.bread.T * (e / (1 - h))[:, None]
+        w = self.root**2
+        spread = self.fitted - np.average(self.fitted, weights=w)
         return {
             "fitted": self.fitted,
             "residual": e / self.root,
@@ -52,6 +54,10 @@ class Reference:
             "mahalanobis": centred * (self.n - self.intercept),
             "cooks_distance": e**2 * h / (self.k * s**2 * (1 - h) ** 2),
             "dffits": e * np.sqrt(h) / (others * (1 - h)),
+            "observed": self.y,
+            "standardized_fitted": spread / np.sqrt(np.average(spread**2, weights=w) * self.n / (self.n - 1)),
+            "adjusted_fitted": self.y - e / self.root / (1 - h),
+            "covratio": (others / s) ** (2 * self.k) / (1 - h),
             "dfbetas": moves / others[:, None] / np.linalg.norm(self.bread, axis=1),
         }
 

@@ -28,7 +28,8 @@ def test_the_summary_has_the_verdicts_the_tests_and_the_worst_rows(diagnostics):
 
 def test_the_worst_rows_have_the_columns_of_influence(diagnostics, diamonds):
     influence = so.regress(diamonds, "price").influence(diamonds)
-    assert diagnostics.outliers.columns == diagnostics.influential.columns == ["row", *influence.columns]
+    up_to_dffits = influence.columns[: influence.columns.index("dffits") + 1]
+    assert diagnostics.outliers.columns == diagnostics.influential.columns == ["row", *up_to_dffits]
     assert diamonds["y"][diagnostics.influential["row"][0]] == 58.9
 
 

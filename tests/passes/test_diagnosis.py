@@ -77,7 +77,7 @@ def test_bins_statistics_and_extremes_describe_the_influence_table_for_any_chunk
     frame = mixed_frame(rng, 70_000).sort_values("a", ignore_index=True)
     frame.loc[::97, "b"] = np.nan
     result = so.regress(frame, "y", ["a", "b"])
-    table = result.influence(frame).to_pandas().dropna()
+    table = result.influence(frame).to_pandas().dropna().loc[:, :"dffits"]
     for summary in (result.diagnose(frame)._summary, result.diagnose(chunks_of(frame, 3001))._summary):
         assert summary.points is None
         assert_array_equal(
