@@ -24,6 +24,7 @@ from streamols._inference.solution import Solution, Sums, solve
 from streamols._model.options import UNSEEN, check_choice
 from streamols._model.saving import unpack, write
 from streamols._passes.prediction import Prediction
+from streamols._passes.resampling import Bootstrap
 from streamols._passes.robust import choose_kind, with_clusters, with_robust_errors
 from streamols._passes.running import run
 from streamols._report import answers, notes
@@ -368,7 +369,7 @@ class Result:
         *,
         weights: Any = None,
         unseen: str = "raise",
-        keep: Names = (),
+        keep: Names | bool = (),
         out: Path | None = None,
         read_options: StatedOptions = None,
     ) -> Any:
@@ -382,7 +383,7 @@ class Result:
 
         Args:
             weights: Of the new rows. By default the fit's column of precision weights, if the data has it.
-            keep: Columns of the data to carry along, first.
+            keep: Columns of the data to carry along, first. True keeps them all.
             out: A CSV or Parquet file to write a batch at a time, in place of returning the table.
         """
         from streamols._api import row_tables
@@ -397,7 +398,7 @@ class Result:
         *,
         weights: Any = None,
         dfbetas: bool = False,
-        keep: Names = (),
+        keep: Names | bool = (),
         out: Path | None = None,
         read_options: StatedOptions = None,
     ) -> Any:
@@ -415,6 +416,31 @@ class Result:
         return row_tables.influence(
             self._solution, self._data(data, y, weights, read_options), dfbetas, keep, out
         )
+
+    def casewise(
+        self,
+        data: Any,
+        threshold: float = 3.0,
+        keep: Names | bool = (),
+        *,
+        y: Any = None,
+        weights: Any = None,
+        out: Path | None = None,
+        read_options: StatedOptions = None,
+    ) -> Any:
+        """A table of the fitted rows whose standardized residual is beyond ±`threshold`, in their order:
+        `row`, `standardized`, `observed`, `fitted` and `residual`. `keep` and `out` are as for `intervals`.
+
+        >>> import streamols as so
+        >>> data = {"id": ["a", "b", "c", "d"], "x": [1, 2, 3, 4], "y": [3, 5, 8, 8]}
+        >>> table = so.regress(data, "y", "x").casewise(data, 1.0, keep="id")
+        >>> table["id"].tolist(), table["row"], table["observed"]
+        (['c'], array([2]), array([8.]))
+        """
+        from streamols._api import row_tables
+
+        rows = self._data(data, y, weights, read_options)
+        return row_tables.casewise(self._solution, rows, threshold, keep, out)
 
     def diagnose(
         self, data: Any, y: Any = None, *, weights: Any = None, read_options: StatedOptions = None
@@ -454,6 +480,23 @@ class Result:
         rows = with_clusters(self._data(data, y, weights, read_options), cluster)
         return Result(with_robust_errors(self._solution, rows, kind, lags))
 
+    def bootstrap(
+        self,
+        data: Any,
+        n_samples: int = 1000,
+        seed: int = 0,
+        *,
+        y: Any = None,
+        weights: Any = None,
+        read_options: StatedOptions = None,
+    ) -> Result:
+        """The same fit with bootstrap errors and percentile intervals, from one more pass over its data.
+
+        A sample takes each row a Poisson number of times, which only `seed` and the row's number decide.
+        """
+        task = Bootstrap(self._solution, n_samples, seed)
+        return Result(run(task, self._data(data, y, weights, read_options)))
+
     def plot(
         self,
         data: Any,
@@ -470,6 +513,23 @@ class Result:
         from streamols._api.plotting import plot_fit
 
         return plot_fit(self._solution, self._data(data, y, weights, read_options), predict_at, ax)
+
+    def plot_partial(
+        self,
+        data: Any,
+        terms: Names | None = None,
+        *,
+        y: Any = None,
+        ax: Any = None,
+        weights: Any = None,
+        read_options: StatedOptions = None,
+    ) -> Any:
+        """A matplotlib figure with a partial regression plot for each of `terms`, by default all: what the
+        other terms leave of the response, against what they leave of that term.
+        """
+        from streamols._api.plotting import plot_partial
+
+        return plot_partial(self._solution, self._data(data, y, weights, read_options), terms, ax)
 
     def _data(self, data: Any, y: Any, weights: Any, read_options: StatedOptions) -> Data:
         return Data(data, y, weights, None, read_options, self._solution.summary.reading)

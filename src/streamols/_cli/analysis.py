@@ -29,11 +29,12 @@ from streamols._data.keys import as_objects
 from streamols._data.labels import spell
 from streamols._data.opening import Data
 from streamols._data.reading import Reading
+from streamols._data.source import Schema
 from streamols._extras import require
 from streamols._model.design import Design
 from streamols._model.options import Options, checked_again
 from streamols._passes.robust import with_clusters
-from streamols._report.document import Document
+from streamols._report.document import Document, Heading
 from streamols._report.plain import plain
 from streamols._report.summary import coefficients_at
 from streamols._report.table import Table
@@ -94,7 +95,7 @@ def _targets(args: Namespace, inputs: list[Files]) -> dict[str, str]:
         targets = {"predictions": STANDARD, **targets}
     targets = check_targets(targets, inputs, args.load)
     # A page shows the explanation and the diagnostics too.
-    reports = ["json"] if "html" in targets else ["json", "explain", "diagnose", *ANSWERS]
+    reports = ["json"] if "html" in targets else ["json", "explain", "diagnose", "casewise", *ANSWERS]
     for option in (option for option, path in targets.items() if path == STANDARD):
         for other in filter(vars(args).get, reports):
             raise UsageError(
@@ -181,6 +182,8 @@ class Analysis:
     @cached
     def result(self) -> Result:
         args, result = self.args, self.full_model if self.steps is None else self.steps.final
+        if args.bootstrap:
+            return result.bootstrap(self.files, args.bootstrap, **given(args, "seed"))
         return (
             result.robust(self.files, kind=args.robust, cluster=self.clusters, lags=args.lags)
             if args.robust
@@ -190,6 +193,10 @@ class Analysis:
     @cached
     def diagnostics(self) -> Diagnostics:
         return self.result.diagnose(self.files)
+
+    @cached
+    def cases(self) -> Any:
+        return self.result.casewise(self.files, self.args.casewise, self._kept(self.data.schema))
 
     @cached
     def explanation(self) -> Document:
@@ -212,6 +219,9 @@ class Analysis:
             document = self.steps.summary(args.digits, self.alpha) + document
         if self.args.explain:
             document += self.explanation
+        if self.args.casewise is not None:
+            cases = self.cases.select(max_rows=None) if len(self.cases) else f"{self.cases.title}: no rows."
+            document += Document([Heading("Casewise diagnostics"), cases])
         if diagnose:
             document += self.diagnostics.summary()
         return Document(document.parts, args.digits)
@@ -234,6 +244,8 @@ class Analysis:
             values["explanation"] = str(self.explanation)
         if args.diagnose:
             values["diagnostics"] = self.diagnostics.to_dict()
+        if args.casewise is not None:
+            values["casewise"] = self.cases.to_dict()
         if args.predict and args.predictions is None:
             values["predictions"] = self._predict(None).to_dict()
         return json.dumps(values, allow_nan=False)
@@ -252,12 +264,15 @@ class Analysis:
         """Its files are opened only now, since the fit has found out how numbers are spelled."""
         assert self._open_new is not None
         new = self._open_new(self.result._solution.summary.reading)
-        keep = split_names(self.args.keep or (), new.schema)
+        keep = self._kept(new.schema)
         return self.result.intervals(new, keep=keep, out=out, **given(self.args, "alpha", "unseen"))
 
     def _measure_influence(self, out: Any) -> None:
-        keep = split_names(self.args.keep or (), self.data.schema)
+        keep = self._kept(self.data.schema)
         self.result.influence(self.files, dfbetas=bool(self.args.dfbetas), keep=keep, out=out)
+
+    def _kept(self, schema: Schema) -> list[str] | bool:
+        return self.args.keep_all or split_names(self.args.keep or (), schema)
 
     def _list_effects(self, out: TableWriter) -> None:
         if not self.result.absorbed:
@@ -271,9 +286,11 @@ class Analysis:
             out.write(labels, {"estimate": table["estimate"], "n": table["n"]})
 
     def _page(self) -> str:
-        from streamols._api.plotting import page_figures
+        from streamols._api.plotting import page_figures, partial_figures
         from streamols._report.page import render_page
 
         rows = self.result._data(self.files, None, None, None)
         figures = page_figures(self.result._solution, rows, self.diagnostics._summary, self.args.predict_at)
+        if self.args.partial_plots is not None:
+            figures |= partial_figures(self.result._solution, rows, self.args.partial_plots or None)
         return render_page(f"Regression of {self.result.response}", self.document(diagnose=True), figures)

@@ -29,6 +29,8 @@ _NEEDS = {
     "predictions": "predict",
     "unseen": "predict",
     "dfbetas": "influence",
+    "seed": "bootstrap",
+    "partial_plots": "html",
     **{f"predict_{name}": "predict" for name in LAYOUT},
 }
 MODEL = ("formula", "where", "missing", "tolerance", "weight_kind", "durbin_watson", "n_threads")
@@ -37,7 +39,7 @@ _SETTLED = (
     "y", "x", "weights", "no_weights", "categorical", "numeric", "baseline", "no_intercept", "exclude_rows",
     "absorb",
 )  # fmt: skip
-_NEED_ROWS = ("diagnose", "robust", "cluster", "lags", "influence", "html")
+_NEED_ROWS = ("diagnose", "robust", "cluster", "lags", "influence", "html", "casewise", "bootstrap")
 _EXAMPLES = """examples:
   streamols sales.csv -y sales -x population
   streamols 'part-*.parquet' --formula 'log(price) ~ log(carat) + cut' --diagnose --html report.html
@@ -77,8 +79,8 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     if args.load:
         _refuse_with_load(args, _SETTLED, "is settled by the saved model")
         _refuse_with_load(args, _NEED_ROWS, "needs all the rows of the model")
-    if args.keep and not (args.predict or args.influence):
-        raise UsageError("--keep needs --predict or --influence")
+    if (args.keep or args.keep_all) and not (args.predict or args.influence or args.casewise is not None):
+        raise UsageError("--keep needs --predict or --influence, or --casewise")
     if args.weights and args.no_weights:
         raise UsageError("give either --weights or --no-weights")
     if len(dict(args.baseline or ())) < len(set(args.baseline or ())):
@@ -146,6 +148,8 @@ def _settle_robust(args: Namespace) -> None:
     for kind, name in implied.items():
         if kind != args.robust:
             raise UsageError(f"{_flag(name)} is for --robust {kind}, not {args.robust}")
+    if args.robust and args.bootstrap:
+        raise UsageError("give either --bootstrap, or --robust, --cluster or --lags")
     if args.robust == "cluster" and not implied:
         raise UsageError("--robust cluster needs --cluster")
 
@@ -239,6 +243,23 @@ def _checks(add: Callable[..., Any]) -> None:
         help="cluster the errors; repeat it for multi-way errors",
     )
     add("--lags", type=_whole(0), metavar="N", help="Newey-West (HAC) errors with so many lags")
+    add(
+        "--bootstrap",
+        nargs="?",
+        const=1000,
+        type=_whole(2),
+        metavar="N",
+        help="bootstrap errors and percentile intervals, from N samples (default: 1000)",
+    )
+    add("--seed", type=_whole(0), metavar="N", help="of the bootstrap (default: 0)")
+    add(
+        "--casewise",
+        nargs="?",
+        const=3.0,
+        type=float,
+        metavar="Z",
+        help="list the rows whose standardized residual is beyond Z (default: 3)",
+    )
     add("--influence", metavar="OUT", help="save each row's residuals, leverage and Cook's distance")
     add("--dfbetas", action="store_const", const=True, help="add each row's effect on each coefficient")
 
@@ -247,7 +268,8 @@ def _prediction(add: Callable[..., Any]) -> None:
     add("--predict", **_NAMES | {"metavar": "FILE"}, help="predict these rows, with intervals")
     add("-o", "--predictions", metavar="OUT", help="where to save them (default: standard output)")
     add("--unseen", choices=UNSEEN, help="for a level that the fit lacks (default: raise)")
-    add("--keep", **_NAMES, help="columns to carry along into the predictions and --influence")
+    add("--keep", **_NAMES, help="columns to carry along into the predictions, --influence and --casewise")
+    add("--keep-all", action="store_true", help="carry every column along")
 
 
 def _output(add: Callable[..., Any]) -> None:
@@ -269,6 +291,9 @@ def _output(add: Callable[..., Any]) -> None:
     )
     add("--json", action="store_true", help="print one JSON object in place of the text")
     add("--html", metavar="OUT", help="save one page with the tables, verdicts and plots")
+    add(
+        "--partial-plots", nargs="*", metavar="TERM", help="add partial regression plots (default: all terms)"
+    )
 
 
 def _reading(add: Callable[..., Any]) -> None:

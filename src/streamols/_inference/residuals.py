@@ -44,7 +44,7 @@ class Density(NamedTuple):
 
 @dataclass(frozen=True)
 class ResidualSummary:
-    """A table of rows has `row` (from 0, counted in the input), `count` and the columns of `influence`.
+    """A table of rows has `row` (from 0, counted in the input), `count`, and `influence` up to `dffits`.
 
     Where `leverage` is 1, every column that divides by 1 − leverage is NaN. `deleted_studentized` is infinite
     where the other rows fit perfectly. In a perfect fit, all that divides by the residuals' spread is NaN.

@@ -210,9 +210,11 @@ def undefined(solution: Solution) -> Iterator[str]:
 def errors(solution: Solution) -> Iterator[str]:
     if (robust := solution.robust) is None:
         return
-    yield (
-        f"Standard errors are {robust.label}. So are t, p, the intervals and F, a Wald test, on "
-        f"{count(robust.df)} {'degree' if robust.df == 1 else 'degrees'} of freedom."
+    df = f"{count(robust.df)} {'degree' if robust.df == 1 else 'degrees'} of freedom"
+    yield f"Standard errors are {robust.label}. " + (
+        f"So are t, p, the intervals and F, a Wald test, on {df}."
+        if robust.samples is None
+        else f"The intervals are percentiles. t, p and F, a Wald test, use those errors, on {df}."
     )
     if robust.note:
         yield robust.note

@@ -11,6 +11,7 @@ import numpy as np
 from streamols._inference import association, hypotheses
 from streamols._inference import instrument_tests as iv
 from streamols._inference.arithmetic import Floats, length, quotient, squared
+from streamols._inference.bootstrap import percentile_limits
 from streamols._inference.distributions import t_critical, t_two_tails
 from streamols._inference.solution import Solution
 from streamols._report.table import Table
@@ -141,6 +142,8 @@ def instrument_tests(solution: Solution) -> Table:
 
 def confidence_limits(solution: Solution, alpha: float) -> Floats:
     margins = t_critical(alpha, solution.df_errors) * solution.std_errors
+    if solution.robust and solution.robust.samples is not None:
+        return percentile_limits(solution, alpha)
     return np.array([solution.params - margins, solution.params + margins]).T
 
 

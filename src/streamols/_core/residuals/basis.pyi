@@ -39,6 +39,7 @@ class Basis:
     mean_residual: float  # in `unit`; 0 with an intercept
     resolution: float  # the rounding of a standardized residual
     centred: Basis  # of the same model with an intercept
+    whitened_terms: _Floats  # terms × v: the fit's own, each with a weighted mean square of 1 unless aliased
     loadings: _Floats  # v × terms: how a row's residual moves each coefficient, in that one's standard errors
 
     def __init__(

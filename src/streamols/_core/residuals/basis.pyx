@@ -258,6 +258,10 @@ cdef class Basis:
         axes = axes_of(self)
         return axes @ sums[:axes.shape[1]]
 
+    @property
+    def whitened_terms(self):
+        return terms_of(self)
+
     def on_terms(self, squares):
         terms = terms_of(self)
         size = min(terms.shape[1], len(squares))  # the spare slot is in no term
