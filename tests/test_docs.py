@@ -39,10 +39,11 @@ def workspace(tmp_path, monkeypatch, examples):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_the_python_of_a_page_runs(page):
-    namespace = {"__name__": "page"}
-    for block in blocks(page, "python"):
+def test_the_python_of_a_page_runs_and_prints_what_follows_it(page, capsys):
+    namespace, text = {"__name__": "page"}, page.read_text(encoding="utf-8")
+    for block, shown in re.findall(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", text, re.M | re.S):
         exec(compile(block, page.name, "exec"), namespace)
+        assert " ".join(shown.split()) in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,7 +2,7 @@
 
 In each folder, a .pyx file is a module, and a .pxd file holds inline building blocks
 or a module's contract. cimports point down:
-arithmetic < rows < kernels < moments < solve < residuals, batched.
+arithmetic < rows < kernels < moments < solve < levels < residuals, batched.
 """
 
 from streamols._core.cpu import runnable_variants
