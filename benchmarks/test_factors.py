@@ -1,4 +1,4 @@
-"""Factors of few levels, against our own fit of the numbers alone and against tabmat."""
+"""Named factors, against our own fit of the numbers alone, tabmat and pyfixest."""
 
 import cases
 import numpy as np
@@ -78,4 +78,39 @@ def test_against_tabmat(race, p, factors):
     race(
         lambda: so.regress(frame, "y").params,
         {"tabmat": lambda: np.linalg.solve(matrix.sandwich(ones), matrix.transpose_matvec(y))},
+    )
+
+
+WIDE = "y ~ x0 + x1 + x2 + g"
+SECOND_PASSES = {
+    "clustered by it": lambda frame: so.regress(frame, formula=WIDE, cluster="g").coefficients,
+    "clustered across it": lambda frame: so.regress(frame, formula=WIDE, cluster="other").coefficients,
+    "HC3": lambda frame: so.regress(frame, formula=WIDE, robust="HC3").coefficients,
+    "diagnose": lambda frame: so.regress(frame, formula=WIDE).diagnose(frame).assumptions,
+}
+
+
+@pytest.fixture(scope="module")
+def wide_frame():
+    frame, rng = peers.as_polars(*cases.ordinary(400_000, 3)).to_pandas(), np.random.default_rng(0)
+    frame["g"], frame["other"] = rng.integers(0, 4000, len(frame)), rng.integers(0, 500, len(frame))
+    return frame.astype({"g": "category"})
+
+
+def test_4000_named_levels(race, wide_frame):
+    """The peer absorbs the factor, and so gives no level's estimate or error."""
+    pyfixest = pytest.importorskip("pyfixest")
+    race(
+        lambda: so.regress(wide_frame, formula=WIDE).coefficients,
+        {"pyfixest": lambda: pyfixest.feols("y ~ x0 + x1 + x2 | g", wide_frame, vcov="iid").se()},
+        target=1,
+    )
+
+
+@pytest.mark.parametrize("call", SECOND_PASSES)
+def test_second_pass_with_4000_named_levels(race, wide_frame, call):
+    race(
+        lambda: SECOND_PASSES[call](wide_frame),
+        {"the fit alone": lambda: so.regress(wide_frame, formula=WIDE).coefficients},
+        target=1 / 4,
     )

@@ -7,7 +7,7 @@ from typing import Any
 from streamols._api.result import Result
 from streamols._api.streaming import StreamingRegressor
 from streamols._data.errors import unknown_name
-from streamols._inference.solution import solve
+from streamols._inference.wide import WideSolution, solve_quickly
 from streamols._model.options import Columns
 
 
@@ -85,6 +85,6 @@ class LinearRegression(StreamingRegressor):
             raise unknown_name("response", target, names)
         if not (isinstance(target, Integral) and -len(names) <= target < len(names)):
             raise ValueError(f"there is no target {target!r}: the model has {len(names)} response(s)")
-        if len(names) == 1 and solution.fit.factorised:
+        if len(names) == 1 and (isinstance(solution, WideSolution) or solution.fit.factorised):
             return Result(solution)
-        return Result(solve(solution.summary, responses=[solution.responses[target]]))
+        return Result(solve_quickly(solution.summary, responses=[solution.responses[target]]))

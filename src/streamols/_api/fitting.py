@@ -92,7 +92,7 @@ def checked(solution: Solution) -> Solution:
     if missing:
         kept = {name for column in solution.kept_columns for name in design.variables(column)}
         idle = {name for column in solution.aliased_columns for name in design.variables(column)} - kept
-        require_meant(design, solution.nobs, missing, solution.moments.n_dropped, idle)
+        require_meant(design, solution.nobs, missing, solution.observed.n_dropped, idle)
     elif design.factors:
         require_meant(design, solution.nobs, missing, 0)
     warn_aliased(solution)

@@ -19,6 +19,7 @@ from streamols._data.memory import array_schema
 from streamols._data.opening import Data
 from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution, solve
+from streamols._inference.wide import solve_quickly
 from streamols._model.design import design_of
 from streamols._model.options import Columns, Options, check_options
 from streamols._model.saving import pack, unpack, write
@@ -139,22 +140,18 @@ class StreamingRegressor(Regressor):
     def coef_(self) -> Floats:
         """A slope for each of `terms_`, 0 where aliased; a row of them for each column of a 2-D `y`."""
         solution = self._solution()
-        return solution.fit.slopes[0] if solution.spec.flat_y else solution.fit.slopes
+        return solution.slopes[0] if solution.spec.flat_y else solution.slopes
 
     @property
     def intercept_(self) -> Any:
         """The intercept; one for each column of a 2-D `y`."""
         solution = self._solution()
-        return (
-            np.float64(solution.fit.constants[0])
-            if solution.spec.flat_y
-            else np.array(solution.fit.constants)
-        )
+        return np.float64(solution.constants[0]) if solution.spec.flat_y else np.array(solution.constants)
 
     @property
     def rank_(self) -> int:
         """The number of `terms_` that are not aliased."""
-        return self._solution().fit.rank
+        return self._solution().df_model
 
     @property
     def terms_(self) -> list[str]:
@@ -210,7 +207,11 @@ class StreamingRegressor(Regressor):
             raise not_fitted(self)
         if penalty and summary.design.spec.instruments:
             raise ValueError("a penalty does not go with instruments: use LinearRegression")
-        solution = checked(solve(_under(options, summary), ridge=penalty, slopes_only=True))
+        current = _under(options, summary)
+        if penalty or not current.design.factors:
+            solution = checked(solve(current, ridge=penalty, slopes_only=True))
+        else:
+            solution = checked(solve_quickly(current, slopes_only=True))
         latest[:] = [(summary, options, solution)]
         return solution
 

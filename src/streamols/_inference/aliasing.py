@@ -90,13 +90,13 @@ _dependencies: WeakKeyDictionary[Solution, Dependency] = WeakKeyDictionary()
 
 def dependency_of(solution: Solution) -> Dependency | None:
     """Found once, since that takes a solve."""
-    if solution.fit.rank == len(solution.predictors):
+    if solution.df_model == len(solution.predictors):
         return None
     return _dependencies.get(solution) or _dependencies.setdefault(solution, Dependency(solution))
 
 
 def warn_aliased(solution: Solution) -> None:
-    if solution.fit.rank < len(solution.predictors):
+    if solution.df_model < len(solution.predictors):
         others = "other terms" + " and the absorbed factors" * bool(solution.absorption)
         warn(
             f"left out as aliased, being constant or a combination of {others}: {listing(solution.aliased)}",

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from math import hypot, nan, sqrt
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from streamols import _core
+from streamols._core import Moments
 from streamols._core.solve import correlation
 from streamols._inference.arithmetic import Floats, quotient
 from streamols._inference.distributions import t_two_tails
 from streamols._inference.solution import Solution
+from streamols._inference.wide import WideSolution
 from streamols._model.design import columns_of
 from streamols._model.terms import Terms
+
+if TYPE_CHECKING:
+    from streamols._model.by_level import ByLevel
 
 
 class PartialCorrelation(NamedTuple):
@@ -24,9 +29,18 @@ class PartialCorrelation(NamedTuple):
     pvalue: float
 
 
+def _correlate(moments: Moments | ByLevel, a: Any, b: Any, centred: bool = True) -> tuple[Floats, Floats]:
+    """For each pair of columns, r and √(1 − r²)."""
+    a, b = np.asarray(a, np.intp), np.asarray(b, np.intp)
+    if not isinstance(moments, Moments):
+        columns = np.union1d(a, b)
+        moments, a, b = moments.take(columns.tolist()), columns.searchsorted(a), columns.searchsorted(b)
+    return correlation.correlate(moments, a, b, centred)
+
+
 def correlations(solution: Solution, a: Any, b: Any) -> tuple[Floats, Floats]:
     """Pearson's r for pairs of columns, and its two-tailed p."""
-    r, rest = correlation.correlate(solution.observed, np.asarray(a, np.intp), np.asarray(b, np.intp), True)
+    r, rest = _correlate(solution.observed, a, b)
     df = max(solution.nobs - 2, 0)
     return r, t_two_tails(quotient(r * sqrt(df), rest), df)
 
@@ -53,11 +67,14 @@ def unit_free(solution: Solution) -> dict[str, Floats]:
     # The intercept has none of these figures: it borrows the response's place, and is then blanked.
     columns = np.array([solution.responses[0]] * first + [*solution.predictors], np.intp)
     response = np.array([solution.responses[0]] * len(columns), np.intp)
-    zero_order, _ = correlation.correlate(solution.within, columns, response, solution.intercept)
+    if isinstance(solution, WideSolution):
+        zero_order = np.append(nan, solution.zero_order())
+    else:
+        zero_order, _ = correlation.correlate(solution.within, columns, response, solution.intercept)
     lengths, parts = np.empty(len(columns)), solution.parts
-    lengths[first:] = solution.fit.column_norms()[:-1]
+    lengths[first:] = solution.lengths
     lengths[:first] = parts[:first] = zero_order[:first] = nan
-    inflation = np.maximum(solution.fit.error_factors() * lengths, 1.0) ** 2
+    inflation = np.maximum(solution.error_factors * lengths, 1.0) ** 2
     if solution.stages:  # the terms' own spreads; and no share of the response is theirs alone
         own = _core.solve(
             solution.within, solution.predictors, solution.responses, solution.intercept
@@ -75,6 +92,8 @@ def unit_free(solution: Solution) -> dict[str, Floats]:
 
 def durbin_watson(solution: Solution) -> float | None:
     """The sums hold the steps of √w·e, which are not those of repeated rows."""
+    if not solution.observed.serial:
+        return None
     statistic = correlation.durbin_watson(solution.fit, 0)
     return nan if statistic is not None and solution.repeats_rows else statistic
 

@@ -13,6 +13,7 @@ from streamols._core.solve import hypotheses
 from streamols._inference.arithmetic import Floats, length, quotient, squared
 from streamols._inference.distributions import Test, f_test
 from streamols._inference.solution import Solution
+from streamols._inference.wide import WideSolution
 from streamols._model.design import columns_of
 
 
@@ -74,7 +75,22 @@ def of_last(solution: Solution, count: int, within: Solution | None = None) -> D
 
 
 def overall_test(solution: Solution) -> Test:
+    if isinstance(solution, WideSolution) and (
+        test := solution.test_levels(solution.norms[0], solution.df_model, True)
+    ):
+        return test
     return wald_test(solution, of_last(solution, len(solution.predictors)))
+
+
+def term_tests(solution: Solution) -> list[tuple[float, int, Test]]:
+    """For each term, the root of its sum of squares, its degrees of freedom, and its test."""
+    if isinstance(solution, WideSolution) and (
+        test := solution.test_levels(*(gain := solution.factor_gain()), False)
+    ):
+        tests = term_tests(solution.inner)
+        tests.insert(list(solution.coding).index(solution.name), (*gain, test))
+        return tests
+    return [(length(d.gaps[: d.df]), d.df, wald_test(solution, d)) for d in of_terms(solution)]
 
 
 def of_terms(solution: Solution) -> Iterator[Departure]:

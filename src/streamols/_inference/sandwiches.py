@@ -31,6 +31,28 @@ def robust_errors(
     return RobustErrors(covariance, ordinary, basis.unit / sqrt(basis.weight_scale), df, label)
 
 
+def white_factor(solution: Solution, kind: str) -> float:
+    return solution.nobs / solution.df_resid if kind == "HC1" and solution.df_resid else 1.0
+
+
+def white_errors(solution: Solution, totals: Floats, meat: Floats, kind: str) -> RobustErrors:
+    df, label = solution.df_resid, f"robust to unequal variances ({kind})"
+    errors = robust_errors(solution, totals, meat, white_factor(solution, kind), df, label)
+    note = (
+        f"{kind} errors are undefined, because a row has a leverage of 1, as the only row of a level "
+        "has. HC0 and HC1 do not depend on leverage."
+    )
+    return errors._replace(note=note) if df and np.isnan(meat).any() else errors
+
+
+def cluster_factor(solution: Solution, counts: Mapping[str, int], nested: Collection[int]) -> float:
+    count, df = min(counts.values()), solution.df_resid or nan
+    if solution.absorption and nested:
+        spared = sum(solution.absorption.n_levels[factor] - 1 for factor in nested)
+        df = solution.nobs - max(solution.n_parameters - spared, solution.df_model + 1) or nan
+    return count / (count - 1) * (solution.nobs - 1) / df
+
+
 def clustered_errors(
     solution: Solution, totals: Floats, meat: Floats, counts: Mapping[str, int], nested: Collection[int]
 ) -> RobustErrors:
@@ -39,11 +61,7 @@ def clustered_errors(
     if (count := min(counts.values())) < 2:
         which = f" of {min(counts, key=counts.__getitem__)!r}" * (len(counts) > 1)
         raise ValueError(f"clustered errors need at least 2 clusters, but all rows are in one{which}")
-    df = solution.df_resid or nan
-    if solution.absorption and nested:
-        spared = sum(solution.absorption.n_levels[factor] - 1 for factor in nested)
-        df = solution.nobs - max(solution.n_parameters - spared, solution.df_model + 1) or nan
-    factor = count / (count - 1) * (solution.nobs - 1) / df
+    factor = cluster_factor(solution, counts, nested)
     if len(counts) == 1:
         return robust_errors(solution, totals, meat, factor, count - 1, f"clustered ({count:,} clusters)")
     ways = " and ".join(f"{name} ({size:,} clusters)" for name, size in counts.items())

@@ -22,6 +22,7 @@ from streamols._model.terms import Terms
 
 if TYPE_CHECKING:
     from streamols._inference.instruments import Stages
+    from streamols._model.by_level import ByLevel
 
 
 class Sums(NamedTuple):
@@ -73,6 +74,13 @@ def _with_means(moments: Moments, source: Moments | None) -> Moments:
     return with_means(moments, source)
 
 
+def above_rounding(variances: Floats, sizes: Floats, robust: RobustErrors) -> Floats:
+    """Standard errors, or NaN where a variance is only the rounding of the terms whose `sizes` add up to
+    it."""
+    rounding = 1e-13 * sizes + 1e-20 * robust.ordinary
+    return robust.scale * np.sqrt(np.where(variances < rounding, nan, variances))
+
+
 class Solution:
     """It never changes. Columns are those of the moments, and statistics those of the first response.
 
@@ -104,7 +112,7 @@ class Solution:
         return solve, (self.summary, self.coding, self.responses, self.robust, self.ridge)
 
     @property
-    def observed(self) -> Moments:
+    def observed(self) -> Moments | ByLevel:
         """Of the fitted rows as they are."""
         return self.absorption.moments if self.absorption else self.summary.moments
 
@@ -113,7 +121,7 @@ class Solution:
         """Of what absorbed factors leave of them."""
         if not self.stages:
             return self.moments
-        return _with_means(self.absorption.within, None) if self.absorption else self.observed
+        return _with_means(self.absorption.within, None) if self.absorption else self.summary.moments
 
     @property
     def with_means(self) -> Solution:
@@ -122,11 +130,11 @@ class Solution:
 
     @cached
     def _with_means(self) -> Solution:
-        moments, tolerance = _with_means(self.fit.moments, self.observed), self.spec.options.tolerance
+        assert self.absorption is not None
+        observed = self.absorption.moments
+        moments, tolerance = _with_means(self.fit.moments, observed), self.spec.options.tolerance
         fit = _core.solve(moments, self.predictors, self.responses, True, tolerance, self.ridge)
-        return Solution(
-            self.summary, self.coding, self.responses, fit, _with_means(self.moments, self.observed)
-        )
+        return Solution(self.summary, self.coding, self.responses, fit, _with_means(self.moments, observed))
 
     def with_errors(self, robust: RobustErrors | None) -> Solution:
         return Solution(
@@ -135,13 +143,6 @@ class Solution:
 
     def with_terms(self, names: Sequence[str]) -> Solution:
         return solve(self.summary, self.vocabulary.code(names), self.responses)
-
-    def with_rows(self, later: Summary) -> Solution:
-        """The same terms, with the levels that the later rows bring."""
-        summary = self.summary.followed_by(later)
-        design = summary.design
-        coding = Terms(design, self.spec.intercept).code(self.coding)
-        return solve(summary, coding, [design.places[self.design.keys[self.responses[0]]]])
 
     def on(self, columns: Sequence[int], tolerance: float = 0.0) -> Solution:
         """The same response on other columns, of which a later one goes before an earlier."""
@@ -200,8 +201,12 @@ class Solution:
         return self.design.term_names(self.predictors, False)
 
     @property
+    def aliased_positions(self) -> list[int]:
+        return self.fit.aliased
+
+    @property
     def aliased_columns(self) -> list[int]:
-        return [self.predictors[j] for j in self.fit.aliased]
+        return [self.predictors[j] for j in self.aliased_positions]
 
     @property
     def kept_columns(self) -> list[int]:
@@ -261,7 +266,7 @@ class Solution:
 
     @property
     def n_parameters(self) -> int:
-        return self.fit.rank + self.intercept + self.n_absorbed
+        return self.df_model + self.intercept + self.n_absorbed
 
     @property
     def residual_std(self) -> float:
@@ -291,7 +296,8 @@ class Solution:
         """The root of the response's own sum of squares."""
         if not (self.absorption or self.stages):
             return self.norms[2]
-        return _core.solve(self.observed, (), self.responses, self.spec.intercept).response_norms(0)[2]
+        response = self.observed.take(self.responses[:1])
+        return _core.solve(response, (), [0], self.spec.intercept).response_norms(0)[2]
 
     @property
     def ss_regression(self) -> float:
@@ -299,6 +305,33 @@ class Solution:
         if self.absorption or self.stages:
             return (self.total_norm - self.norms[1]) * (self.total_norm + self.norms[1])
         return float(squared(self.norms[0]))
+
+    @property
+    def slopes(self) -> Floats:
+        """Response × predictor, 0 where aliased."""
+        return self.fit.slopes
+
+    @property
+    def constants(self) -> list[float]:
+        return self.fit.constants
+
+    @property
+    def error_factors(self) -> Floats:
+        """Times the residual standard deviation, these are the ordinary errors."""
+        return self.fit.error_factors()
+
+    @property
+    def lengths(self) -> Floats:
+        """Of the predictors, centred if there is an intercept."""
+        return self.fit.column_norms()[: len(self.predictors)]
+
+    @property
+    def digits(self) -> float:
+        return self.fit.digits(0)
+
+    @property
+    def log_weight(self) -> float:
+        return self.moments.log_weight
 
     @cached
     def params(self) -> Floats:
@@ -311,12 +344,12 @@ class Solution:
     @cached
     def kept(self) -> NDArray[np.bool_]:
         """Which terms are not aliased. Shared, so not to be changed."""
-        return ~np.isnan(self.fit.error_factors())
+        return ~np.isnan(self.error_factors)
 
     @property
     def parts(self) -> Floats:
         """For each term, the signed root of the sum of squares that the fit would lose without it."""
-        return self.above_noise(self.params / self.fit.error_factors())
+        return self.above_noise(self.params / self.error_factors)
 
     def above_noise(self, lengths: Floats) -> Floats:
         """In a perfect fit, a trace of rounding would otherwise be infinitely significant."""
@@ -331,7 +364,7 @@ class Solution:
         if first:
             root[0, 0] = unit = 1 / sqrt(self.moments.weight)
             root[0, 1:] = -unit * self.fit.whitened_means()
-        return root / np.where(self.kept, self.fit.error_factors(), 1.0)[:, None]
+        return root / np.where(self.kept, self.error_factors, 1.0)[:, None]
 
     @cached
     def whitened_covariance(self) -> Floats:
@@ -359,12 +392,11 @@ class Solution:
         assert self.robust is not None
         covariance, sizes = self.whitened_covariance, abs(directions)
         variances = ((directions @ covariance) * directions).sum(axis=1)
-        rounding = 1e-13 * ((sizes @ abs(covariance)) * sizes).sum(axis=1) + 1e-20 * self.robust.ordinary
-        return self.robust.scale * np.sqrt(np.where(variances < rounding, nan, variances))
+        return above_rounding(variances, ((sizes @ abs(covariance)) * sizes).sum(axis=1), self.robust)
 
     @property
     def std_errors(self) -> Floats:
-        return self.fit.error_factors() * self.spreads
+        return self.error_factors * self.spreads
 
     @property
     def tvalues(self) -> Floats:
@@ -375,7 +407,7 @@ class Solution:
     @property
     def covariance(self) -> Floats:
         inner = self.loadings if self.robust is None else self.loadings @ self.whitened_covariance
-        sizes = self.fit.error_factors() * (self.residual_std if self.robust is None else self.robust.scale)
+        sizes = self.error_factors * (self.residual_std if self.robust is None else self.robust.scale)
         sizes[np.isnan(self.std_errors)] = nan
         with np.errstate(over="ignore", invalid="ignore"):
             lower = np.tril(inner @ self.loadings.T * sizes * sizes[:, None])
@@ -394,11 +426,11 @@ class Solution:
             return nan
         if not self.norms[1]:
             return inf
-        log_weight = 0.0 if self.frequency else self.moments.log_weight
+        log_weight = 0.0 if self.frequency else self.log_weight
         return (log_weight - self.nobs * (log(tau / self.nobs) + 2 * log(self.norms[1]) + 1)) / 2
 
     @property
     def sums(self) -> Sums:
         totals, products = self.observed.take([*self.predictors, self.responses[0]]).raw_sums()
         xy, xx = products[-1, :-1], products[:-1, :-1]
-        return Sums(self.moments.weight, totals[:-1], totals[-1], xy, xx, products[-1, -1])
+        return Sums(self.observed.weight, totals[:-1], totals[-1], xy, xx, products[-1, -1])

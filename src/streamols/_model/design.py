@@ -24,6 +24,9 @@ Key = tuple[tuple[str, str | None], ...]
 Coding = Mapping[str, tuple[int, ...]]
 """The columns through which each term enters a model."""
 
+WIDE_LEVELS = 256
+LEVELS_PER_OTHER_CELL = 32  # beside a wide factor, each cell of another costs as much as a number
+
 KINDS = {
     "number": "plain numbers",
     "date": "dates",
@@ -141,6 +144,25 @@ class Design:
             or spec.absorbed
             or spec.instruments
         )
+
+    @cached
+    def wide(self) -> str | None:
+        """A factor of so many levels that it is summed and solved as an absorbed one is, if any."""
+        spec = self.spec
+        if not self.factors or self.is_literal or spec.absorbed or spec.instruments:
+            return None
+        name = max(self.factors, key=lambda name: len(self.factors[name].levels))
+        if (n_levels := len(self.factors[name].levels)) < WIDE_LEVELS or spec.options.durbin_watson:
+            return None
+        n_others = sum(map(self._count_cells, self.crossed)) - n_levels
+        is_alone = [term for term in spec.terms if name in term] == [(name,)]
+        return name if is_alone and n_others * LEVELS_PER_OTHER_CELL < n_levels else None
+
+    @cached
+    def wide_columns(self) -> range:
+        term = (str(self.wide),)
+        first = len(self.dense) + sum(map(self._count_cells, self.crossed[: self.crossed.index(term)]))
+        return range(first, first + self._count_cells(term))
 
     def term_names(self, columns: Iterable[int], intercept: bool) -> list[str]:
         return ["Intercept"] * intercept + [self.names[column] for column in columns]

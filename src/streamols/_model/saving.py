@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from dataclasses import fields
 from hashlib import sha256
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core import from_arrays
+from streamols._core import Moments, from_arrays
 from streamols._data.atomic import atomic_write
 from streamols._data.reading import Reading
 from streamols._model.design import KINDS, Design
@@ -23,6 +23,9 @@ from streamols._model.factor import Factor
 from streamols._model.options import Options, checked_again
 from streamols._model.spec import Spec
 from streamols._model.summary import Summary
+
+if TYPE_CHECKING:
+    from streamols._model.by_level import ByLevel
 
 Json = Mapping[str, Any]
 Arrays = Mapping[str, NDArray[Any]]
@@ -45,7 +48,7 @@ def pack(
     summary: Summary | None, about: Mapping[str, Any] = {}, more: Mapping[str, NDArray[Any]] = {}
 ) -> list[Any]:
     """Buffers to be written in order. `about` joins the header, and `more` the arrays."""
-    arrays = {**summary.moments.to_arrays(), **more} if summary else {}
+    arrays = {**summary.state.to_arrays(), **more} if summary else {}
     if summary and summary.tallies:
         from streamols._model.saved_tallies import to_arrays
 
@@ -167,7 +170,12 @@ def _restore(described: Json, arrays: Arrays) -> Summary:
     ):
         raise ValueError("its variables contradict each other")
     design, moments, reading = Design(spec, factors, kinds), from_arrays(arrays), described["reading"]
-    if (moments.width, moments.serial) != (len(design.keys), spec.options.durbin_watson):
+    state: Moments | ByLevel = moments
+    if "wide_columns" in arrays:
+        from streamols._model import by_level
+
+        state = by_level.from_arrays(arrays, moments, design)
+    if (state.width, state.serial) != (len(design.keys), spec.options.durbin_watson):
         raise ValueError("its sums do not match its variables")
     if reading is not None:
         reading = Reading.from_dict(reading)
@@ -176,7 +184,7 @@ def _restore(described: Json, arrays: Arrays) -> Summary:
         from streamols._model import saved_tallies
 
         tallies = saved_tallies.from_arrays(arrays, design, moments.n_rows)
-    return Summary(design, ((design, moments),), missing, reading, tallies)
+    return Summary(design, ((design, state),), missing, reading, tallies)
 
 
 def _restore_spec(described: Json) -> Spec:

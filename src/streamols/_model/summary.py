@@ -17,6 +17,7 @@ from streamols._model.spec import Spec, renaming
 
 if TYPE_CHECKING:
     from streamols._core.levels.absorbing import Absorption
+    from streamols._model.by_level import ByLevel
     from streamols._model.tallies import Tallied, Tallies
 
 WEIGHTS = ""
@@ -39,7 +40,7 @@ class Summary:
     def __init__(
         self,
         design: Design,
-        parts: tuple[tuple[Design, Moments], ...],
+        parts: tuple[tuple[Design, Moments | ByLevel], ...],
         missing: Mapping[str, int] = {},
         reading: Reading | None = None,
         tallies: Tallies | None = None,
@@ -51,11 +52,37 @@ class Summary:
         return Summary, (self.design, self.parts, self.missing, self.reading, self.tallies)
 
     @property
-    def moments(self) -> Moments:
+    def state(self) -> Moments | ByLevel:
+        """The parts as one."""
         design, parts = self.design, self.parts
         if len(parts) > 1 or parts[0][0] is not design:
-            parts = self.parts = ((design, reduce(_core.merge, (_moved(*part, design) for part in parts))),)
+            whole = self.by_level or reduce(_core.merge, (_moved(*part, design) for part in parts))
+            parts = self.parts = ((design, whole),)
         return parts[0][1]
+
+    @property
+    def moments(self) -> Moments:
+        own, state = (parts := self.parts)[0]
+        if len(parts) > 1 or own is not self.design:
+            state = self.state
+        return state if type(state) is Moments else state.expanded  # type: ignore[union-attr]
+
+    @property
+    def by_level(self) -> ByLevel | None:
+        """For a design that has a wide factor."""
+        if not (design := self.design).wide:
+            return None
+        from streamols._model.by_level import ByLevel, joined
+
+        own, first = (parts := self.parts)[0]
+        if (
+            len(parts) == 1
+            and own is design
+            and isinstance(first, ByLevel)
+            and first.levels == design.wide_columns
+        ):
+            return first
+        return joined(parts, design)
 
     @property
     def tallied(self) -> Tallied:
@@ -84,8 +111,9 @@ class Summary:
         missing = Counter(self.missing) + Counter(later.missing) if later.missing else self.missing
         readings = self.reading and later.reading and self.reading.union(later.reading)
         parts = self.parts + later.parts
-        if sum([moments.width**2 for _, moments in parts]) >= len(design.keys) ** 2:
-            parts = ((design, Summary(design, parts).moments),)
+        widths, width = [moments.width for _, moments in parts], len(design.keys)
+        if sum(widths) >= 2 * width if design.wide else sum([w * w for w in widths]) >= width * width:
+            parts = ((design, Summary(design, parts).state),)
         tallies = self.tallies and later.tallies and self.tallies.then(later.tallies, design)
         return Summary(
             design,
@@ -119,7 +147,7 @@ class Summary:
         design, new = self.design.respecified(spec), renaming(self.design.spec, spec)
         missing = {new.get(name, name): count for name, count in self.missing.items()}
         tallies = self.tallies and self.tallies.renamed(self.design, design)
-        return Summary(design, ((design, self.moments),), missing, self.reading, tallies)
+        return Summary(design, ((design, self.state),), missing, self.reading, tallies)
 
     def missing_counts(self) -> dict[str, int]:
         """For every variable, the responses first."""
@@ -139,7 +167,7 @@ class Summary:
 
     def require_meant(self) -> None:
         if self.design.factors:
-            moments = self.moments
+            moments = self.state
             nobs = moments.weight if self.design.spec.frequency else moments.n_rows
             require_meant(self.design, nobs, self.missing, moments.n_dropped)
 
@@ -189,8 +217,8 @@ def require_meant(
         )
 
 
-def _moved(own: Design, moments: Moments, design: Design) -> Moments:
+def _moved(own: Design, moments: Moments | ByLevel, design: Design) -> Moments:
     """In the layout of a design with other levels. Those that it has not seen get zeros."""
-    if own is design or own.keys == design.keys:
+    if isinstance(moments, Moments) and (own is design or own.keys == design.keys):
         return moments
     return moments.take([own.places.get(key, -1) for key in design.keys])

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from streamols import _core
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded
 from streamols._model.summary import Summary, missing_by_name
 from streamols._passes.running import Pass
+
+if TYPE_CHECKING:
+    from streamols._model.by_level import ByLevel
 
 
 class Summing(Pass[Summary, Summary]):
@@ -17,19 +22,27 @@ class Summing(Pass[Summary, Summary]):
 
     def on_batch(self, encoded: Encoded) -> Summary:
         design, spec = encoded.design, encoded.design.spec
-        moments = _core.summarise(
-            encoded.rows,
-            spec.allow_missing,
-            spec.options.durbin_watson,
-            spec.options.n_threads,
-            exact=bool(spec.absorbed or spec.instruments),
-        )
+        wide: ByLevel | None = None
+        if design.wide:
+            from streamols._model.by_level import summarise
+
+            wide = summarise(encoded)
+        if wide:
+            moments = wide.others
+        else:
+            moments = _core.summarise(
+                encoded.rows,
+                spec.allow_missing,
+                spec.options.durbin_watson,
+                spec.options.n_threads,
+                exact=bool(spec.absorbed or spec.instruments),
+            )
         missing = {}
         if moments.n_dropped:
             missing = missing_by_name(design, moments)
             missing |= encoded.count_missing(name for name in spec.predictors if name not in missing)
         in_use = encoded.design_in_use(moments.n_rows)
-        return Summary(in_use, ((design, moments),), {name: n for name, n in missing.items() if n})
+        return Summary(in_use, ((design, wide or moments),), {name: n for name, n in missing.items() if n})
 
     def merge(self, earlier: Summary, later: Summary) -> Summary:
         return earlier.merge(later)

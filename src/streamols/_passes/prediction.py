@@ -17,6 +17,7 @@ from streamols._data.source import Part
 from streamols._inference.aliasing import AliasedWarning, dependency_of, warn
 from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution
+from streamols._inference.wide import WideSolution
 from streamols._model.encoding import Encoded
 from streamols._model.selection import Selection, select
 from streamols._passes.running import Pass, Total
@@ -60,8 +61,14 @@ class OverNewRows(Pass[Part, Total]):
         return rows
 
     def predicted(self, encoded: Encoded, stays_finite: bool) -> Floats:
-        spec, fit, levels = self.design.spec, self.solution.with_means.fit, None
-        fitted = _core.predict(fit, encoded.rows, self.places, spec.allow_missing, spec.options.n_threads)
+        spec, wide, levels = self.design.spec, self.solution, None
+        settings = spec.allow_missing, spec.options.n_threads
+        if isinstance(wide, WideSolution) and not wide.cancels:
+            places = np.array(self.places)[wide.state.locate(wide.predictors)[0] >= 0].tolist()
+            fitted = _core.predict(wide.inner.with_means.fit, encoded.rows, places, *settings)
+            fitted += wide.level_effects.take(encoded.codes[wide.name][:], axis=0, mode="clip")
+        else:
+            fitted = _core.predict(self.solution.with_means.fit, encoded.rows, self.places, *settings)
         if self._absorbed:
             levels, effects = self._absorbed.of_rows(encoded.batch, stays_finite)
             fitted += effects

@@ -5,17 +5,16 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from streamols._core.residuals import sandwich
 from streamols._data.batch import CLUSTER, WEIGHT, Role
 from streamols._data.errors import unknown_name
 from streamols._data.opening import Data
 from streamols._inference.instrument_tests import first_stages
 from streamols._inference.robust_errors import RobustErrors
-from streamols._inference.sandwiches import robust_errors
+from streamols._inference.sandwiches import robust_errors, white_errors
 from streamols._inference.scores import Squares, Windows
 from streamols._inference.solution import Solution
+from streamols._inference.wide import WideSolution
 from streamols._model.encoding import Encoded
 from streamols._model.spec import Spec
 from streamols._passes.running import run
@@ -60,13 +59,20 @@ def with_clusters(data: Data, cluster: Any) -> Data:
 
 def with_robust_errors(solution: Solution, data: Data, kind: str | None, lags: int | None) -> Solution:
     """The first stages get theirs in the same pass."""
-    kind, solutions = settled_kind(kind, solution.spec), [solution]
+    kind = settled_kind(kind, solution.spec)
+    places = data.places.items() if kind == "cluster" else ()
+    roles = {place: role for role, place in places if role.part == CLUSTER.part}
+    wide = solution if isinstance(solution, WideSolution) else None
+    if wide and kind != "HAC" and len(roles) <= 1 and not wide.inner.basis.is_perfect:
+        from streamols._passes.wide import with_level_errors
+
+        return with_level_errors(wide, data, kind, next(iter(roles.values()), None))
+    solutions = [solution := wide.dense if wide else solution]
     if solution.stages:
         solutions += first_stages(solution.with_errors(None)).values()
     if kind == "cluster":
         from streamols._passes.clustering import Clustering
 
-        roles = {place: role for role, place in data.places.items() if role.part == CLUSTER.part}
         errors = run(Clustering(solutions, [*roles.values()], [*map(str, roles)]), data)
     else:
         passes = [_NeweyWest(s, lags) if kind == "HAC" else _White(s, kind) for s in solutions]
@@ -91,14 +97,7 @@ class _White(SecondPass[Squares, RobustErrors]):
         return earlier.then(later)
 
     def finish(self, whole: Squares) -> RobustErrors:
-        kind, df = self._kind, self.solution.df_resid
-        factor = self.solution.nobs / df if kind == "HC1" and df else 1.0
-        errors = robust_errors(self.solution, *whole, factor, df, f"robust to unequal variances ({kind})")
-        note = (
-            f"{kind} errors are undefined, because a row has a leverage of 1, as the only row of a level "
-            "has. HC0 and HC1 do not depend on leverage."
-        )
-        return errors._replace(note=note) if df and np.isnan(errors.covariance).any() else errors
+        return white_errors(self.solution, *whole, self._kind)
 
 
 class _NeweyWest(SecondPass[Windows, RobustErrors]):

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamols._inference import association, hypotheses
 from streamols._inference import instrument_tests as iv
-from streamols._inference.arithmetic import Floats, length, quotient, squared
+from streamols._inference.arithmetic import Floats, quotient, squared
 from streamols._inference.bootstrap import percentile_limits
 from streamols._inference.distributions import t_critical, t_two_tails
 from streamols._inference.solution import Solution
@@ -167,22 +167,21 @@ def coefficients(solution: Solution) -> Table:
 
 def missing_counts(solution: Solution) -> Table:
     counts = solution.summary.missing_counts()
-    is_whole = sum(counts.values()) >= solution.moments.n_dropped  # a group's are not kept, nor version 1's
+    is_whole = sum(counts.values()) >= solution.observed.n_dropped  # a group's are not kept, nor version 1's
     n_missing = list(counts.values()) if is_whole else np.full(len(counts), nan)
     return titled("Missing values", {"variable": list(counts), "n_missing": n_missing})
 
 
 def term_tests(solution: Solution) -> Table:
-    departures = list(hypotheses.of_terms(solution))
-    tests = [hypotheses.wald_test(solution, departure) for departure in departures]
+    tests = hypotheses.term_tests(solution)
     return titled(
         "Tests of terms (type II)",
         {
             "term": list(solution.coding),
-            "ss": squared([length(departure.gaps[: departure.df]) for departure in departures]),
-            "df": np.array([departure.df for departure in departures], dtype=int),
-            "f": [test.statistic for test in tests],
-            "p": [test.pvalue for test in tests],
+            "ss": squared([gain for gain, _, _ in tests]),
+            "df": np.array([df for _, df, _ in tests], dtype=int),
+            "f": [test.statistic for _, _, test in tests],
+            "p": [test.pvalue for _, _, test in tests],
         },
     )
 
