@@ -10,6 +10,7 @@ from streamols._api.result import Result
 from streamols._data.batch import Y
 from streamols._data.opening import Data, StatedOptions
 from streamols._inference.solution import solve
+from streamols._inference.wide import solve_quickly
 from streamols._model.design import Design
 from streamols._model.options import Columns, check_options
 from streamols._passes.comparing import require_no_sum_of_columns
@@ -83,7 +84,7 @@ def regress(
 def fit_design(design: Design, data: Data) -> Result:
     summary = sum_rows(design, data)
     summary.require_rows()
-    solution = solve(summary)
+    solution = solve_quickly(summary) if summary.design.factors else solve(summary)
     if not design.spec.positions and design.spec.implied and Y in data.schema.beside:
         require_no_sum_of_columns(solution)
     return Result(checked(solution))

@@ -20,7 +20,8 @@ from streamols._inference.arithmetic import Floats, squared
 from streamols._inference.distributions import Test, t_two_tails
 from streamols._inference.restrictions import read_combinations, read_restrictions
 from streamols._inference.saving import pack_solution, restore_solution
-from streamols._inference.solution import Solution, Sums, solve
+from streamols._inference.solution import Solution, Sums
+from streamols._inference.wide import solve_quickly, with_rows
 from streamols._model.options import UNSEEN, check_choice
 from streamols._model.saving import unpack, write
 from streamols._passes.prediction import Prediction
@@ -66,8 +67,8 @@ class Result:
         "Two-tailed, from the t distribution.", lambda s: t_two_tails(s.tvalues, s.df_errors)
     )
     nobs = Figure[float]("The rows of positive weight; with frequency weights, the sum of the weights.")
-    n_dropped = Figure("The rows left out for a missing value.", lambda s: s.moments.n_dropped)
-    n_excluded = Figure("The rows left out by `where` or `exclude_rows`.", lambda s: s.moments.n_excluded)
+    n_dropped = Figure("The rows left out for a missing value.", lambda s: s.observed.n_dropped)
+    n_excluded = Figure("The rows left out by `where` or `exclude_rows`.", lambda s: s.observed.n_excluded)
     df_model = Figure[int]("The estimated coefficients, without the intercept.")
     df_resid = Figure[float](
         "`nobs` less the estimated coefficients, and the absorbed levels that are not redundant."
@@ -89,7 +90,7 @@ class Result:
     llf = Figure[float]("The normal log-likelihood, at its maximum.")
     aic = Figure("−2·`llf` + 2k, with k the rank.", lambda s: 2 * (s.n_parameters - s.llf))
     bic = Figure("−2·`llf` + k·ln `nobs`.", lambda s: log(s.nobs) * s.n_parameters - 2 * s.llf)
-    digits = Figure("An estimate of how many digits of the results are right.", lambda s: s.fit.digits(0))
+    digits = Figure[float]("An estimate of how many digits of the results are right.")
     durbin_watson = Figure("None unless fitted with `durbin_watson=True`.", association.durbin_watson)
     sums = Figure[Sums]("The raw sums `n`, `x`, `y`, `xy`, `xx` and `yy`.")
 
@@ -170,7 +171,7 @@ class Result:
         """
         solution = self._ordinary("update")
         later = sum_more(solution.summary, self._data(data, y, weights, read_options))
-        return Result(checked(solution.with_rows(later)))
+        return Result(checked(with_rows(solution, later)))
 
     def merge(self, other: Result) -> Result:
         """A new result, with the rows of another fit of the same model added after its own."""
@@ -192,7 +193,7 @@ class Result:
             raise ValueError(
                 "models that differ in their response or terms cannot merge: {} against {}".format(*models)
             )
-        return Result(checked(ours.with_rows(theirs.summary)))
+        return Result(checked(with_rows(ours, theirs.summary)))
 
     @property
     def first_stage(self) -> dict[str, Result]:
@@ -328,7 +329,7 @@ class Result:
         terms = solution.vocabulary
         names, response = terms.check(x), solution.responses[0] if y is None else terms.column(y)
         terms.check_sides(names, response)
-        result = Result(solve(solution.summary, terms.code(names), [response]))
+        result = Result(solve_quickly(solution.summary, terms.code(names), [response]))
         warn_aliased(result._solution)
         return result
 

@@ -66,7 +66,7 @@ def breusch_pagan(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
         explained, rank = _explain_about_mean(gram, products)
     else:
         explained, rank = float(products[1:] @ products[1:]) / n, len(products) - 1
-    return _variance_test(basis, explained, rank, sums, "there is no predictor that varies")
+    return variance_test(basis, explained, rank, sums, "there is no predictor that varies")
 
 
 def white(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
@@ -76,7 +76,7 @@ def white(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
     gram = np.array([[n, sums.u1, sums.u2], [sums.u1, sums.u2, sums.u3], [sums.u2, sums.u3, sums.u4]])
     products = np.array([_sums_of_q(basis, sums)[0], sums.q_u1, sums.q_u2])
     explained, rank = _explain_about_mean(gram, products)
-    return _variance_test(basis, explained, rank, sums, "the fitted value is constant")
+    return variance_test(basis, explained, rank, sums, "the fitted value is constant")
 
 
 def reset(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
@@ -85,7 +85,7 @@ def reset(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
         return undefined("the fitted value is constant")
     gram, products, vector_sums = _square_and_cube(findings)
     known = basis.on_axes(vector_sums.T)
-    explained, rank = _explain(gram - known.T @ known / basis.nobs, products, gram.diagonal())
+    explained, rank = explain(gram - known.T @ known / basis.nobs, products, gram.diagonal())
     df = basis.df_resid - rank
     if not rank and sums.u4 > _ONE_ROW * sums.u2**2:
         return undefined("one row is so extreme that the powers of the others are lost in rounding")
@@ -126,7 +126,7 @@ def _sums_of_q(basis: Basis, sums: Powers) -> tuple[float, float]:
     return sums.d2 + twice * sums.d1, sums.d4 + twice * (2 * sums.d3 + twice * sums.d2)
 
 
-def _variance_test(basis: Basis, explained: float, rank: int, sums: Powers, lack: str) -> Outcome:
+def variance_test(basis: Basis, explained: float, rank: int, sums: Powers, lack: str) -> Outcome:
     """n·R², for a regression of the squared residuals."""
     n, (q1, q2) = basis.nobs, _sums_of_q(basis, sums)
     total = q2 - q1**2 / n
@@ -142,10 +142,10 @@ def _explain_about_mean(gram: Floats, products: Floats) -> tuple[float, int]:
     """The first regressor is the constant."""
     means = gram[1:, 0] / gram[0, 0]
     centred = gram[1:, 1:] - np.outer(means, gram[0, 1:])
-    return _explain(centred, products[1:] - means * products[0], gram.diagonal()[1:])
+    return explain(centred, products[1:] - means * products[0], gram.diagonal()[1:])
 
 
-def _explain(gram: Floats, products: Floats, squares: Floats) -> tuple[float, int]:
+def explain(gram: Floats, products: Floats, squares: Floats) -> tuple[float, int]:
     """The explained sum of squares and the rank. `squares` is the diagonal before anything was taken out."""
     scales = np.divide(1.0, np.sqrt(abs(squares)), out=np.zeros(len(squares)), where=squares > 0)
     values, vectors = np.linalg.eigh(gram * scales * scales[:, None])

@@ -9,6 +9,7 @@ import numpy as np
 from streamols._inference.instrument_tests import first_stages
 from streamols._inference.robust_errors import RobustErrors
 from streamols._inference.solution import Solution, solve
+from streamols._inference.wide import solve_quickly
 from streamols._model.design import columns_of
 from streamols._model.saving import Arrays, Json, Saved, pack
 from streamols._model.terms import Terms
@@ -38,7 +39,7 @@ def restore_solution(saved: Saved) -> Solution:
     response, errors = header["response"], header["errors"]
     if response in columns_of(coding) or (errors and errors["df"] < 0):
         raise ValueError("its figures contradict each other")
-    solution = solve(summary, coding, [response])
+    solution = (solve if errors else solve_quickly)(summary, coding, [response])
     if errors is None:
         return solution
     fits = zip(

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import reduce
+from typing import cast
 
 import numpy as np
 
-from streamols._core import Rows
+from streamols._core import Moments, Rows
 from streamols._core.levels.tally import Tallying, origin_for
 from streamols._data.batch import WEIGHT, Name
 from streamols._data.labels import as_floats
@@ -65,7 +66,9 @@ class Absorbing(Summing):
             codes = [np.where(usable, own, np.int32(-1)) for own in codes]
         weights = np.asarray(as_floats(encoded.numbers[WEIGHT]), float) if WEIGHT in encoded.numbers else None
         if run.tallying is None:
-            run.tallying = Tallying(origin_for(summary.parts[0][1]), len(codes), spec.options.n_threads)
+            run.tallying = Tallying(
+                origin_for(cast(Moments, summary.parts[0][1])), len(codes), spec.options.n_threads
+            )
         run.tallying.add_rows(rows, weights, codes, levels.sizes)
         return run
 

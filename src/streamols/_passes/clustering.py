@@ -26,7 +26,7 @@ from streamols._passes.second import SecondPass
 MAX_WAYS = 6
 MAX_SUMS = 1 << 30
 _SEGMENT_SCORES = 1 << 17  # they are still in cache when they are added
-_UNLABELLED = (
+UNLABELLED = (
     "is missing, in a row that the fit used: give it a label, or leave such rows out of the fit with where"
 )
 
@@ -173,7 +173,7 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
             sums.totals[number] += scores.totals
             for way, own in enumerate(codes):
                 if (unlabelled := scores.add_to(own, sums.tables[way][number], sums.seen[way])) >= 0:
-                    raise encoded.batch.fault(self.keys[way], unlabelled, _UNLABELLED)
+                    raise encoded.batch.fault(self.keys[way], unlabelled, UNLABELLED)
         for (factor, way), homes in list(sums.homes.items()):
             if not found[0].stay_nested(encoded.rows.keys[factor], codes[way], homes):
                 del sums.homes[factor, way]

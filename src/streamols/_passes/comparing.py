@@ -103,8 +103,9 @@ class _Comparing(Pass[tuple[Part, Floats], tuple[Total, Spec]], Generic[Part, To
 
 def require_no_sum_of_columns(solution: Solution) -> None:
     """Values such as `df.after - df.before` have no name. They fit exactly, with slopes of ±1."""
-    fit, (_, unexplained, total) = solution.fit, solution.norms
-    if solution.df_resid and max(unexplained, abs(fit.constants[0])) < _ROUNDING * total:
+    _, unexplained, total = solution.norms
+    if solution.df_resid and max(unexplained, abs(solution.constants[0])) < _ROUNDING * total:
+        fit = solution.fit
         signs = fit.slopes[0].round().clip(-1, 1)
         parts = [name for name, sign in zip(solution.predictor_names, signs, strict=True) if sign]
         if (

@@ -14,6 +14,7 @@ from streamols._inference import residual_summary
 from streamols._inference.residual_tests import Outcome, undefined
 from streamols._inference.residuals import FEW_ROWS, N_WORST, ResidualSummary, Scatter
 from streamols._inference.solution import Solution
+from streamols._inference.wide import WideSolution
 from streamols._model.encoding import Encoded
 from streamols._passes.running import Total, run
 from streamols._passes.second import SecondPass, Together, in_segments
@@ -49,6 +50,10 @@ class _Examining(_Surveying[Findings]):
 
 def diagnose(solution: Solution, data: Data) -> ResidualSummary:
     settled: dict[str, Outcome] = {}
+    if isinstance(wide := solution, WideSolution):
+        from streamols._passes.wide import examine
+
+        return residual_summary.summarise(wide.inner.basis, *examine(wide, _Examining(wide.inner), data))
     if solution.stages:
         reason = "with instruments the fitted value is itself correlated with the errors"
         settled = dict.fromkeys(("reset", "white"), undefined(reason))

@@ -47,8 +47,8 @@ def equation(solution: Solution, digits: int = DIGITS) -> Lines:
 def _digits_that_cancel(solution: Solution) -> int:
     """Far from zero, as timestamps are, a rounded equation would predict nothing."""
     columns = [*solution.predictors, *solution.responses]
-    sizes = np.hypot(solution.observed.means() * sqrt(solution.moments.weight), solution.observed.norms())
-    terms = abs(solution.fit.slopes[0]) * sizes[columns[:-1]]
+    sizes = np.hypot(solution.observed.means() * sqrt(solution.observed.weight), solution.observed.norms())
+    terms = abs(solution.slopes[0]) * sizes[columns[:-1]]
     ratio = float(quotient(max(terms.max(initial=0.0), sizes[columns[-1]]), solution.total_norm))
     return max(int(log10(ratio)) - 1, 0) if 1 < ratio < inf else 0
 
@@ -67,7 +67,7 @@ def variable_labels(solution: Solution) -> dict[str, str]:
 
 
 def rows(solution: Solution) -> str:
-    moments, spec = solution.moments, solution.spec
+    moments, spec = solution.observed, solution.spec
     text = f"Rows used: {moments.n_rows:,}. Dropped for a missing value: {moments.n_dropped:,}."
     if costliest := solution.summary.costliest():
         text += f" Most often missing: {costliest}."
@@ -158,7 +158,7 @@ def _flat(solution: Solution) -> str:
     return "constant" if solution.intercept else "zero in every row"
 
 
-def aliasing(solution: Solution) -> Iterator[str]:
+def _aliased(solution: Solution) -> Iterator[str]:
     fit, names = solution.in_order.fit, solution.in_order.predictor_names
     lengths, aliased = fit.column_norms(), fit.aliased
     if solution.absorption:
@@ -177,6 +177,11 @@ def aliasing(solution: Solution) -> Iterator[str]:
         reasons.setdefault(late if lengths[j] else flat, []).append(names[j])
     for reason, terms in reasons.items():
         yield f"Aliased and left out, being {reason}: {listing(terms, 20)}."
+
+
+def aliasing(solution: Solution) -> Iterator[str]:
+    if solution.aliased_positions:
+        yield from _aliased(solution)
     if single := [name for name, columns in solution.coding.items() if not columns]:
         yield f"Left out, having no level to compare with the baseline: {listing(single)}."
 
@@ -199,11 +204,11 @@ def undefined(solution: Solution) -> Iterator[str]:
         )
     elif total and not solution.df_model:
         yield "The model has no predictor, so F is undefined."
-    if solution.moments.serial and solution.repeats_rows:
+    if solution.observed.serial and solution.repeats_rows:
         yield "Durbin-Watson is undefined: frequency weights hide the order of the observations."
     if isinf(squared(total)) or (total and not squared(total)):
         yield "The sums of squares lie beyond the range of float64. The other figures are not affected."
-    if (digits := solution.fit.digits(0)) < 10:
+    if (digits := solution.digits) < 10:
         yield f"The predictors are so nearly collinear that only about {digits:.0f} digits can be trusted."
 
 
@@ -218,7 +223,7 @@ def errors(solution: Solution) -> Iterator[str]:
     )
     if robust.note:
         yield robust.note
-    if np.isnan(robust.covariance).any() and robust.note:
+    if robust.note and np.isnan(robust.covariance).any():
         return
     lost = solution.kept & np.isnan(solution.std_errors)
     if solution.df_resid and lost.any():

@@ -106,7 +106,7 @@ def fit_table(solutions: Sequence[Solution], **leading: Sequence[int]) -> Table:
             if name != "rsquared_within" or solutions[0].absorption
         },
     }
-    if solutions[0].moments.serial:
+    if solutions[0].observed.serial:
         columns["durbin_watson"] = [durbin_watson(solution) for solution in solutions]
     title = "Model summary" if solutions[0].spec.intercept else "Model summary (uncentred)"
     return tables.titled(title, columns, missing="undefined", max_rows=None)
