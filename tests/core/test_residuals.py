@@ -6,7 +6,7 @@ from rationals import centred_products, exactly
 
 import streamols as so
 from streamols._core import Rows, predict, residuals, solve, summarise
-from streamols._core.residuals import clusters, per_row, sandwich, survey
+from streamols._core.residuals import clusters, findings, per_row, sandwich, survey
 from streamols._core.residuals.basis import Basis
 from streamols._core.residuals.measures import INFLUENCE
 
@@ -89,7 +89,7 @@ def test_each_sandwich_sums_its_scores(case):
 
 
 def test_findings_of_segments_join_to_those_of_all_rows(case):
-    found = survey.merge(
+    found = findings.merge(
         *(survey.survey(case.rows, case.basis, 5, 0, *ends) for ends in [(0, 333), (333, N)])
     )
     r = case.residual / case.std

@@ -13,7 +13,7 @@ from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
 from streamols._report.document import Document
 from streamols._report.plain import plain
-from streamols._report.residual_report import residual_report, row_table
+from streamols._report.residual_report import curvature_table, residual_report, row_table
 from streamols._report.table import Table
 from streamols._report.verdicts import verdict_table
 
@@ -56,8 +56,19 @@ class Diagnostics:
     jarque_bera = Figure[Test]("The test that skewness and kurtosis are those of a normal distribution.")
     reasons = Figure[dict[str, str]]("For each statistic or column that holds NaN, the cause.")
 
-    def __init__(self, solution: Solution, summary: ResidualSummary) -> None:
-        self._solution, self._summary = solution, summary
+    def __init__(
+        self, solution: Solution, summary: ResidualSummary, labelled: Sequence[str] = (), flags: bool = False
+    ) -> None:
+        self._solution, self._summary, self._labelled, self._flags = solution, summary, labelled, flags
+
+    def _for_command(self) -> Diagnostics:
+        """The same, with flags in its advice in place of calls."""
+        return Diagnostics(self._solution, self._summary, self._labelled, flags=True)
+
+    @property
+    def curvature(self) -> Table:
+        """For adding each numeric `term`'s square: `f`, `p`, and its `share` of the residual sum of squares."""
+        return curvature_table(self._solution, self._summary)
 
     @property
     def residual_statistics(self) -> Table:
@@ -80,12 +91,12 @@ class Diagnostics:
 
         A verdict is "looks fine", "doubtful", "violated" or "cannot tell".
         """
-        checks = check_assumptions(self._solution, self._summary)
-        return verdict_table(checks, self._summary, len(self._solution.design.factors))
+        checks = check_assumptions(self._solution, self._summary, self._labelled)
+        return verdict_table(checks, self._solution, self._summary, self._flags)
 
     def summary(self) -> Document:
         """The verdicts, the tests and the worst rows. It prints as text, and renders in a notebook."""
-        return residual_report(self._summary, self.assumptions, self.residual_statistics)
+        return residual_report(self._summary, self.assumptions, self.curvature, self.residual_statistics)
 
     def plot(self, kind: str | Sequence[str] | None = None, *, ax: Any = None) -> Any:
         """Draw the residuals, and return the figure.
@@ -102,7 +113,7 @@ class Diagnostics:
     def to_dict(self) -> dict[str, Any]:
         """Every statistic and table, as values that JSON can hold."""
         names = [name for name, member in vars(Diagnostics).items() if isinstance(member, Figure)]
-        tables = ["assumptions", "residual_statistics", "outliers", "influential"]
+        tables = ["assumptions", "curvature", "residual_statistics", "outliers", "influential"]
         return {name: plain(getattr(self, name)) for name in names + tables}
 
     def __repr__(self) -> str:

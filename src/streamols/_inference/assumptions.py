@@ -1,20 +1,26 @@
 """A verdict on each assumption of least squares.
 
 With few rows a large effect may be chance, and with many the slightest one is significant.
-So an assumption is violated only if the departure is both significant and large enough to matter.
+So an assumption is violated only if the departure is both significant and large enough to matter,
+and a gross departure that is not significant leaves the question open.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import Enum
+from itertools import islice
 from math import erfc, isnan, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from streamols._inference.distributions import chi_square_tail, t_two_tails
+from streamols._inference.inflation import inflations, main_effects
+from streamols._inference.residual_tests import SPANNED
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
+from streamols._inference.sway import Deletion, deletions
 
 ALPHA = 0.01
 ALPHA_DOUBT = 0.05
@@ -25,21 +31,38 @@ ROWS_PER_RATING_VALUE = 3
 # The least effects that matter.
 CURVATURE = 0.01  # of the residual sum of squares
 OUTLIER = 3.0
+SHIFT = 1.0  # of a slope, in its standard errors without the outliers
+SHRINKAGE = 0.8  # of the residuals' standard deviation
+JOINT_SHIFT = 2.0  # by rows that are no outliers one by one, in the whole fit's standard errors
 COOKS_DISTANCE = 1.0
 LEVERAGE = 0.9
 AUTOCORRELATION = 0.1
 SPREAD = 0.1  # the coefficient of variation of the errors' standard deviation
 SKEWNESS = 0.5
 KURTOSIS = 1.0
+VIF_DOUBT = 10.0
+VIF = 100.0
+
+# The least that are gross.
+GROSS_CURVATURE = 0.25
+GROSS_AUTOCORRELATION = 0.4
+GROSS_SPREAD = 0.3
+GROSS_SHAPE = 2.0  # times the skewness or kurtosis that matters
+
+MAX_JOINT_ROWS = 5
+ROWS_PER_JOINT_ROW = 10
+ALPHA_JOINT = 0.001
 
 
 class Finding(Enum):
     FINE = "fine"
     SLIGHT = "significant, but too small to matter"
     CHANCE = "large, but not significant"
+    UNCONFIRMED = "gross, but not significant"
     UNKNOWN = "unknown"
     TWO_VALUES = "two values"
     FEW_VALUES = "few values"
+    LABELLED = "labelled"
     CURVED = "curved"
     OUTLIER = "outlier"
     INFLUENTIAL = "influential"
@@ -47,6 +70,8 @@ class Finding(Enum):
     CORRELATED = "correlated"
     UNEQUAL = "unequal"
     NOT_NORMAL = "not normal"
+    COLLINEAR = "collinear"
+    ALIASED = "aliased"
 
 
 class Check(NamedTuple):
@@ -57,6 +82,11 @@ class Check(NamedTuple):
     reason: str = ""
     """Why the finding is unknown."""
     doubtful: bool = False
+    column: int | None = None
+    """Of the term whose square was weighed."""
+    names: Sequence[str] = ()
+    """Of the variables involved."""
+    deletion: Deletion | None = None
 
 
 class Checks(NamedTuple):
@@ -66,29 +96,36 @@ class Checks(NamedTuple):
     independence: Check
     variance: Check
     normality: Check
+    collinearity: Check
 
 
-def check_assumptions(solution: Solution, summary: ResidualSummary) -> Checks:
-    metric = _metric(summary)
+def check_assumptions(solution: Solution, summary: ResidualSummary, labelled: Sequence[str] = ()) -> Checks:
+    """`labelled` are the variables that count as numbers, though each of their values has a label."""
+    metric, collinearity = _metric(summary, labelled), _collinearity(solution, summary)
     if summary.histogram is None:
-        return Checks(metric, *[_unknown(summary, "standardized")] * 5)
+        blank = _unknown(summary, "standardized")
+        return Checks(metric, blank, blank, blank, blank, blank, collinearity)
     outliers = _outliers(solution, summary)
     if solution.df_resid < MIN_DF:
-        too_few = Check(Finding.UNKNOWN, reason="there are too few rows")
-        return Checks(
-            metric, too_few, too_few if outliers.finding is Finding.FINE else outliers, *[too_few] * 3
-        )
-    independence = _independence(solution, summary)
+        blank = Check(Finding.UNKNOWN, reason="there are too few rows")
+        outliers = blank if outliers.finding is Finding.FINE else outliers
+        return Checks(metric, blank, outliers, blank, blank, blank, collinearity)
     return Checks(
-        metric, _linearity(summary), outliers, independence, _variance(summary), _normality(summary)
+        metric,
+        _linearity(solution, summary),
+        outliers,
+        _independence(solution, summary),
+        _variance(solution, summary),
+        _normality(summary),
+        collinearity,
     )
 
 
-def _weigh(finding: Finding, pvalue: float, effect: float, matters: bool) -> Check:
-    if not matters:
+def _weigh(finding: Finding, pvalue: float, effect: float, size: float, least: float, gross: float) -> Check:
+    if size < least:
         return Check(Finding.SLIGHT if pvalue < ALPHA else Finding.FINE, pvalue, effect)
     if pvalue >= ALPHA_DOUBT:
-        return Check(Finding.CHANCE, pvalue, effect)
+        return Check(Finding.UNCONFIRMED if size >= gross else Finding.CHANCE, pvalue, effect)
     return Check(finding, pvalue, effect, doubtful=pvalue >= ALPHA)
 
 
@@ -98,47 +135,73 @@ def _unknown(summary: ResidualSummary, statistic: str) -> Check:
     )
 
 
-def _metric(summary: ResidualSummary) -> Check:
+def _metric(summary: ResidualSummary, labelled: Sequence[str]) -> Check:
     n_values = summary.n_response_values
     if n_values == 1:
         return Check(Finding.UNKNOWN, reason="the response is constant")
     if n_values > MAX_RATING_VALUES or summary.nobs < ROWS_PER_RATING_VALUE * n_values:
-        return Check(Finding.FINE)
+        return Check(Finding.LABELLED, doubtful=True, names=labelled) if labelled else Check(Finding.FINE)
     finding = Finding.TWO_VALUES if n_values == 2 else Finding.FEW_VALUES
-    return Check(finding, effect=n_values, doubtful=n_values > 2)
+    return Check(finding, effect=n_values, doubtful=n_values > 2, names=labelled)
 
 
-def _linearity(summary: ResidualSummary) -> Check:
-    if isnan(summary.reset.pvalue):
-        return _unknown(summary, "reset")
-    share = summary.effect_sizes["reset"]
-    return _weigh(Finding.CURVED, summary.reset.pvalue, share, share >= CURVATURE)
+def _linearity(solution: Solution, summary: ResidualSummary) -> Check:
+    """A term's square says what to mend, so it goes before RESET unless that finds a graver fault."""
+    tests: dict[int | None, tuple[float, float]] = {
+        column: (square.outcome.test.pvalue, square.outcome.effect) for column, square in summary.squares.items()
+    }
+    tests[None] = summary.reset.pvalue, summary.effect_sizes["reset"]
+    tests = {column: test for column, test in tests.items() if not isnan(test[0])}
+    if not tests:
+        is_flat = not solution.basis.n_numbers and summary.reasons["reset"] == SPANNED
+        return Check(Finding.FINE) if is_flat else _unknown(summary, "reset")
+    checks = [
+        _weigh(Finding.CURVED, min(len(tests) * p, 1.0), share, share, CURVATURE, GROSS_CURVATURE)._replace(column=j)
+        for j, (p, share) in tests.items()
+    ]
+
+    def gravity(check: Check) -> tuple[bool, bool, bool, float]:
+        is_curved = check.finding is Finding.CURVED
+        names_term = is_curved and check.column is not None and 2 * check.effect >= tests.get(None, (0, 0))[1]
+        return is_curved, is_curved and not check.doubtful, names_term, check.effect
+
+    return max(checks, key=gravity)
 
 
 def _outliers(solution: Solution, summary: ResidualSummary) -> Check:
-    """A row may lie far from the fit, or pull the fit to itself, or both."""
-    worst, strong = summary.outliers, summary.influential
-    df = solution.df_resid - 1
-    if len(worst["row"]):
-        size = float(worst["deleted_studentized"][0])
-        pvalue = min(summary.nobs * float(t_two_tails(size, df)), 1.0)  # Bonferroni: it is the worst of all
-        farthest = Check(Finding.FINE, pvalue, size, int(worst["row"][0]))
-        if pvalue < ALPHA and abs(size) >= OUTLIER:
-            return farthest._replace(finding=Finding.OUTLIER)
-    else:
-        farthest = _unknown(summary, "deleted_studentized")
-    mean_leverage = solution.n_parameters / summary.nobs
-    decisive = strong["leverage"] >= max(LEVERAGE, 3 * mean_leverage)
+    """Rows count against the fit only if it would be another without them."""
+    farthest, strong = _farthest(solution, summary), summary.influential
+    for deletion in deletions(solution, summary.suspects, ALPHA / summary.nobs):
+        if abs(deletion.shift) >= SHIFT * deletion.spread or deletion.spread <= SHRINKAGE:
+            return farthest._replace(finding=Finding.OUTLIER, deletion=deletion)
+    leverages = strong["leverage" if solution.basis.has_leverage else "slope_leverage"]
+    decisive = leverages >= max(LEVERAGE, 3 * solution.n_parameters / summary.nobs)
     decisive[: summary.n_unit_leverage] = True
-    pvalues = t_two_tails(strong["deleted_studentized"], df)
-    pulling = (strong["cooks_distance"] >= COOKS_DISTANCE) & (pvalues < ALPHA)
-    for finding, rows, effect in [
-        (Finding.DECISIVE, decisive, "leverage"),
-        (Finding.INFLUENTIAL, pulling, "cooks_distance"),
-    ]:
-        for i in np.flatnonzero(rows):
-            return Check(finding, float(pvalues[i]), float(strong[effect][i]), int(strong["row"][i]))
-    return farthest
+    alone = None
+    for i in np.flatnonzero(decisive)[::-1]:
+        alone = Check(Finding.DECISIVE, effect=float(leverages[i]), row=int(strong["row"][i]))
+        if i >= summary.n_unit_leverage or not solution.design.factors:
+            return alone
+    n_joint = min(max(int(summary.nobs // ROWS_PER_JOINT_ROW), 1), MAX_JOINT_ROWS)
+    for deletion in islice(deletions(solution, summary.suspects), n_joint):
+        is_one = len(deletion.rows) == 1
+        if is_one and strong["cooks_distance"][summary.n_unit_leverage] >= COOKS_DISTANCE and deletion.pvalue < ALPHA:
+            return Check(Finding.INFLUENTIAL, deletion=deletion)
+        if abs(deletion.shift) >= JOINT_SHIFT and deletion.pvalue < (ALPHA_DOUBT if is_one else ALPHA_JOINT):
+            return Check(Finding.INFLUENTIAL, deletion=deletion, doubtful=True)
+    # The only row of a level decides that level's coefficient, and leaves the others alone.
+    return alone._replace(doubtful=True) if alone else farthest
+
+
+def _farthest(solution: Solution, summary: ResidualSummary) -> Check:
+    worst = summary.outliers
+    if not len(worst["row"]):
+        return _unknown(summary, "deleted_studentized")
+    size = float(worst["deleted_studentized" if solution.basis.has_leverage else "standardized"][0])
+    tail = float(t_two_tails(size, solution.df_resid - 1))
+    pvalue = min(summary.nobs * tail, 1.0)  # Bonferroni: it is the worst of all
+    finding = Finding.SLIGHT if pvalue < ALPHA and abs(size) >= OUTLIER else Finding.FINE
+    return Check(finding, pvalue, size, int(worst["row"][0]))
 
 
 def _independence(solution: Solution, summary: ResidualSummary) -> Check:
@@ -147,18 +210,26 @@ def _independence(solution: Solution, summary: ResidualSummary) -> Check:
     if isnan(summary.durbin_watson):
         return _unknown(summary, "durbin_watson")
     n, correlation = summary.nobs, 1 - summary.durbin_watson / 2
-    # Fitting k terms that are smooth in the row order, such as a sorted factor's, itself leaves about −k/n.
-    excess = max(correlation, -correlation - (solution.n_parameters - solution.spec.intercept) / n, 0)
+    # Fitting k terms that are smooth in the row order itself leaves about −k/n.
+    beyond, slack = correlation - summary.expected_correlation, _n_unexpected(solution, summary) / n
+    excess = max(beyond, -beyond - slack, 0)
     z = excess / sqrt((n - 2) / (n * n - 1))  # von Neumann's variance of the ratio
-    return _weigh(Finding.CORRELATED, erfc(z / sqrt(2)), correlation, excess >= AUTOCORRELATION)
+    pvalue = erfc(z / sqrt(2))
+    return _weigh(Finding.CORRELATED, pvalue, correlation, excess, AUTOCORRELATION, GROSS_AUTOCORRELATION)
 
 
-def _variance(summary: ResidualSummary) -> Check:
+def _n_unexpected(solution: Solution, summary: ResidualSummary) -> float:
+    """The parameters that the expected correlation does not allow for."""
+    n_terms = solution.n_parameters - solution.spec.intercept
+    return max(n_terms + summary.expected_correlation * solution.df_resid, 0)
+
+
+def _variance(solution: Solution, summary: ResidualSummary) -> Check:
     pvalues, beyond_chance = [], 0.0
     for name in ("breusch_pagan", "white"):
         if not isnan((test := getattr(summary, name)).pvalue):
             # Residuals that share a level are correlated, so by chance their squares have R² = df/(n − df).
-            share, n_free = summary.effect_sizes[name], summary.nobs - test.df
+            share, n_free = summary.effect_sizes[name], summary.nobs - solution.n_absorbed - test.df
             pvalues.append(float(chi_square_tail(n_free * share, test.df)))
             beyond_chance = max(beyond_chance, share - test.df / n_free)
     if not pvalues:
@@ -166,12 +237,39 @@ def _variance(summary: ResidualSummary) -> Check:
     pvalue = min(len(pvalues) * min(pvalues), 1.0)
     # Var(e²) = (kurtosis + 2)·σ⁴, so heavy tails do not dilute this as they do R².
     # A standard deviation varies by half as much as its square.
-    spread = sqrt(beyond_chance * max(summary.kurtosis + 2, 0)) / 2
-    return _weigh(Finding.UNEQUAL, pvalue, spread, spread >= SPREAD)
+    spread = sqrt(max(beyond_chance * (summary.kurtosis + 2) - _uneven_room(solution, summary), 0)) / 2
+    return _weigh(Finding.UNEQUAL, pvalue, spread, spread, SPREAD, GROSS_SPREAD)
+
+
+def _uneven_room(solution: Solution, summary: ResidualSummary) -> float:
+    """A residual's variance is σ²·(1 − leverage), so it is less in a small level. The squared coefficient of
+    variation of that."""
+    if solution.basis.has_leverage:
+        table = summary.residual_statistics
+        variance = float(table["std"][table["statistic"] == "leverage"][0]) ** 2
+    elif absorption := solution.absorption:
+        sizes = absorption.weights if solution.frequency else absorption.counts
+        levels = (sizes[place][absorption.counts[place] > 0] for place in absorption.places)
+        variance = sum(float((1 / own).sum() / own.sum() - (len(own) / own.sum()) ** 2) for own in levels)
+    else:
+        variance = 0.0
+    return variance * (summary.nobs / solution.df_resid) ** 2
 
 
 def _normality(summary: ResidualSummary) -> Check:
     if isnan(summary.jarque_bera.pvalue):
         return _unknown(summary, "jarque_bera")
     excess = max(abs(summary.skewness) / SKEWNESS, abs(summary.kurtosis) / KURTOSIS)
-    return _weigh(Finding.NOT_NORMAL, summary.jarque_bera.pvalue, excess, excess >= 1)
+    return _weigh(Finding.NOT_NORMAL, summary.jarque_bera.pvalue, excess, excess, 1, GROSS_SHAPE)
+
+
+def _collinearity(solution: Solution, summary: ResidualSummary) -> Check:
+    if aliased := main_effects(solution, solution.aliased_columns):
+        return Check(Finding.ALIASED, names=solution.design.term_names(aliased, False))
+    if not (found := inflations(solution, summary.squares)):
+        return Check(Finding.FINE)
+    name, vif = found[0]
+    if vif < VIF_DOUBT:
+        return Check(Finding.FINE, effect=vif, names=[name])
+    names = [name for name, own in found if own >= VIF_DOUBT]
+    return Check(Finding.COLLINEAR, effect=vif, doubtful=vif < VIF, names=names)

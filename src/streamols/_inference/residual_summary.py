@@ -9,9 +9,10 @@ import numpy as np
 
 from streamols._core.residuals.basis import Basis
 from streamols._core.residuals.bins import Ranked, read_histogram
+from streamols._core.residuals.findings import Findings
 from streamols._core.residuals.measures import INFLUENCE, MEASURES, units_of
-from streamols._core.residuals.survey import Findings
 from streamols._inference import residual_tests as tests
+from streamols._inference.curvature import Square
 from streamols._inference.residuals import FEW_ROWS, Columns, Density, Histogram, ResidualSummary, Scatter
 
 _STATISTICS = (
@@ -19,11 +20,12 @@ _STATISTICS = (
     "studentized", "deleted", "deleted_studentized", "mahalanobis", "cooks_distance", "leverage",
     "centered_leverage",
 )  # fmt: skip
+_ZERO = 1e-10  # of the response's spread: the fitted value and the residual add up to it with rounding
 _NEED_ROOM = ("studentized", "deleted", "deleted_studentized", "cooks_distance", "dffits")
 _NEED_SPREAD = ("standardized", "studentized", "deleted_studentized", "cooks_distance", "dffits")
 
 
-def summarise(basis: Basis, findings: Findings, settled: Mapping[str, tests.Outcome] = {}) -> ResidualSummary:
+def summarise(basis: Basis, findings: Findings, settled: Mapping[str, tests.Outcome], squares: Mapping[int, Square], expected_correlation: float) -> ResidualSummary:
     """`settled` has the tests that the findings cannot give."""
     n, sums = basis.nobs, findings.sums.powers
     reasons = explain_gaps(basis, int(sums.n_unit_leverage))
@@ -37,6 +39,10 @@ def summarise(basis: Basis, findings: Findings, settled: Mapping[str, tests.Outc
         ]
     }
     reasons |= {name: outcome.reason for name, outcome in outcomes.items() if outcome.reason}
+    if perfect:
+        squares = dict.fromkeys(squares, Square(tests.undefined(perfect)))
+    if causes := dict.fromkeys(square.outcome.reason for square in squares.values() if square.outcome.reason):
+        reasons["curvature"] = ", or ".join(causes)
     moments = tests.shape(basis, sums)
     skewness, kurtosis = tests.sample_shape(*moments, n)
     histogram = None if perfect else _histogram(findings)
@@ -62,6 +68,10 @@ def summarise(basis: Basis, findings: Findings, settled: Mapping[str, tests.Outc
         reset=outcomes["reset"].test,
         jarque_bera=tests.jarque_bera(*moments, n),
         effect_sizes={name: outcome.effect for name, outcome in outcomes.items()},
+        squares=squares,
+        expected_correlation=expected_correlation,
+        is_positive=findings.least_response + basis.centre / basis.unit > _ZERO,
+        suspects=findings.suspects,
         n_unit_leverage=int(sums.n_unit_leverage),
         n_response_values=len(findings.response_values),
         residual_statistics=_statistics(basis, findings),
@@ -102,7 +112,9 @@ def explain_gaps(basis: Basis, n_unit_leverage: int) -> dict[str, str]:
 
 def _table(basis: Basis, ranked: Ranked) -> Columns:
     scales, offsets, _ = units_of(basis)
-    columns = dict(zip(INFLUENCE, (ranked.values * scales + offsets).T.copy(), strict=False))
+    columns = dict(zip(INFLUENCE, (ranked.values[:, :-1] * scales + offsets).T.copy(), strict=False))
+    if not basis.has_leverage:
+        columns["slope_leverage"] = ranked.values[:, -1].copy()
     return {"row": ranked.rows, "count": ranked.counts, **columns}
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamols._core.residuals.basis import Basis
-from streamols._core.residuals.survey import Findings, Powers
+from streamols._core.residuals.findings import Findings, Powers
 from streamols._inference.arithmetic import Floats
 from streamols._inference.distributions import Test, chi_square_test, f_test
 
@@ -86,14 +86,18 @@ def reset(basis: Basis, findings: Findings, sums: Powers) -> Outcome:
     gram, products, vector_sums = _square_and_cube(findings)
     known = basis.on_axes(vector_sums.T)
     explained, rank = _explain(gram - known.T @ known / basis.nobs, products, gram.diagonal())
-    df = basis.df_resid - rank
     if not rank and sums.u4 > _ONE_ROW * sums.u2**2:
         return undefined("one row is so extreme that the powers of the others are lost in rounding")
     if not rank:
         return undefined(SPANNED)
-    if df <= 0:
+    return added_terms(explained / float(findings.totals[2]), rank, basis.df_resid)
+
+
+def added_terms(share: float, rank: int, df_resid: float) -> Outcome:
+    """The F test of terms that would explain this share of the residual sum of squares."""
+    if (df := df_resid - rank) <= 0:
         return undefined("there are too few rows")
-    share = min(explained / float(findings.totals[2]), 1.0)
+    share = min(share, 1.0)
     return Outcome(f_test(share / rank * df / (1 - share) if share < 1 - 1e-13 else inf, rank, df), share)
 
 

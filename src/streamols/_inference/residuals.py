@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from streamols._core.residuals.bins import Ranked
 from streamols._inference.arithmetic import Floats
+from streamols._inference.curvature import Square
 from streamols._inference.distributions import Test
 
 Columns = Mapping[str, NDArray[Any]]
@@ -48,6 +50,8 @@ class ResidualSummary:
 
     Where `leverage` is 1, every column that divides by 1 − leverage is NaN. `deleted_studentized` is infinite
     where the other rows fit perfectly. In a perfect fit, all that divides by the residuals' spread is NaN.
+    Where leverages are unknown there is also `slope_leverage`, the part that the slopes alone give a row. It
+    and `standardized` then rank the rows, and stand in for `leverage` and `studentized` in the bins.
     """
 
     nobs: float
@@ -62,6 +66,14 @@ class ResidualSummary:
     effect_sizes: Mapping[str, float]
     """For "breusch_pagan" and "white", the R² of the squared residuals. For "reset", the share of the
     residual sum of squares that the powers of the fitted value explain."""
+    squares: Mapping[int, Square]
+    """By the column of each numeric term that is not aliased."""
+    expected_correlation: float
+    """Of neighbouring residuals, from the factors' effects alone."""
+    is_positive: bool
+    """Whether the response is so in every row."""
+    suspects: Ranked
+    """The rows that pull hardest, for `sway`."""
     share_beyond_2: float
     share_beyond_3: float
     """Of the standardized residuals, in absolute value."""

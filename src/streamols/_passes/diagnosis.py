@@ -8,13 +8,15 @@ from typing import Any
 
 from streamols._core import Rows
 from streamols._core.residuals import survey
-from streamols._core.residuals.survey import Findings
+from streamols._core.residuals.findings import Findings, merge
 from streamols._data.opening import Data
-from streamols._inference import residual_summary
+from streamols._inference import curvature, residual_summary
+from streamols._inference.curvature import Square
 from streamols._inference.residual_tests import Outcome, undefined
 from streamols._inference.residuals import FEW_ROWS, N_WORST, ResidualSummary, Scatter
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
+from streamols._passes import neighbours
 from streamols._passes.running import Total, run
 from streamols._passes.second import SecondPass, Together, in_segments
 
@@ -32,7 +34,7 @@ class _Surveying(SecondPass[Findings, Total]):
         )
 
     def merge(self, earlier: Findings, later: Findings) -> Findings:
-        return survey.merge(earlier, later)
+        return merge(earlier, later)
 
 
 class _Examining(_Surveying[Findings]):
@@ -48,18 +50,38 @@ class _Examining(_Surveying[Findings]):
 
 
 def diagnose(solution: Solution, data: Data) -> ResidualSummary:
-    settled: dict[str, Outcome] = {}
+    passes: dict[str, SecondPass[Any, Any]] = {"findings": _Examining(solution)}
+    if solution.absorption and not solution.stages:
+        from streamols._passes.augmenting import Augmenting
+
+        passes["curves"] = Augmenting(solution)
+    if neighbours.matters(solution):
+        passes["correlation"] = neighbours.Neighbouring(solution)
+    totals = run(Together([*passes.values()]), data) if len(passes) > 1 else [run(passes["findings"], data)]
+    found = dict(zip(passes, totals, strict=True))
+    findings, settled = found["findings"], dict[str, Outcome]()
     if solution.stages:
         reason = "with instruments the fitted value is itself correlated with the errors"
         settled = dict.fromkeys(("reset", "white"), undefined(reason))
-    if solution.absorption and not settled:
-        from streamols._passes.augmenting import Augmenting
-
-        passes: list[SecondPass[Any, Any]] = [_Examining(solution), Augmenting(solution)]
-        findings, settled["reset"] = run(Together(passes), data)
+        square = Square(undefined("with instruments a square would change the first stage too"))
+        squares = dict.fromkeys(curvature.kept_numeric_columns(solution), square)
+    elif solution.absorption:
+        settled["reset"], squares = found["curves"]
     else:
-        findings = run(_Examining(solution), data)
-    return residual_summary.summarise(solution.basis, findings, settled)
+        squares = _squares(solution, findings, data)
+    return residual_summary.summarise(solution.basis, findings, settled, squares, found.get("correlation", 0.0))
+
+
+def _squares(solution: Solution, findings: Findings, data: Data) -> dict[int, Square]:
+    """The rare square that needs exact sums takes another pass, if the data serves one."""
+    if solution.basis.is_perfect:
+        return dict.fromkeys(curvature.kept_numeric_columns(solution), Square(undefined("")))
+    squares = dict(curvature.from_findings(solution, findings))
+    if (rough := [column for column, square in squares.items() if square.is_rough]) and data.source.replayable:
+        from streamols._passes.augmenting import Squaring
+
+        squares |= run(Squaring(solution, rough), data)
+    return squares
 
 
 class Scattering(_Surveying[Scatter]):

@@ -55,8 +55,12 @@ def _against_fitted(
     elif (rows := summary.points) is not None:
         draw_points(ax, rows["fitted"], height(rows["standardized"]))
         _draw_trend(ax, rows["fitted"], height(rows["standardized"]), rows["count"])
-    far = np.abs(worst["deleted_studentized"]) >= FAR
+    far = np.abs(worst["deleted_studentized" if _has_leverage(summary) else "standardized"]) >= FAR
     _highlight(ax, worst["fitted"][far], height(worst["standardized"][far]), worst["row"][far])
+
+
+def _has_leverage(summary: ResidualSummary) -> bool:
+    return "slope_leverage" not in summary.outliers
 
 
 def _folded(density: Density) -> Density:
@@ -147,18 +151,22 @@ def _leverage(ax: Axes, residuals: Residuals) -> None:
     strong: Columns = {
         name: values[summary.n_unit_leverage :] for name, values in summary.influential.items()
     }
+    x, y = ("leverage", "studentized") if _has_leverage(summary) else ("slope_leverage", "standardized")
     if summary.by_leverage is not None:
         draw_density(ax, _widened(summary.by_leverage))
     elif summary.points is not None:
-        draw_points(ax, summary.points["leverage"], summary.points["studentized"])
-        n_notable = min(int((strong["cooks_distance"] >= 4 / summary.nobs).sum()), N_NAMED)
+        draw_points(ax, summary.points[x], summary.points[y])
+        n_notable = min(int((~(strong["cooks_distance"] < 4 / summary.nobs)).sum()), N_NAMED)
         strong = {name: values[:n_notable] for name, values in strong.items()}
     ax.update_datalim([(0, 0)])
-    _highlight(ax, strong["leverage"], strong["studentized"], strong["row"])
+    _highlight(ax, strong[x], strong[y], strong["row"])
     ax.autoscale_view()
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
     ax.locator_params(axis="x", nbins=5)
-    _draw_cooks_contours(ax, residuals.n_terms)
+    if _has_leverage(summary):
+        _draw_cooks_contours(ax, residuals.n_terms)
+    else:
+        ax.set(xlabel="Leverage of the slopes alone", ylabel=_Z)
     if summary.n_unit_leverage == 1:
         canvas.footnote(ax, f"Not shown: row {summary.influential['row'][0]}, of leverage 1")
     elif summary.n_unit_leverage:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+import numpy as np
+
 from streamols._inference.residuals import Columns, ResidualSummary
+from streamols._inference.solution import Solution
 from streamols._report.document import Document, Heading, Part
 from streamols._report.formatting import count, number
 from streamols._report.table import Table
@@ -25,6 +28,7 @@ ROW_HEADERS = {
     "deleted_studentized": "Deleted studentized",
     "leverage": "Leverage",
     "cooks_distance": "Cook's distance",
+    "slope_leverage": "Leverage of the slopes",
 }
 N_SHOWN = 5
 FEW_ROWS = 30
@@ -34,23 +38,39 @@ def row_table(rows: Columns, title: str) -> Table:
     return Table({name: values for name, values in rows.items() if name != "count"}, title)
 
 
-def residual_report(summary: ResidualSummary, assumptions: Table, statistics: Table) -> Document:
+def curvature_table(solution: Solution, summary: ResidualSummary) -> Table:
+    outcomes = [square.outcome for square in summary.squares.values()]
+    columns = {
+        "term": np.array(solution.design.term_names(summary.squares, False), object),
+        "f": np.array([outcome.test.statistic for outcome in outcomes], float),
+        "p": np.array([outcome.test.pvalue for outcome in outcomes], float),
+        "share": np.array([outcome.effect for outcome in outcomes], float),
+    }
+    return Table(columns, "Adding each term's square", headers={"share": "Share of residual sum"})
+
+
+def residual_report(summary: ResidualSummary, assumptions: Table, curvature: Table, statistics: Table) -> Document:
     parts: list[Part] = [Heading("Diagnostics"), assumptions]
     if summary.nobs < FEW_ROWS:
         parts.append(f"With only {count(summary.nobs)} rows, the checks catch only gross violations.")
-    parts += [_tests(summary), _measures(summary), statistics]
+    parts += [_tests(summary), *[curvature] * bool(summary.squares), _measures(summary), statistics]
     for rows, title in [
         (summary.outliers, "Farthest from the fit"),
         (summary.influential, "Most influential"),
     ]:
         if len(rows["row"]):
-            first = {name: rows[name][:N_SHOWN] for name in ROW_HEADERS}
+            first = {name: rows[name][:N_SHOWN] for name in _shown(rows)}
             parts.append(Table(first, f"{title} (rows count from 0)", headers=ROW_HEADERS))
     undefined = defaultdict(list)
     for name, reason in summary.reasons.items():
         undefined[reason].append((TESTS | MEASURES).get(name, in_words(name)))
     parts += [f"NaN stands in {', '.join(names)}, because {reason}." for reason, names in undefined.items()]
     return Document(parts)
+
+
+def _shown(rows: Columns) -> list[str]:
+    unknown = ("deleted_studentized", "leverage", "cooks_distance")
+    return [name for name in ROW_HEADERS if name not in (unknown if "slope_leverage" in rows else ["slope_leverage"])]
 
 
 def _tests(summary: ResidualSummary) -> Table:

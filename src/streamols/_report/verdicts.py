@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from math import isnan
 
-import numpy as np
-
-from streamols._data.errors import printable
-from streamols._inference.arithmetic import quotient
-from streamols._inference.assumptions import COOKS_DISTANCE, Check, Checks, Finding
-from streamols._inference.residuals import Columns, ResidualSummary
+from streamols._data.errors import listing, printable
+from streamols._inference.assumptions import Check, Checks, Finding
+from streamols._inference.residuals import ResidualSummary
+from streamols._inference.solution import Solution
+from streamols._inference.sway import Deletion
+from streamols._report.advice import NOTHING, Adviser
 from streamols._report.formatting import count, number, probability
 from streamols._report.table import Table
 from streamols._report.text import paragraph
@@ -21,42 +22,16 @@ ASSUMPTIONS = (
     "independence",
     "constant variance",
     "normal residuals",
+    "no collinearity",
 )
 VERDICTS = {
     Finding.FINE: "looks fine",
     Finding.SLIGHT: "looks fine",
     Finding.CHANCE: "looks fine",
+    Finding.UNCONFIRMED: "cannot tell",
     Finding.UNKNOWN: "cannot tell",
 }
 VIOLATED = "violated"
-ADVICE = {
-    Finding.FINE: "Nothing to do.",
-    Finding.SLIGHT: "Nothing to do: the departure is significant, but too small to matter.",
-    Finding.CHANCE: "Nothing to do: with so few rows, that much can be chance.",
-    Finding.UNKNOWN: "Judge it from how the data were gathered.",
-    Finding.TWO_VALUES: "Use logistic regression; or read the fit as a probability, with robust "
-    "errors (HC3).",
-    Finding.FEW_VALUES: "If the values are ratings or codes rather than amounts, use an ordinal or a "
-    "multinomial model.",
-    Finding.CURVED: "Look at the residuals against the fitted values. Add a square or an interaction, "
-    "or take logarithms. Mend this first: a curve can set off the other checks.",
-    Finding.OUTLIER: "Check the outlying rows for mistakes, and compare the fit with and without them. "
-    "Outliers can set off the other checks.",
-    Finding.INFLUENTIAL: "Check that row for mistakes, and compare the fit with and without it.",
-    Finding.DECISIVE: "Check that row's predictors for mistakes. Gather more rows like it, or merge "
-    "its level with another.",
-    Finding.CORRELATED: "If the rows are in order of time, use Newey-West errors (HAC); if they come "
-    "in groups, clustered errors. If they are merely sorted, look for a missing predictor or a curve.",
-    Finding.UNEQUAL: "Use robust errors (HC3) or weights, or take the logarithm of the response.",
-    Finding.NOT_NORMAL: "Look at the Q-Q plot, and consider transforming the response. Prediction intervals "
-    "are unreliable; with hundreds of rows, the tests of the coefficients mostly still hold.",
-}
-# What no residual can show.
-CAVEATS = {
-    "metric variables": "Declare a predictor categorical if its numbers are only codes.",
-    "independence": "Only neighbouring rows were compared: if rows share a person or a place, "
-    "cluster the errors.",
-}
 
 
 class Verdicts(Table):
@@ -66,82 +41,135 @@ class Verdicts(Table):
         lines = [self.title]
         for name, verdict, *sentences in zip(*(self[column] for column in self), strict=True):
             lines.append(f"  {name.capitalize()}: {verdict.upper() if verdict == VIOLATED else verdict}")
-            shown = " ".join(sentence for sentence in sentences if sentence != ADVICE[Finding.FINE])
+            shown = " ".join(sentence for sentence in sentences if sentence != NOTHING)
             lines.append(paragraph(printable(shown), width, " " * 6))
         return "\n".join(lines)
 
 
-def verdict_table(checks: Checks, summary: ResidualSummary, n_factors: int) -> Table:
-    evidence = list(_evidence(checks, summary, n_factors))
-    advice = [ADVICE[check.finding] for check in checks]
-    for i, (name, check) in enumerate(zip(ASSUMPTIONS, checks, strict=True)):
-        if check.finding is Finding.UNKNOWN:
-            evidence[i] = f"{check.reason[:1].upper()}{check.reason[1:]}."
-        elif check.finding is Finding.FINE:
-            advice[i] = CAVEATS.get(name, advice[i])
+def verdict_table(checks: Checks, solution: Solution, summary: ResidualSummary, flags: bool) -> Table:
+    """With `flags`, the advice is for the command."""
+    describers = (_metric, _linearity, _outliers, _independence, _variance, _normality, _collinearity)
+    evidence = [
+        f"{check.reason[:1].upper()}{check.reason[1:]}."
+        if check.finding is Finding.UNKNOWN
+        else describe(check, solution, summary)
+        for check, describe in zip(checks, describers, strict=True)
+    ]
     verdicts = ["doubtful" if check.doubtful else VERDICTS.get(check.finding, VIOLATED) for check in checks]
+    advice = Adviser(checks, solution, summary, flags).on_each()
     columns = {"assumption": ASSUMPTIONS, "verdict": verdicts, "evidence": evidence, "advice": advice}
     return Verdicts(columns, "Assumptions", headers={name: name.capitalize() for name in columns})
 
 
-def _evidence(checks: Checks, summary: ResidualSummary, n_factors: int) -> Iterator[str]:
-    metric, linearity, outliers, independence, variance, normality = checks
-    if metric.finding is Finding.FINE:
-        yield "The response is numeric, and " + (
-            "each categorical predictor enters as indicators." if n_factors else "so is every predictor."
+def _metric(check: Check, solution: Solution, summary: ResidualSummary) -> str:
+    if check.finding is Finding.FINE:
+        return "The response is numeric, and " + (
+            "each categorical predictor enters as indicators."
+            if solution.design.factors
+            else "so is every predictor."
         )
-    else:
-        yield f"The response takes only {metric.effect:.0f} values in {count(summary.nobs)} rows."
-    yield (
-        f"A curve in the fitted values would explain {_percent(linearity.effect)} of the residual variation "
-        f"(RESET, {_p(linearity.pvalue)})."
-    )
-    yield _outlier_evidence(outliers, summary)
-    yield (
-        f"Neighbouring residuals correlate at {independence.effect:z.2f} "
-        f"(Durbin-Watson {summary.durbin_watson:.3f}, {_p(independence.pvalue)})."
-    )
-    yield (
-        f"The residuals' spread varies with the predictors by about {variance.effect:.0%} "
-        f"(Breusch-Pagan and White together, {_p(variance.pvalue)})."
-    )
-    yield (
-        f"Skewness is {summary.skewness:z.2f} and excess kurtosis {summary.kurtosis:z.2f} "
-        f"(Jarque-Bera, {_p(normality.pvalue)})."
-    )
+    few = f"The response takes only {check.effect:.0f} values in {count(summary.nobs)} rows."
+    labels = f"Every value of {_listed(check.names)} has a label, as codes do."
+    return " ".join([few] * (check.finding is not Finding.LABELLED) + [labels] * bool(check.names))
 
 
-def _outlier_evidence(check: Check, summary: ResidualSummary) -> str:
+def _linearity(check: Check, solution: Solution, summary: ResidualSummary) -> str:
+    if isnan(check.effect):
+        return "The model has no numeric predictor, and its groups' means cannot bend."
+    share = f"would explain {_percent(check.effect)} of the residual variation"
+    if check.column is None:
+        return f"A curve in the fitted values {share} (RESET, Bonferroni {_p(check.pvalue)})."
+    name, f = solution.design.names[check.column], summary.squares[check.column].outcome.test.statistic
+    return f"The square of {name} {share} (F = {f:.2f}, Bonferroni {_p(check.pvalue)})."
+
+
+def _outliers(check: Check, solution: Solution, summary: ResidualSummary) -> str:
     if check.finding is Finding.DECISIVE:
-        first = (
-            f"Row {check.row} has a leverage of {number(check.effect, 3)}: it alone decides part of the fit."
-        )
+        first = f"Row {check.row} has a leverage of {number(check.effect, 3)}: it alone decides part of the fit."
         several = summary.n_unit_leverage > 1
         return first + f" {count(summary.n_unit_leverage)} rows have a leverage of 1." * several
-    if check.finding is Finding.INFLUENTIAL:
-        return f"Row {check.row} pulls the fit to itself: its Cook's distance is {number(check.effect, 3)}."
+    if check.deletion and check.finding is Finding.INFLUENTIAL:
+        rows = _rows(check.deletion).capitalize()
+        pull = "pulls the fit to itself" if len({*check.deletion.rows}) == 1 else "together pull the fit"
+        return f"{rows} {pull}. {_without(check.deletion, solution)}"
+    kind = "deleted studentized" if solution.basis.has_leverage else "standardized"
     sentences = [
-        f"The farthest from the fit is row {check.row}, with a deleted studentized residual of "
+        f"The farthest from the fit is row {check.row}, with a {kind} residual of "
         f"{number(check.effect, 4)} (Bonferroni {_p(check.pvalue)})."
     ]
     if summary.share_beyond_3:
         sentences.append(f"{_percent(summary.share_beyond_3)} of the rows lie beyond ±3, where 0.27% would.")
-    rows, distances = summary.influential["row"], summary.influential["cooks_distance"]
-    if check.finding is Finding.OUTLIER and summary.n_unit_leverage:
-        sentences.append(f"Row {rows[0]} has a leverage of 1.")
-    elif check.finding is Finding.OUTLIER:
-        sentences.append(f"Row {rows[0]} has the largest Cook's distance, {number(distances[0], 3)}.")
-        sentences.append(_sway(summary.influential))
+    if check.deletion:
+        sentences.append(_without(check.deletion, solution))
+    elif check.finding is Finding.SLIGHT:
+        largest = f": the largest Cook's distance is {number(summary.influential['cooks_distance'][0], 2)}"
+        sentences.append(f"No few rows sway the fit{largest * solution.basis.has_leverage}.")
     return " ".join(sentences)
 
 
-def _sway(influential: Columns) -> str:
-    """A gross outlier swells s, and so hides its Cook's distance. Take s from the other rows too."""
-    swelling = quotient(influential["deleted_studentized"], influential["studentized"]) ** 2
-    rows = influential["row"][influential["cooks_distance"] * np.fmax(swelling, 1) >= COOKS_DISTANCE]
-    if not len(rows):
-        return "No one row sways the fit."
-    return "It sways the fit." if rows[0] == influential["row"][0] else f"Row {rows[0]} sways the fit."
+def _rows(deletion: Deletion) -> str:
+    rows = sorted({*deletion.rows})
+    return f"row{'s' * (len(rows) > 1)} {_listed([*map(str, rows)], len(rows))}"
+
+
+def _without(deletion: Deletion, solution: Solution) -> str:
+    about, changes = "" if solution.basis.has_leverage else "about ", []
+    if (term := deletion.term) is not None and abs(deletion.shift) >= 0.5 * deletion.spread:
+        before = float(solution.params[term])
+        move = deletion.shift * float(solution.fit.error_factors()[term]) * solution.residual_std
+        digits = next((n for n in range(3, 17) if number(before, n) != number(before + move, n)), 17)
+        changes.append(
+            f"the coefficient of {solution.terms[term]} goes from {number(before, digits)} "
+            f"to {about}{number(before + move, digits)}"
+        )
+    if deletion.spread < 0.95 or not changes:
+        changes.append(f"the residuals' spread falls by {about}{1 - deletion.spread:.0%}")
+    some = f"{len(deletion.rows)} observation(s) of " * solution.repeats_rows
+    return f"Without {some}{_rows(deletion)}, {', and '.join(changes)}."
+
+
+def _independence(check: Check, solution: Solution, summary: ResidualSummary) -> str:
+    expected = summary.expected_correlation
+    return (
+        f"Neighbouring residuals correlate at {check.effect:z.2f}"
+        + f", where the factors' effects alone would leave {expected:.2f}" * (expected <= -0.02)
+        + f" (Durbin-Watson {summary.durbin_watson:.3f}, {_p(check.pvalue)})."
+    )
+
+
+def _variance(check: Check, solution: Solution, summary: ResidualSummary) -> str:
+    tests = "Breusch-Pagan" if isnan(summary.white.pvalue) else "Breusch-Pagan and White together"
+    return (
+        f"The residuals' spread varies with the predictors by about {check.effect:.0%} "
+        f"({tests}, {_p(check.pvalue)})."
+    )
+
+
+def _normality(check: Check, solution: Solution, summary: ResidualSummary) -> str:
+    return (
+        f"Skewness is {summary.skewness:z.2f} and excess kurtosis {summary.kurtosis:z.2f} "
+        f"(Jarque-Bera, {_p(check.pvalue)})."
+    )
+
+
+def _collinearity(check: Check, solution: Solution, summary: ResidualSummary) -> str:
+    if check.finding is Finding.ALIASED:
+        others = "the other terms" + " and the absorbed factors" * bool(solution.absorption)
+        return f"There is no estimate for {_listed(check.names)}, which {others} determine exactly."
+    if not check.names:
+        return "There are no two variables to be collinear."
+    vif = count(round(check.effect)) if 100 <= check.effect < 1e12 else number(check.effect, 3)
+    largest = f"The largest VIF is {vif}, of {check.names[0]}"
+    if check.finding is Finding.FINE:
+        return f"{largest}."
+    several = f"The variables {_listed(check.names)} nearly determine each other. " * (len(check.names) > 1)
+    return f"{several}{largest}: the others make its standard error {number(check.effect**0.5, 2)} times as large."
+
+
+def _listed(names: Sequence[str], limit: int = 8) -> str:
+    if not 1 < len(names) <= limit:
+        return listing(names, limit, str)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def _p(pvalue: float) -> str:

@@ -1,4 +1,4 @@
-"""The sums, bins and extreme rows that a pass over the residuals gathers, and how two such findings join."""
+"""The sums, bins and extreme rows that a pass over the residuals gathers."""
 
 cimport cython
 from libc.math cimport INFINITY, NAN, floor
@@ -18,25 +18,25 @@ from streamols._core.residuals.measures cimport (
     COOKS_DISTANCE, DELETED, DELETED_STUDENTIZED, FITTED, LEVERAGE, N_MEASURES, STANDARDIZED, STUDENTIZED,
     if_unit, measure, typical_of,
 )
+from streamols._core.residuals.squares cimport SquareSums
+from streamols._core.residuals.suspects cimport Suspects, measure_pulls
 from streamols._core.residuals.whitened cimport Whitened, new_whitened, read_number, whiten, write_column
 from streamols._core.rows.block cimport Block, close_up, fill, list_usable, set_unusable
 from streamols._core.rows.rows cimport Rows
 
-from collections import namedtuple
-
 import numpy as np
 
-from streamols._core.residuals.bins import Ranked
-from streamols._core.residuals.bulk import merge as merge_bulk
+from streamols._core.residuals.findings import N_RESPONSE_VALUES, N_SUSPECTS, Findings, Powers, Sums, worst_first
 
 
-cpdef enum Power:  # survey.pyi says what they are sums of
+cdef enum:  # the fields of `Powers`
     D1, D2, D3, D4, U1, U2, U3, U4, Q_U1, Q_U2, E_V2, E_V3, V4, V5, V6, PRESS, STEPS, N_UNIT_LEVERAGE
 
 
 cdef enum:
     N_POWERS = N_UNIT_LEVERAGE + 1
-    MAX_RESPONSE_VALUES = 8
+    SLOPE_LEVERAGE = N_MEASURES  # of derived rows only
+    N_KEPT = N_MEASURES + 1
 
 
 cdef enum:
@@ -49,17 +49,6 @@ cdef enum:  # what v is multiplied by
 
 cdef enum:
     X, Y, N_COORDINATES
-
-
-Powers = namedtuple("Powers", [member.name.lower() for member in Power], module=__name__)
-Sums = namedtuple("Sums", "powers statistics power_sums square_sums gram histogram", module=__name__)
-Findings = namedtuple(
-    "Findings",
-    "n_read n_worst n_points totals grids outliers points "
-    "influential sums bulk least greatest ends response_values",
-    defaults=[None, None, None, None, None, (), frozenset()],
-    module=__name__,
-)
 
 
 cdef inline specialised add_product(vec* sums, int power, vec a, vec b) noexcept nogil:
@@ -111,6 +100,9 @@ cdef class Survey:
     cdef double[:, :, ::1] statistics  # measure × statistic × lane
     cdef double[:, ::1] power_sums, square_sums, gram, histogram
     cdef BulkSums bulk
+    cdef SquareSums squares
+    cdef Suspects suspects
+    cdef double least_response
     cdef Grid by_fitted, by_leverage, spare
     cdef Ranking outliers, influential, points
     cdef double first, last  # standardized residuals
@@ -130,7 +122,10 @@ cdef class Survey:
         cdef Py_ssize_t stride = self.rows.block.stride
         self.first_row = start
         self.bulk = BulkSums(self.rows)
-        self.measures = new_matrix(arena, N_MEASURES, stride)
+        self.squares = SquareSums(self.rows)
+        self.suspects = Suspects(self.rows, N_SUSPECTS)
+        self.least_response = INFINITY
+        self.measures = new_matrix(arena, N_KEPT, stride)
         self.multiples = new_matrix(arena, N_MULTIPLES, stride)
         self.scratch = new_matrix(arena, GRID_SCRATCH, stride)
         self.typical = new_vector(arena, N_MEASURES)
@@ -147,17 +142,18 @@ cdef class Survey:
         if data.layout.weighted and not basis.frequency:
             self.gram = new_matrix(arena, self.regressors.size, self.regressors.size)
         self.histogram = new_matrix(arena, 2, HISTOGRAM_SIDE)
-        self.response_values = new_vector(arena, MAX_RESPONSE_VALUES)
+        self.response_values = new_vector(arena, N_RESPONSE_VALUES)
         if not n_points:
             self.by_fitted, self.by_leverage, self.spare = Grid(), Grid(), Grid()
-        self.outliers = Ranking(n_worst, N_MEASURES)
-        self.influential = Ranking(n_worst, N_MEASURES)
-        self.points = Ranking(min(n_points, stop - start), N_MEASURES)
+        self.outliers = Ranking(n_worst, N_KEPT)
+        self.influential = Ranking(n_worst, N_KEPT)
+        self.points = Ranking(min(n_points, stop - start), N_KEPT)
 
     cdef void add_powers(self, Whitened rows) noexcept nogil:
         cdef vec typical = vsplat(self.typical[<int>STANDARDIZED])
         cdef vec offset = vsplat(0.0 if rows.basis.intercept else rows.basis.centre / rows.basis.unit)
         cdef vec[N_POWERS] sums
+        cdef vec least = vsplat(self.least_response)
         cdef vec count, share, residual, d, d2, q, u, u2, square, v2, v3, deleted
         cdef Py_ssize_t k, row
         for k in range(N_POWERS):
@@ -167,6 +163,7 @@ cdef class Survey:
             share = vload(&rows.share[row])
             residual = vload(&rows.residual[row])
             u = vload(&rows.fitted[row])
+            least = vmin(vif_less(vzero(), count, u + residual, least), least)
             d = vload(&self.measures[<int>STANDARDIZED, row]) - typical
             d2 = count * d * d
             q = count * d * (d + typical + typical)
@@ -197,6 +194,7 @@ cdef class Survey:
             vstore(&self.multiples[BY_Q, row], q)
         for k in range(N_POWERS):
             vstore(&self.powers[k, 0], sums[k])
+        self.least_response = vleast(least)
 
     cdef void add_regressors(self) noexcept nogil:
         add_sums(self.rows, self.multiples, self.power_sums)
@@ -232,7 +230,7 @@ cdef class Survey:
             for row in range(block.count):
                 if self.rows.count[row] != floor(self.rows.count[row]):  # part of a row is in no series
                     total = vsplat(NAN)
-        vadd_to(&self.powers[<int>STEPS, 0], total)
+        vadd_to(&self.powers[STEPS, 0], total)
 
     cdef void add_statistics(self, Block block) noexcept nogil:
         cdef bint is_full = block.count - block.n_unusable == block.length
@@ -254,6 +252,8 @@ cdef class Survey:
         cdef Py_ssize_t first = block.start - self.first_row
         cdef double[::1] counts = self.rows.count
         cdef double[::1] keys = self.scratch[0]
+        cdef double[::1] standardized = self.measures[<int>STANDARDIZED]
+        cdef double[::1] pulls = self.measures[<int>COOKS_DISTANCE]
         cdef vec n_unit = vzero()
         cdef vec leverage, distance
         cdef Py_ssize_t row
@@ -262,7 +262,13 @@ cdef class Survey:
             n_unit = n_unit + if_unit(leverage, vsplat(1.0), vzero())
             distance = vload(&self.measures[<int>COOKS_DISTANCE, row])
             vstore(&keys[row], if_unit(leverage, vsplat(INFINITY), distance))
-        vadd_to(&self.powers[<int>N_UNIT_LEVERAGE, 0], n_unit)
+        vadd_to(&self.powers[N_UNIT_LEVERAGE, 0], n_unit)
+        if self.rows.evaluator.deriver is not None:
+            pulls = self.scratch[1]
+            measure_pulls(self.rows, standardized, self.measures[SLOPE_LEVERAGE], pulls)
+        self.suspects.add_block(pulls, standardized, first)
+        if not self.rows.basis.has_leverage:
+            keys = pulls
         rank(self.influential, keys, counts, self.measures, first, block.length)
         keys = self.measures[<int>DELETED_STUDENTIZED if self.rows.basis.has_leverage else <int>STANDARDIZED]
         rank(self.outliers, keys, counts, self.measures, first, block.length)
@@ -272,16 +278,15 @@ cdef class Survey:
     cdef void add_bins(self, Py_ssize_t length) noexcept nogil:
         cdef double[:, ::1] measures = self.measures
         cdef double[::1] counts = self.rows.count
+        cdef Py_ssize_t across = <int>LEVERAGE if self.rows.basis.has_leverage else <int>SLOPE_LEVERAGE
+        cdef Py_ssize_t up = <int>STUDENTIZED if self.rows.basis.has_leverage else <int>STANDARDIZED
         add_to_histogram(self.histogram, measures[<int>STANDARDIZED], counts, length, self.scratch[0])
         if self.spare is not None:
             add_to_grid(
                 self.by_fitted, measures[<int>FITTED], measures[<int>STANDARDIZED], counts, length,
                 self.scratch, self.spare,
             )
-            add_to_grid(
-                self.by_leverage, measures[<int>LEVERAGE], measures[<int>STUDENTIZED], counts, length,
-                self.scratch, self.spare,
-            )
+            add_to_grid(self.by_leverage, measures[across], measures[up], counts, length, self.scratch, self.spare)
 
     cdef void add_response_values(self) noexcept nogil:
         cdef double[::1] response = self.scratch[0]
@@ -292,7 +297,7 @@ cdef class Survey:
             is_new = self.rows.count[row] > 0.0
             for k in range(self.n_response_values):
                 is_new &= response[row] != self.response_values[k]
-            if is_new and self.n_response_values < MAX_RESPONSE_VALUES:
+            if is_new and self.n_response_values < self.response_values.shape[0]:
                 self.response_values[self.n_response_values] = response[row]
                 self.n_response_values += 1
 
@@ -302,6 +307,7 @@ cdef class Survey:
         while start < stop and whiten(self.rows, start, min(start + step, stop), True):
             if self.regressors is not self.rows:
                 whiten(self.regressors, start, min(start + step, stop), True)
+            self.squares.add_block()
             measure(self.rows, self.measures)
             self.add_powers(self.rows)
             self.add_regressors()
@@ -310,7 +316,7 @@ cdef class Survey:
             self.add_statistics(self.rows.block)
             self.add_extremes(self.rows.block)
             self.add_bins(self.rows.block.length)
-            if self.n_response_values < MAX_RESPONSE_VALUES:
+            if self.n_response_values < self.response_values.shape[0]:
                 self.add_response_values()
             start += self.rows.block.count
         return start
@@ -326,12 +332,8 @@ cdef class Survey:
             square_sums=copy_vector(self.square_sums[0]),
             gram=mirrored(self.gram),
             histogram=copy_matrix(self.histogram),
+            squares=self.squares.read(),
         )
-
-
-cdef worst_first(ranked, Py_ssize_t n_worst):
-    order = np.lexsort((ranked.rows, -ranked.keys))[:n_worst]
-    return Ranked(*[column[order] for column in ranked])
 
 
 def survey(
@@ -351,10 +353,12 @@ def survey(
         outliers=worst_first(job.outliers.read(), n_worst),
         points=job.points.read(),
         influential=worst_first(job.influential.read(), n_worst),
+        suspects=worst_first(job.suspects.ranking.read(), N_SUSPECTS),
         sums=job.sums(),
         bulk=job.bulk.read() if basis.intercept else None,
         least=np.array([vleast(vload(&job.statistics[k, LEAST, 0])) for k in range(N_MEASURES)]),
         greatest=np.array([-vleast(-vload(&job.statistics[k, GREATEST, 0])) for k in range(N_MEASURES)]),
+        least_response=job.least_response,
         ends=(job.first, job.last) if job.has_rows else (),
         response_values=frozenset([job.response_values[k] for k in range(job.n_response_values)]),
     )
@@ -391,40 +395,4 @@ def scatter(
     outliers = worst_first(furthest.read(), n_worst)
     return Findings(
         stop - start, n_worst, n_points, copy_vector(rows.totals), (grid,), outliers, earliest.read()
-    )
-
-
-cdef joined(first, second, n_rows_between):
-    second = second._replace(rows=second.rows + n_rows_between)
-    return Ranked(*map(np.concatenate, zip(first, second)))
-
-
-def merge(earlier, later):
-    with np.errstate(all="ignore"):  # data other than the fitted may overflow; it is refused later
-        both = earlier._replace(
-            n_read=earlier.n_read + later.n_read,
-            totals=earlier.totals + later.totals,
-            grids=tuple(map(Grid.merged, earlier.grids, later.grids)),
-            outliers=worst_first(joined(earlier.outliers, later.outliers, earlier.n_read), earlier.n_worst),
-        )
-        if len(earlier.points.rows) <= earlier.n_points:
-            both = both._replace(points=joined(earlier.points, later.points, earlier.n_read))
-        if earlier.sums is None:
-            return both
-        sums = Sums(*map(np.add, earlier.sums, later.sums))
-        bulk = merge_bulk(earlier.bulk, later.bulk)
-        if earlier.ends and later.ends:
-            sums.powers[<int>STEPS] += np.square(later.ends[0] - earlier.ends[1])
-    return both._replace(
-        influential=worst_first(
-            joined(earlier.influential, later.influential, earlier.n_read), earlier.n_worst
-        ),
-        sums=sums._replace(powers=Powers(*sums.powers.tolist())),
-        bulk=bulk,
-        least=np.minimum(earlier.least, later.least),
-        greatest=np.maximum(earlier.greatest, later.greatest),
-        ends=(earlier.ends or later.ends)[:1] + (later.ends or earlier.ends)[1:],
-        response_values=frozenset(
-            sorted(earlier.response_values | later.response_values)[:MAX_RESPONSE_VALUES]
-        ),
     )

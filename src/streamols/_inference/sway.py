@@ -1,0 +1,85 @@
+"""What leaving out a few rows together does to a fit. Each deletion is an update of rank one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import inf, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from streamols._core.residuals.bins import Ranked
+from streamols._core.residuals.findings import N_SUSPECTS
+from streamols._inference.arithmetic import Floats
+from streamols._inference.distributions import f_tail, t_two_tails
+from streamols._inference.solution import Solution
+
+_NO_ROOM = 1e-8  # of 1 − leverage: without such a row a coefficient has no estimate
+
+
+class Deletion(NamedTuple):
+    rows: tuple[int, ...]
+    """A row of frequency weight recurs for each observation that goes."""
+    term: int | None
+    """Among the solution's terms, the slope that moves by most standard errors."""
+    shift: float
+    """Of that slope, in the whole fit's ordinary standard errors."""
+    spread: float
+    """The residuals' standard deviation, as a share of the whole fit's."""
+    pvalue: float
+    """That the rows fit the others' model, had they been picked blindly."""
+
+
+def deletions(solution: Solution, suspects: Ranked, alpha: float = inf) -> Iterator[Deletion]:
+    """Leave out ever more rows: each time the one of largest Cook's distance among those with p < `alpha`.
+
+    Without leverages, the absorbed effects and the first stage stay as they were.
+    """
+    basis, first = solution.basis, int(solution.intercept)
+    copies = np.minimum(np.ceil(suspects.counts), N_SUSPECTS).astype(int)
+    picks = np.repeat(np.arange(len(copies)), copies)[:N_SUSPECTS]
+    values = suspects.values[picks]
+    residuals, gains, levels, level_shares = values[:, :4].T.copy()
+    roots = np.sqrt(gains / basis.nobs)
+    vectors = _vectors(solution, values[:, 4:]) * roots[:, None]
+    axes = basis.on_axes(vectors.T)
+    hat = axes.T @ axes
+    if solution.absorption:
+        hat += np.outer(roots, roots) * ((levels == levels[:, None]) / level_shares - 1)
+    moves = np.nan_to_num(vectors @ basis.loadings[:, basis.intercept :])
+    shifts, squares, df = np.zeros(moves.shape[1]), float(basis.df_resid), basis.df_resid
+    rows: tuple[int, ...] = ()
+    is_left = np.ones(len(picks), bool)
+    while (df := df - 1) >= 1:
+        room = 1 - hat.diagonal()
+        is_left &= room > _NO_ROOM
+        with np.errstate(all="ignore"):
+            own = residuals**2 / room
+            pvalues = t_two_tails(np.sqrt(own * df / np.maximum(squares - own, 0)), df)
+            pulls = np.where(is_left & (pvalues < alpha), own * (1 - room) / room, -inf)
+        if not (pulls > 0).any():
+            return
+        i = int(pulls.argmax())
+        carried, is_left[i] = hat[i] / room[i], False
+        shifts = shifts - moves[i] * residuals[i] / room[i]
+        squares, rows = max(squares - float(own[i]), 0.0), (*rows, int(suspects.rows[picks[i]]))
+        residuals, moves = residuals + carried * residuals[i], moves + np.outer(carried, moves[i])
+        hat = hat + np.outer(carried, hat[i])
+        f = (basis.df_resid - squares) / len(rows) * df / squares if squares else inf
+        term = int(abs(shifts).argmax()) if shifts.any() else None
+        yield Deletion(
+            rows,
+            None if term is None else first + term,
+            0.0 if term is None else float(shifts[term]),
+            sqrt(squares / df),
+            float(f_tail(f, len(rows), df)),
+        )
+
+
+def _vectors(solution: Solution, stored: Floats) -> Floats:
+    """The rows' v = [z, 1, levels, spare], from z and the slots of their levels."""
+    one = solution.basis.n_numbers
+    vectors = np.zeros((len(stored), one + solution.basis.n_levels + 2))
+    vectors[:, :one], vectors[:, one] = stored[:, :one], 1.0
+    vectors[np.arange(len(stored))[:, None], one + stored[:, one:].astype(int)] = 1.0
+    return vectors
