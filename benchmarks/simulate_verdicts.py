@@ -16,14 +16,19 @@ RUNS = {30: 2000, 1000: 1000, 1_000_000: 40}
 
 class Case(NamedTuple):
     assumption: str | None
-    """The one to watch, or None for any of the six."""
+    """The one to watch, or None for any of the seven."""
     response: object
     """From the signal s, which is standard normal, and the errors e, likewise."""
+    is_panel: bool = False
+    """Whether the rows come sorted in absorbed levels of 2 and of 8 rows."""
 
 
-def with_outlier(s, e):
-    e[len(e) // 2] = 8
-    return s + e
+def with_outlier(size):
+    def response(s, e):
+        e[len(e) // 2] = size(len(e))
+        return s + e
+
+    return response
 
 
 def autoregressive(correlation):
@@ -34,7 +39,7 @@ CLEAN = Case(None, lambda s, e: s + e)
 PLANTED = {
     "y is 0 or 1": Case("metric variables", lambda s, e: (s + e > 0) * 1.0),
     "y = s + s² + e/2": Case("linearity", lambda s, e: s + s**2 + e / 2),
-    "one error is 8": Case("no significant outliers", with_outlier),
+    "one error is 2√n": Case("no significant outliers", with_outlier(lambda n: 2 * n**0.5)),
     "errors correlate at 0.8": Case("independence", autoregressive(0.8)),
     "errors are exp(s)·e": Case("constant variance", lambda s, e: s + np.exp(s) * e),
     "errors are exp(e)": Case("normal residuals", lambda s, e: s + np.exp(e)),
@@ -52,13 +57,25 @@ TRIFLING = {
     "errors are exp(s/50)·e": Case("constant variance", lambda s, e: s + np.exp(s / 50) * e),
     "errors are exp(e/50)": Case("normal residuals", lambda s, e: s + np.exp(e / 50)),
 }
+OTHERS = {
+    "one error is 8": Case("no significant outliers", with_outlier(lambda n: 8)),
+    "panel, clean": Case(None, lambda s, e: s + e, True),
+    "panel, errors are exp(e/2)": Case("constant variance", lambda s, e: s + np.exp(e / 2), True),
+    "panel, errors correlate at 0.4": Case("independence", autoregressive(0.4), True),
+    "panel, errors are exp(s/2)·e": Case("constant variance", lambda s, e: s + np.exp(s / 2) * e, True),
+}
 
 
 def verdicts(case, n_rows, rng):
     """Of one data set with two predictors."""
     X = rng.standard_normal((n_rows, 2))
     y = case.response(X @ [0.8, 0.6], rng.standard_normal(n_rows))
-    table = so.regress(X, y).diagnose(X, y).assumptions
+    if case.is_panel:
+        level = np.arange(n_rows) // 10 * 2 + (np.arange(n_rows) % 10 >= 2)
+        data = {"a": X[:, 0], "b": X[:, 1], "level": level, "y": y + rng.standard_normal(n_rows)[level]}
+        table = so.regress(data, "y", absorb="level").diagnose(data).assumptions
+    else:
+        table = so.regress(X, y).diagnose(X, y).assumptions
     watched = table["assumption"] == case.assumption if case.assumption else slice(None)
     return set(table["verdict"][watched])
 
@@ -77,9 +94,9 @@ def cell(violated, flagged):
 
 
 if __name__ == "__main__":
-    cases = {"clean: y = s + e": CLEAN, **PLANTED, **MODERATE, **TRIFLING}
+    cases = {"clean: y = s + e": CLEAN, **PLANTED, **MODERATE, **TRIFLING, **OTHERS}
     rows = [
-        [name, case.assumption or "any of the six", *(cell(*rates(case, *size)) for size in RUNS.items())]
+        [name, case.assumption or "any of the seven", *(cell(*rates(case, *size)) for size in RUNS.items())]
         for name, case in cases.items()
     ]
     print(tabulate(rows, ["Data", "Assumption", *(f"{n_rows:,} rows" for n_rows in RUNS)], "github"))

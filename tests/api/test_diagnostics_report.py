@@ -15,7 +15,7 @@ def test_the_summary_has_the_verdicts_the_tests_and_the_worst_rows(diagnostics):
     text = str(diagnostics.summary())
     for words in [
         "Constant variance: VIOLATED",
-        "HC3",
+        "robust(data)",
         "Durbin-Watson 1.183",
         "Jarque-Bera",
         "PRESS",
@@ -23,7 +23,7 @@ def test_the_summary_has_the_verdicts_the_tests_and_the_worst_rows(diagnostics):
     ]:
         assert words in text
     assert max(map(len, text.splitlines())) <= 110
-    assert diagnostics.summary()._repr_html_().count("<table") == 6
+    assert diagnostics.summary()._repr_html_().count("<table") == 7
 
 
 def test_the_worst_rows_have_the_columns_of_influence(diagnostics, diamonds):
@@ -36,7 +36,7 @@ def test_it_survives_json_and_pickle(diagnostics):
     assert repr(pickle.loads(pickle.dumps(diagnostics.assumptions))) == repr(diagnostics)
     values = json.loads(json.dumps(diagnostics.to_dict(), allow_nan=False))
     assert values["reset"]["df"] == [2, 53914]
-    assert len(values["assumptions"]["verdict"]) == 6
+    assert len(values["assumptions"]["verdict"]) == 7
     copy = pickle.loads(pickle.dumps(diagnostics))
     assert copy.to_dict() == values
     assert str(copy.summary()) == str(diagnostics.summary())

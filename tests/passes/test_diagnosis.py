@@ -24,6 +24,7 @@ def survey(x, y, **options):
     summary = so.regress(x, y, **options).diagnose(x, y)._summary
     gaps = {name for name in NUMBERS if np.isnan(getattr(summary, name))}
     gaps |= {name for name in TESTS if np.isnan(getattr(summary, name).statistic)}
+    gaps |= {"curvature" for square in summary.squares.values() if np.isnan(square.outcome.effect)}
     gaps |= {name for name, values in (summary.points or {}).items() if np.isnan(values).any()}
     assert gaps == summary.reasons.keys() if summary.points else gaps <= summary.reasons.keys()
     return summary

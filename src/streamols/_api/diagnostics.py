@@ -67,7 +67,8 @@ class Diagnostics:
 
     @property
     def curvature(self) -> Table:
-        """For adding each numeric `term`'s square: `f`, `p`, and its `share` of the residual sum of squares."""
+        """For adding each numeric `term`'s square: `f`, `p`, and its `share` of the residual sum of
+        squares."""
         return curvature_table(self._solution, self._summary)
 
     @property
@@ -82,7 +83,10 @@ class Diagnostics:
 
     @property
     def influential(self) -> Table:
-        """The 50 rows that move the fit most: any of leverage 1, then by `cooks_distance`."""
+        """The 50 rows that move the fit most: any of leverage 1, then by `cooks_distance`.
+
+        Where leverages are unknown, `slope_leverage` and `standardized` rank them.
+        """
         return row_table(self._summary.influential, "Influential rows")
 
     @cached

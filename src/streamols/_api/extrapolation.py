@@ -13,7 +13,7 @@ from streamols._report.formatting import number
 def extrapolation_notes(solution: Solution, values: Sequence[float]) -> list[str]:
     """A sentence for each value to predict at that lies far outside the data. It needs only the sums."""
     return [
-        f"{number(values[row])} lies far outside the data: there {term} is {number(abs(distance), 2)} standard "
-        f"deviations {'above' if distance > 0 else 'below'} its mean, and the model may not hold"
+        f"{number(values[row])} lies far outside the data: there {term} is {number(abs(distance), 2)} "
+        f"standard deviations {'above' if distance > 0 else 'below'} its mean, and the model may not hold"
         for row, term, distance in far_points(solution, as_points(solution, values))
     ]

@@ -17,16 +17,18 @@ import numpy as np
 
 from streamols._inference.distributions import chi_square_tail, t_two_tails
 from streamols._inference.inflation import inflations, main_effects
-from streamols._inference.residual_tests import SPANNED
+from streamols._inference.residual_tests import SPANNED, Outcome
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
-from streamols._inference.sway import Deletion, deletions
+from streamols._inference.sway import Deletion, Tails, deletions, tails
 
 ALPHA = 0.01
 ALPHA_DOUBT = 0.05
 MIN_DF = 3
 MAX_RATING_VALUES = 7
 ROWS_PER_RATING_VALUE = 3
+PANEL_LEVELS = 10  # at least, and of at most so many rows on average:
+PANEL_LEVEL_ROWS = 200
 
 # The least effects that matter.
 CURVATURE = 0.01  # of the residual sum of squares
@@ -65,6 +67,7 @@ class Finding(Enum):
     LABELLED = "labelled"
     CURVED = "curved"
     OUTLIER = "outlier"
+    MANY_OUTLIERS = "many outliers"
     INFLUENTIAL = "influential"
     DECISIVE = "decisive"
     CORRELATED = "correlated"
@@ -87,6 +90,7 @@ class Check(NamedTuple):
     names: Sequence[str] = ()
     """Of the variables involved."""
     deletion: Deletion | None = None
+    tails: Tails | None = None
 
 
 class Checks(NamedTuple):
@@ -147,33 +151,46 @@ def _metric(summary: ResidualSummary, labelled: Sequence[str]) -> Check:
 
 def _linearity(solution: Solution, summary: ResidualSummary) -> Check:
     """A term's square says what to mend, so it goes before RESET unless that finds a graver fault."""
-    tests: dict[int | None, tuple[float, float]] = {
-        column: (square.outcome.test.pvalue, square.outcome.effect) for column, square in summary.squares.items()
+    outcomes: dict[int | None, Outcome] = {
+        column: square.outcome for column, square in summary.squares.items()
     }
-    tests[None] = summary.reset.pvalue, summary.effect_sizes["reset"]
-    tests = {column: test for column, test in tests.items() if not isnan(test[0])}
-    if not tests:
+    outcomes[None] = reset = Outcome(summary.reset, summary.effect_sizes["reset"])
+    outcomes = {column: outcome for column, outcome in outcomes.items() if not isnan(outcome.test.pvalue)}
+    if not outcomes:
         is_flat = not solution.basis.n_numbers and summary.reasons["reset"] == SPANNED
         return Check(Finding.FINE) if is_flat else _unknown(summary, "reset")
-    checks = [
-        _weigh(Finding.CURVED, min(len(tests) * p, 1.0), share, share, CURVATURE, GROSS_CURVATURE)._replace(column=j)
-        for j, (p, share) in tests.items()
-    ]
 
-    def gravity(check: Check) -> tuple[bool, bool, bool, float]:
+    def weighed(column: int | None) -> Check:
+        (_, df, pvalue), share, _ = outcomes[column]
+        by_chance = np.ravel(df)[0] / solution.df_resid
+        gross = by_chance + GROSS_CURVATURE * (1 - by_chance)
+        pvalue = min(len(outcomes) * pvalue, 1.0)
+        return _weigh(Finding.CURVED, pvalue, share, share, CURVATURE, gross)._replace(column=column)
+
+    def gravity(check: Check) -> tuple[bool, bool, bool, bool, float]:
         is_curved = check.finding is Finding.CURVED
-        names_term = is_curved and check.column is not None and 2 * check.effect >= tests.get(None, (0, 0))[1]
-        return is_curved, is_curved and not check.doubtful, names_term, check.effect
+        names_term = is_curved and check.column is not None and not 2 * check.effect < reset.effect
+        is_open = check.finding is Finding.UNCONFIRMED
+        return is_curved, is_curved and not check.doubtful, names_term, is_open, check.effect
 
-    return max(checks, key=gravity)
+    return max(map(weighed, outcomes), key=gravity)
 
 
 def _outliers(solution: Solution, summary: ResidualSummary) -> Check:
     """Rows count against the fit only if it would be another without them."""
     farthest, strong = _farthest(solution, summary), summary.influential
-    for deletion in deletions(solution, summary.suspects, ALPHA / summary.nobs):
-        if abs(deletion.shift) >= SHIFT * deletion.spread or deletion.spread <= SHRINKAGE:
-            return farthest._replace(finding=Finding.OUTLIER, deletion=deletion)
+    alpha = ALPHA / max(summary.nobs, 1)
+    swaying = [
+        deletion
+        for deletion in deletions(solution, summary.suspects, alpha)
+        if abs(deletion.shift) >= SHIFT * deletion.spread or deletion.spread <= SHRINKAGE
+    ]
+    assert summary.histogram is not None
+    far = tails(solution, summary.histogram, alpha)
+    if far.spread <= SHRINKAGE and far.n_beyond > (len(swaying[-1].rows) if swaying else 1):
+        return farthest._replace(finding=Finding.MANY_OUTLIERS, tails=far)
+    if swaying:
+        return farthest._replace(finding=Finding.OUTLIER, deletion=swaying[-1])
     leverages = strong["leverage" if solution.basis.has_leverage else "slope_leverage"]
     decisive = leverages >= max(LEVERAGE, 3 * solution.n_parameters / summary.nobs)
     decisive[: summary.n_unit_leverage] = True
@@ -185,7 +202,11 @@ def _outliers(solution: Solution, summary: ResidualSummary) -> Check:
     n_joint = min(max(int(summary.nobs // ROWS_PER_JOINT_ROW), 1), MAX_JOINT_ROWS)
     for deletion in islice(deletions(solution, summary.suspects), n_joint):
         is_one = len(deletion.rows) == 1
-        if is_one and strong["cooks_distance"][summary.n_unit_leverage] >= COOKS_DISTANCE and deletion.pvalue < ALPHA:
+        if (
+            is_one
+            and strong["cooks_distance"][summary.n_unit_leverage] >= COOKS_DISTANCE
+            and deletion.pvalue < ALPHA
+        ):
             return Check(Finding.INFLUENTIAL, deletion=deletion)
         if abs(deletion.shift) >= JOINT_SHIFT and deletion.pvalue < (ALPHA_DOUBT if is_one else ALPHA_JOINT):
             return Check(Finding.INFLUENTIAL, deletion=deletion, doubtful=True)
@@ -224,9 +245,17 @@ def _n_unexpected(solution: Solution, summary: ResidualSummary) -> float:
     return max(n_terms + summary.expected_correlation * solution.df_resid, 0)
 
 
+def variance_tests(solution: Solution, summary: ResidualSummary) -> list[str]:
+    """A large error moves its own small level's effect, so that White's test would take heavy tails for a
+    fan."""
+    n_levels = solution.n_absorbed + solution.basis.n_levels
+    is_panel = n_levels >= max(PANEL_LEVELS, summary.nobs / PANEL_LEVEL_ROWS)
+    return ["breusch_pagan"] if is_panel or isnan(summary.white.pvalue) else ["breusch_pagan", "white"]
+
+
 def _variance(solution: Solution, summary: ResidualSummary) -> Check:
     pvalues, beyond_chance = [], 0.0
-    for name in ("breusch_pagan", "white"):
+    for name in variance_tests(solution, summary):
         if not isnan((test := getattr(summary, name)).pvalue):
             # Residuals that share a level are correlated, so by chance their squares have R² = df/(n − df).
             share, n_free = summary.effect_sizes[name], summary.nobs - solution.n_absorbed - test.df

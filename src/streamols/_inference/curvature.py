@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from math import hypot, sqrt
+from math import hypot, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +50,7 @@ def from_findings(solution: Solution, findings: Findings) -> Iterator[tuple[int,
         whole, product = sums[number, :2].tolist()
         left = whole - float(known[number])
         if left > _USABLE * whole:
-            share = product**2 / left / float(findings.totals[2])
+            share = product**2 / left / (float(findings.totals[2]) or nan)
             yield column, Square(added_terms(share, 1, basis.df_resid), is_rough=left < _CLEAR * whole)
         elif whole > _ONE_ROW * basis.nobs**2 or abs(left) > _ROUNDING * whole:
             reason = "the predictors span the square, or so nearly that the rest is lost in rounding"
@@ -78,7 +78,8 @@ def from_moments(
         added = float(fit.effects(j)[-1])
         left = hypot(added, fit.response_norms(j)[1])
         if left > _LITTLE * sizes[j] or (
-            left > _NOTHING * sizes[j] and _core.solve(within, [*kept, j], [response], intercept).rank > len(kept)
+            left > _NOTHING * sizes[j]
+            and _core.solve(within, [*kept, j], [response], intercept).rank > len(kept)
         ):
             yield Square(added_terms((added / left) ** 2, 1, solution.df_resid))
         else:
@@ -87,4 +88,4 @@ def from_moments(
 
 
 def _spanning(columns: Sequence[int], parts: Floats, size: float) -> tuple[int, ...]:
-    return tuple(columns[j] for j in np.flatnonzero(abs(parts) > _LITTLE * size))
+    return tuple(columns[j] for j in np.flatnonzero(abs(parts) > _LITTLE * size).tolist())

@@ -36,7 +36,8 @@ def inflations(solution: Solution, squares: Mapping[int, Square]) -> list[Inflat
             groups.setdefault(names[column], []).append(j)
     found = []
     for name, own in groups.items():
-        # This product projects on the group along the others, so its norm is 1 / sin of the angle between them.
+        # This product projects on the group along the others, so its norm is 1 / sin of the angle between
+        # them.
         projector = np.linalg.qr(root[:, own], "r") @ inverse[own]
         found.append(Inflation(name, max(float(np.linalg.norm(projector, 2)) ** 2, 1.0)))
     return sorted(found, key=lambda inflation: -inflation.vif) if len(found) > 1 else []

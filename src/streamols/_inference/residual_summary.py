@@ -25,7 +25,13 @@ _NEED_ROOM = ("studentized", "deleted", "deleted_studentized", "cooks_distance",
 _NEED_SPREAD = ("standardized", "studentized", "deleted_studentized", "cooks_distance", "dffits")
 
 
-def summarise(basis: Basis, findings: Findings, settled: Mapping[str, tests.Outcome], squares: Mapping[int, Square], expected_correlation: float) -> ResidualSummary:
+def summarise(
+    basis: Basis,
+    findings: Findings,
+    settled: Mapping[str, tests.Outcome],
+    squares: Mapping[int, Square],
+    expected_correlation: float,
+) -> ResidualSummary:
     """`settled` has the tests that the findings cannot give."""
     n, sums = basis.nobs, findings.sums.powers
     reasons = explain_gaps(basis, int(sums.n_unit_leverage))

@@ -18,6 +18,7 @@ _BLURRED = 1e-9  # fitted values that differ by less than this share of themselv
 _ROUNDINGS = 8  # residuals that differ by fewer are equal
 
 SPANNED = "the predictors already span the square and the cube of the fitted value"
+INSTRUMENTED = "with instruments the fitted value is itself correlated with the errors"
 
 
 class Outcome(NamedTuple):

@@ -11,10 +11,12 @@ import numpy as np
 from streamols._core.residuals.bins import Ranked
 from streamols._core.residuals.findings import N_SUSPECTS
 from streamols._inference.arithmetic import Floats
-from streamols._inference.distributions import f_tail, t_two_tails
+from streamols._inference.distributions import f_tail, t_critical, t_two_tails
+from streamols._inference.residuals import Histogram
 from streamols._inference.solution import Solution
 
 _NO_ROOM = 1e-8  # of 1 − leverage: without such a row a coefficient has no estimate
+_NOTHING_LEFT = 1e-10  # of the residual sum of squares, after which the updates have no digits
 
 
 class Deletion(NamedTuple):
@@ -28,6 +30,22 @@ class Deletion(NamedTuple):
     """The residuals' standard deviation, as a share of the whole fit's."""
     pvalue: float
     """That the rows fit the others' model, had they been picked blindly."""
+
+
+class Tails(NamedTuple):
+    limit: float
+    n_beyond: float
+    spread: float
+    """Without the rows whose standardized residuals lie beyond the limit, as in a `Deletion`."""
+
+
+def tails(solution: Solution, histogram: Histogram, alpha: float) -> Tails:
+    """For outliers too many to be kept. Each counts at its bin's inner edge, and the fit stays as it is."""
+    limit = t_critical(alpha, solution.df_resid)
+    sizes = np.maximum(histogram.edges[:-1], -histogram.edges[1:])
+    counts = histogram.counts * (sizes >= limit)
+    squares, n_beyond = max(solution.df_resid - float(counts @ sizes**2), 0), float(counts.sum())
+    return Tails(limit, n_beyond, sqrt(squares / (solution.df_resid - n_beyond)))
 
 
 def deletions(solution: Solution, suspects: Ranked, alpha: float = inf) -> Iterator[Deletion]:
@@ -50,7 +68,7 @@ def deletions(solution: Solution, suspects: Ranked, alpha: float = inf) -> Itera
     shifts, squares, df = np.zeros(moves.shape[1]), float(basis.df_resid), basis.df_resid
     rows: tuple[int, ...] = ()
     is_left = np.ones(len(picks), bool)
-    while (df := df - 1) >= 1:
+    while (df := df - 1) >= 1 and squares > _NOTHING_LEFT * basis.df_resid:
         room = 1 - hat.diagonal()
         is_left &= room > _NO_ROOM
         with np.errstate(all="ignore"):

@@ -83,7 +83,9 @@ class Augmenting(SecondPass[tuple[Moments, Tally], tuple[Outcome, dict[int, Squa
         self._n_threads = solution.spec.options.n_threads
         self._columns = kept_numeric_columns(solution)
         self._n_added = len(self._columns) + _N_POWERS
-        self._origin = origin_for(solution.observed.take([-1] * self._n_added + [*range(solution.moments.width)]))
+        self._origin = origin_for(
+            solution.observed.take([-1] * self._n_added + [*range(solution.moments.width)])
+        )
 
     def on_batch(self, encoded: Encoded) -> tuple[Moments, Tally]:
         return self.close(self.add(None, encoded))
@@ -132,7 +134,9 @@ class Augmenting(SecondPass[tuple[Moments, Tally], tuple[Outcome, dict[int, Squa
         tally = tally._replace(cells=self._absorption.cells)
         response = self._n_added + solution.responses[0]
         absorption = absorb(tally, moments, [response], solution.frequency, self._n_threads)
-        squares = from_moments(solution, absorption.moments, absorption.within, self._n_added, len(self._columns))
+        squares = from_moments(
+            solution, absorption.moments, absorption.within, self._n_added, len(self._columns)
+        )
         return self._reset(absorption.within, response), dict(zip(self._columns, squares, strict=True))
 
     def _reset(self, within: Moments, response: int) -> Outcome:

@@ -12,7 +12,7 @@ from streamols._core.residuals.findings import Findings, merge
 from streamols._data.opening import Data
 from streamols._inference import curvature, residual_summary
 from streamols._inference.curvature import Square
-from streamols._inference.residual_tests import Outcome, undefined
+from streamols._inference.residual_tests import INSTRUMENTED, Outcome, undefined
 from streamols._inference.residuals import FEW_ROWS, N_WORST, ResidualSummary, Scatter
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
@@ -61,23 +61,26 @@ def diagnose(solution: Solution, data: Data) -> ResidualSummary:
     found = dict(zip(passes, totals, strict=True))
     findings, settled = found["findings"], dict[str, Outcome]()
     if solution.stages:
-        reason = "with instruments the fitted value is itself correlated with the errors"
-        settled = dict.fromkeys(("reset", "white"), undefined(reason))
-        square = Square(undefined("with instruments a square would change the first stage too"))
-        squares = dict.fromkeys(curvature.kept_numeric_columns(solution), square)
+        settled = dict.fromkeys(("reset", "white"), undefined(INSTRUMENTED))
+        untested = undefined("with instruments a square would change the first stage too")
+        squares = {
+            j: Square(untested, own.spanned_by) for j, own in curvature.from_findings(solution, findings)
+        }
     elif solution.absorption:
         settled["reset"], squares = found["curves"]
     else:
         squares = _squares(solution, findings, data)
-    return residual_summary.summarise(solution.basis, findings, settled, squares, found.get("correlation", 0.0))
+    return residual_summary.summarise(
+        solution.basis, findings, settled, squares, found.get("correlation", 0.0)
+    )
 
 
 def _squares(solution: Solution, findings: Findings, data: Data) -> dict[int, Square]:
     """The rare square that needs exact sums takes another pass, if the data serves one."""
-    if solution.basis.is_perfect:
-        return dict.fromkeys(curvature.kept_numeric_columns(solution), Square(undefined("")))
     squares = dict(curvature.from_findings(solution, findings))
-    if (rough := [column for column, square in squares.items() if square.is_rough]) and data.source.replayable:
+    if (
+        rough := [column for column, square in squares.items() if square.is_rough]
+    ) and data.source.replayable:
         from streamols._passes.augmenting import Squaring
 
         squares |= run(Squaring(solution, rough), data)

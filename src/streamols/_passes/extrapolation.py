@@ -43,7 +43,9 @@ def far_points(solution: Solution, points: Data) -> list[tuple[int, str, float]]
     design, spec = solution.design, solution.spec
     plain = {name for j in columns for name in spec.columns(design.variables(j)) if name == design.names[j]}
     columns = [
-        j for j in columns if design.names[j] in plain or not plain.issuperset(spec.columns(design.variables(j)))
+        j
+        for j in columns
+        if design.names[j] in plain or not plain.issuperset(spec.columns(design.variables(j)))
     ]
     distances = np.nan_to_num(run(_Distances(solution, columns), points))
     limit, farthest = min(max(sqrt(solution.nobs), NEAREST), FARTHEST), abs(distances).argmax(axis=1)

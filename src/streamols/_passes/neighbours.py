@@ -23,7 +23,8 @@ class _Run(NamedTuple):
 
 
 class Neighbouring(SecondPass[_Run, float]):
-    """Two rows of a level of T have an entry of 1/T in the hat matrix, and their residuals covary by minus that.
+    """Two rows of a level of T have an entry of 1/T in the hat matrix, and their residuals covary by minus
+    that.
 
     The total is the correlation that independent errors would leave. Weights are taken to be even in a level.
     """
@@ -37,7 +38,10 @@ class Neighbouring(SecondPass[_Run, float]):
 
     def on_batch(self, encoded: Encoded) -> _Run:
         rows = encoded.rows
-        codes = [*(rows.keys if self.solution.absorption else ()), *(encoded.codes[n][:] for n in self._listed)]
+        codes = [
+            *(rows.keys if self.solution.absorption else ()),
+            *(encoded.codes[n][:] for n in self._listed),
+        ]
         is_used = rows.usable(0, rows.n_rows)
         for own, shares in zip(codes, self._shares, strict=True):
             is_used = is_used & (own >= 0) & np.isfinite(shares.take(own, mode="clip"))
@@ -63,7 +67,9 @@ class Neighbouring(SecondPass[_Run, float]):
 
 
 def matters(solution: Solution) -> bool:
-    n_levels = solution.n_absorbed + sum(len(solution.design.factors[n].levels) for n in listed_factors(solution))
+    n_levels = solution.n_absorbed + sum(
+        len(solution.design.factors[n].levels) for n in listed_factors(solution)
+    )
     return n_levels > _NEGLIGIBLE * solution.nobs and not solution.repeats_rows
 
 

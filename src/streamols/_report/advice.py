@@ -7,7 +7,7 @@ from keyword import iskeyword
 from math import sqrt
 from shlex import quote
 
-from streamols._inference.assumptions import Check, Checks, Finding
+from streamols._inference.assumptions import SHRINKAGE, Check, Checks, Finding
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
 from streamols._report.formatting import number
@@ -17,12 +17,13 @@ _GENERAL = {
     Finding.FINE: NOTHING,
     Finding.SLIGHT: "Nothing to do: the departure is significant, but too small to matter.",
     Finding.CHANCE: "Nothing to do: with so few rows, that much can be chance.",
-    Finding.UNCONFIRMED: "That much would matter, but so few rows cannot confirm it. Gather more, or judge it "
-    "from what you know of the subject.",
+    Finding.UNCONFIRMED: "That much would matter, but so few rows cannot confirm it. Gather more, or "
+    "judge it from what you know of the subject.",
     Finding.UNKNOWN: "Judge it from how the data were gathered.",
 }
 _LOGGED = re.compile(r"^(log|ln)|(?<![a-z])(log|ln)(?![a-z])", re.IGNORECASE)
 _SKEWED = 0.2  # residuals; a logarithm would overshoot on those that are less so
+_WIDE = 0.2  # a logarithm is nearly straight over a standard deviation of less than this share of the mean
 _CLOCK = 1000  # a mean of so many standard deviations leaves a plain square few digits
 
 
@@ -33,11 +34,12 @@ class Adviser:
 
     def on_each(self) -> list[str]:
         advisers = (
-            self._metric, self._linearity, self._outliers, self._independence, self._variance, self._normality,
-            self._collinearity,
+            self._metric, self._linearity, self._outliers, self._independence, self._variance,
+            self._normality, self._collinearity,
         )  # fmt: skip
         return [
-            advise(check) or _GENERAL[check.finding] for check, advise in zip(self._checks, advisers, strict=True)
+            advise(check) or _GENERAL[check.finding]
+            for check, advise in zip(self._checks, advisers, strict=True)
         ]
 
     def _say(self, call: str, flag: str) -> str:
@@ -70,40 +72,51 @@ class Adviser:
             return None
         if check.column is None:
             plot = self._say('plot("residuals")', "--html")
-            remedy = f"Look at the residuals against the fitted values ({plot}), and add an interaction or a power"
+            remedy = (
+                f"look at the residuals against the fitted values ({plot}), and add an interaction or a power"
+            )
         else:
             remedy = self._add_square(check.column)
         log = f", or {log}" if (log := self._logarithm()) else ""
-        first = "Mend this first: a curve can set off the other checks."
         if self._checks.outliers.deletion:
-            first = "But look at the outliers too: either fault can pass for the other."
-        return f"{remedy}{log}. {first}"
+            return f"Refit without the outliers first: they can pass for a curve. If it stays, {remedy}{log}."
+        return f"{remedy[0].upper()}{remedy[1:]}{log}. Mend this first: a curve can set off the other checks."
 
     def _add_square(self, column: int) -> str:
         solution = self._solution
         spec, observed, variables = solution.spec, solution.observed, solution.design.variables(column)
         if spec.positions or solution.design.kinds.keys() & {*variables}:
-            return f"Add a column with the square of {solution.design.names[column]}, less its mean"
+            return f"add a column with the square of {solution.design.names[column]}, less its mean"
         base = " * ".join(map(self._written, variables))
         mean, spread = observed.means()[column], observed.norms()[column] / sqrt(observed.weight)
         if abs(mean) > _CLOCK * spread:
             base = f"({base} {'-' if mean > 0 else '+'} {number(abs(mean), 15)})"
         elif len(variables) > 1:
             base = f"({base})"
-        return f"Add I({base}**2) to {self._say('the formula', '--formula')}"
+        return f"add I({base}**2) to {self._say('the formula', '--formula')}"
 
     def _outliers(self, check: Check) -> str | None:
         if check.finding is Finding.SLIGHT:
-            return "The coefficients do not hang on these rows, though they may be worth checking for mistakes."
+            return "The farthest rows may still be worth checking for mistakes."
         if check.finding is Finding.DECISIVE:
             merge = ", or merge its level with another" * bool(self._solution.design.factors)
             return f"Check that row's predictors for mistakes. Gather more rows like it{merge}."
+        if check.tails:
+            listing = self._say("influence(data)", "--influence OUT")
+            where = self._say("where=...", "--where")
+            return (
+                f"List them with {listing}, and see what they share, such as a code for missing values. "
+                f"Compare the fit without them ({where})."
+            )
         if not check.deletion:
             return None
         rows = sorted({*check.deletion.rows, *self._solution.spec.excluded_rows})
         without = self._say(f"exclude_rows={rows}", f"--exclude-rows {' '.join(map(str, rows))}")
         them = "that row" if len({*check.deletion.rows}) == 1 else "those rows"
-        return f"Check {them} for mistakes, and compare the fit with {without}. Outliers can set off the other checks."
+        return (
+            f"Check {them} for mistakes, and compare the fit with {without}. "
+            "Outliers can set off the other checks."
+        )
 
     def _independence(self, check: Check) -> str | None:
         absorbed = [term[0] for term in self._solution.spec.absorbed if len(term) == 1]
@@ -121,9 +134,10 @@ class Adviser:
         if group:
             return f"Cluster the errors: {cluster}."
         lags = self._say('robust(data, kind="HAC")', "--robust HAC")
-        return (
+        curve = "Mend the curve first: in sorted rows it alone makes neighbours alike. "
+        return curve * (self._checks.linearity.finding is Finding.CURVED and check.effect > 0) + (
             f"If the rows are in order of time, use {lags}; if they come in groups, {cluster}. "
-            "If they are merely sorted, look for a missing predictor or a curve."
+            "If they are merely sorted, look for a missing predictor."
         )
 
     def _variance(self, check: Check) -> str | None:
@@ -133,7 +147,10 @@ class Adviser:
         if self._errors:
             mend = f" To mend those, {log}." if log else ""
             return f"The standard errors already allow for it, but intervals for a new row do not.{mend}"
-        return f"Use {self._robust()}{f', or {log}' if log else ''}."
+        remedies = f"{self._robust()}{log and ', or '}{log}."
+        if self._checks.independence.finding is Finding.CORRELATED:
+            return f"Clustered and Newey-West errors allow for this too. Otherwise use {remedies}"
+        return f"Use {remedies}"
 
     def _normality(self, check: Check) -> str | None:
         if check.finding is not Finding.NOT_NORMAL:
@@ -144,26 +161,35 @@ class Adviser:
             if self._solution.df_resid >= 100
             else "and with so few rows the tests of the coefficients may be too"
         )
-        return f"Look at the Q-Q plot ({plot}){f', and {log}' if log else ''}. Intervals for a new row are unreliable, {tests}."
+        return (
+            f"Look at the Q-Q plot ({plot}){log and ', and '}{log}. "
+            f"Intervals for a new row are unreliable, {tests}."
+        )
 
     def _collinearity(self, check: Check) -> str | None:
         if check.finding is Finding.ALIASED:
-            return "Leave out what has no estimate, or one of the terms that determine it. The fitted values stay."
+            return "Leave out what has no estimate, or one of the terms that determine it."
         if check.finding is not Finding.COLLINEAR:
             return None
         which = "one of them" if len(check.names) > 1 else check.names[0]
         return (
-            f"To read such a coefficient by itself, leave {which} out of {self._say('the model', '-x or --formula')}, "
-            "or combine the variables. Predictions and the other coefficients do not suffer."
+            f"To read such a coefficient by itself, leave {which} out of "
+            f"{self._say('the model', '-x or --formula')}, or combine the variables. Predictions and the "
+            "other coefficients do not suffer."
         )
 
     def _robust(self) -> str:
-        return f"robust standard errors, from {self._say('robust(data)', '--robust')}"
+        return f"robust standard errors ({self._say('robust(data)', '--robust')})"
 
     def _logarithm(self) -> str:
         """Only of a positive amount that is not yet transformed, and has a long right tail."""
         name, spec, summary = self._solution.response, self._solution.spec, self._summary
         is_amount = self._checks.metric.finding is Finding.FINE and summary.is_positive
+        observed, column = self._solution.observed, self._solution.responses[0]
+        is_wide = observed.norms()[column] / sqrt(observed.weight) >= _WIDE * observed.means()[column]
+        deletion = self._checks.outliers.deletion
+        if not is_wide or (deletion and deletion.spread <= SHRINKAGE):  # the tail is the outliers'
+            return ""
         if not is_amount or name in spec.computed or _LOGGED.search(name) or not summary.skewness >= _SKEWED:
             return ""
         if spec.positions or "y" in spec.beside:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from streamols._inference.arithmetic import Floats
+from streamols._inference.residual_tests import INSTRUMENTED
 from streamols._inference.residuals import Columns, Density, Histogram, ResidualSummary
 from streamols._report import canvas
 from streamols._report.canvas import ALERT, DATA, FIT, GUIDE, centres, draw_density, draw_points, halo
@@ -35,6 +36,8 @@ class Residuals(NamedTuple):
 def _residuals(ax: Axes, residuals: Residuals) -> None:
     ax.axhline(0, color=GUIDE, linewidth=0.8)
     _against_fitted(ax, residuals.summary, residuals.summary.by_fitted, lambda z: z)
+    if residuals.summary.reasons.get("reset") == INSTRUMENTED:
+        canvas.footnote(ax, "With instruments, a tilt is no fault")
 
 
 def _scale_location(ax: Axes, residuals: Residuals) -> None:
@@ -190,7 +193,7 @@ def _draw_cooks_contours(ax: Axes, n_terms: int) -> None:
             ax.plot(leverage, height, dashes, color=GUIDE, linewidth=1, label=f"Cook's {distance:g}")
             ax.plot(leverage, -height, dashes, color=GUIDE, linewidth=1)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="lower right", fontsize="x-small", framealpha=0.6).set_zorder(2.5)
+        ax.legend(loc="best", fontsize="x-small", framealpha=0.6).set_zorder(2.5)
 
 
 _Z = "Standardized residual"

@@ -49,7 +49,9 @@ def curvature_table(solution: Solution, summary: ResidualSummary) -> Table:
     return Table(columns, "Adding each term's square", headers={"share": "Share of residual sum"})
 
 
-def residual_report(summary: ResidualSummary, assumptions: Table, curvature: Table, statistics: Table) -> Document:
+def residual_report(
+    summary: ResidualSummary, assumptions: Table, curvature: Table, statistics: Table
+) -> Document:
     parts: list[Part] = [Heading("Diagnostics"), assumptions]
     if summary.nobs < FEW_ROWS:
         parts.append(f"With only {count(summary.nobs)} rows, the checks catch only gross violations.")
@@ -70,7 +72,11 @@ def residual_report(summary: ResidualSummary, assumptions: Table, curvature: Tab
 
 def _shown(rows: Columns) -> list[str]:
     unknown = ("deleted_studentized", "leverage", "cooks_distance")
-    return [name for name in ROW_HEADERS if name not in (unknown if "slope_leverage" in rows else ["slope_leverage"])]
+    return [
+        name
+        for name in ROW_HEADERS
+        if name not in (unknown if "slope_leverage" in rows else ["slope_leverage"])
+    ]
 
 
 def _tests(summary: ResidualSummary) -> Table:

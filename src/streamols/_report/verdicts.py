@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import isnan
 
 from streamols._data.errors import listing, printable
-from streamols._inference.assumptions import Check, Checks, Finding
+from streamols._inference.assumptions import Check, Checks, Finding, variance_tests
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
 from streamols._inference.sway import Deletion
@@ -85,7 +85,9 @@ def _linearity(check: Check, solution: Solution, summary: ResidualSummary) -> st
 
 def _outliers(check: Check, solution: Solution, summary: ResidualSummary) -> str:
     if check.finding is Finding.DECISIVE:
-        first = f"Row {check.row} has a leverage of {number(check.effect, 3)}: it alone decides part of the fit."
+        first = (
+            f"Row {check.row} has a leverage of {number(check.effect, 3)}: it alone decides part of the fit."
+        )
         several = summary.n_unit_leverage > 1
         return first + f" {count(summary.n_unit_leverage)} rows have a leverage of 1." * several
     if check.deletion and check.finding is Finding.INFLUENTIAL:
@@ -101,6 +103,11 @@ def _outliers(check: Check, solution: Solution, summary: ResidualSummary) -> str
         sentences.append(f"{_percent(summary.share_beyond_3)} of the rows lie beyond ±3, where 0.27% would.")
     if check.deletion:
         sentences.append(_without(check.deletion, solution))
+    elif far := check.tails:
+        sentences.append(
+            f"Without the {count(far.n_beyond)} rows beyond ±{far.limit:.1f}, the residuals' spread falls by "
+            f"{1 - far.spread:.0%} or more."
+        )
     elif check.finding is Finding.SLIGHT:
         largest = f": the largest Cook's distance is {number(summary.influential['cooks_distance'][0], 2)}"
         sentences.append(f"No few rows sway the fit{largest * solution.basis.has_leverage}.")
@@ -138,7 +145,7 @@ def _independence(check: Check, solution: Solution, summary: ResidualSummary) ->
 
 
 def _variance(check: Check, solution: Solution, summary: ResidualSummary) -> str:
-    tests = "Breusch-Pagan" if isnan(summary.white.pvalue) else "Breusch-Pagan and White together"
+    tests = "Breusch-Pagan" + " and White together" * ("white" in variance_tests(solution, summary))
     return (
         f"The residuals' spread varies with the predictors by about {check.effect:.0%} "
         f"({tests}, {_p(check.pvalue)})."
@@ -163,7 +170,8 @@ def _collinearity(check: Check, solution: Solution, summary: ResidualSummary) ->
     if check.finding is Finding.FINE:
         return f"{largest}."
     several = f"The variables {_listed(check.names)} nearly determine each other. " * (len(check.names) > 1)
-    return f"{several}{largest}: the others make its standard error {number(check.effect**0.5, 2)} times as large."
+    growth = number(check.effect**0.5, 2)
+    return f"{several}{largest}: the others make its standard error {growth} times as large."
 
 
 def _listed(names: Sequence[str], limit: int = 8) -> str:

@@ -116,7 +116,8 @@ def merge(earlier: Findings, later: Findings) -> Findings:
 
 
 def _added(earlier: Findings, later: Findings) -> Sums:
-    powers, *others = map(np.add, earlier.sums, later.sums)
+    pairs: Any = zip(earlier.sums, later.sums, strict=True)
+    powers, *others = (np.add(first, second) for first, second in pairs)
     if earlier.ends and later.ends:
         powers[Powers._fields.index("steps")] += np.square(later.ends[0] - earlier.ends[1])
     return Sums(Powers(*powers.tolist()), *others)

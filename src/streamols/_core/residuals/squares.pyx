@@ -4,7 +4,9 @@ cimport cython
 from libc.math cimport hypot, sqrt
 
 from streamols._core.arena cimport copy_matrix, new_matrix, new_vector
-from streamols._core.arithmetic.simd cimport LANES, vadd_to, vec, vif_less, vload, vmuladd, vsplat, vstore, vzero
+from streamols._core.arithmetic.simd cimport (
+    LANES, vadd_to, vec, vif_less, vload, vmuladd, vsplat, vstore, vzero,
+)
 from streamols._core.residuals.coordinates cimport add_sums
 from streamols._core.rows.block cimport shift
 

@@ -26,7 +26,9 @@ from streamols._core.rows.rows cimport Rows
 
 import numpy as np
 
-from streamols._core.residuals.findings import N_RESPONSE_VALUES, N_SUSPECTS, Findings, Powers, Sums, worst_first
+from streamols._core.residuals.findings import (
+    N_RESPONSE_VALUES, N_SUSPECTS, Findings, Powers, Sums, worst_first,
+)
 
 
 cdef enum:  # the fields of `Powers`
@@ -286,7 +288,9 @@ cdef class Survey:
                 self.by_fitted, measures[<int>FITTED], measures[<int>STANDARDIZED], counts, length,
                 self.scratch, self.spare,
             )
-            add_to_grid(self.by_leverage, measures[across], measures[up], counts, length, self.scratch, self.spare)
+            add_to_grid(
+                self.by_leverage, measures[across], measures[up], counts, length, self.scratch, self.spare
+            )
 
     cdef void add_response_values(self) noexcept nogil:
         cdef double[::1] response = self.scratch[0]
