@@ -256,7 +256,7 @@ def test_outliers_too_many_to_list_are_a_violation(rng):
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("terms", ["x + z", "0 + x + z", "z + C(g) + x + C(h)", "x + z | g"])
 def test_the_sway_is_that_of_fitting_without_the_rows(rng, terms, weights):
-    x, z, y = rng.normal(size=(3, 200))
+    x, z, y = rng.uniform(-2, 2, (3, 200))
     x[[3, 13]], y[[3, 13]] = (4, 5), (20, 30)
     data = {
         "x": x,

@@ -31,6 +31,8 @@ class Adviser:
     def __init__(self, checks: Checks, solution: Solution, summary: ResidualSummary, flags: bool) -> None:
         self._checks, self._solution, self._summary, self._flags = checks, solution, summary, flags
         self._errors = solution.robust.label if solution.robust else ""
+        deletion = checks.outliers.deletion
+        self._outliers_dominate = deletion is not None and deletion.spread <= SHRINKAGE
 
     def on_each(self) -> list[str]:
         advisers = (
@@ -78,7 +80,7 @@ class Adviser:
         else:
             remedy = self._add_square(check.column)
         log = f", or {log}" if (log := self._logarithm()) else ""
-        if self._checks.outliers.deletion:
+        if self._outliers_dominate:
             return f"Refit without the outliers first: they can pass for a curve. If it stays, {remedy}{log}."
         return f"{remedy[0].upper()}{remedy[1:]}{log}. Mend this first: a curve can set off the other checks."
 
@@ -187,8 +189,7 @@ class Adviser:
         is_amount = self._checks.metric.finding is Finding.FINE and summary.is_positive
         observed, column = self._solution.observed, self._solution.responses[0]
         is_wide = observed.norms()[column] / sqrt(observed.weight) >= _WIDE * observed.means()[column]
-        deletion = self._checks.outliers.deletion
-        if not is_wide or (deletion and deletion.spread <= SHRINKAGE):  # the tail is the outliers'
+        if not is_wide or self._outliers_dominate:
             return ""
         if not is_amount or name in spec.computed or _LOGGED.search(name) or not summary.skewness >= _SKEWED:
             return ""
