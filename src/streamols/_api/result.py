@@ -18,14 +18,16 @@ from streamols._inference import instrument_tests as iv
 from streamols._inference.aliasing import warn_aliased
 from streamols._inference.arithmetic import Floats, squared
 from streamols._inference.distributions import Test, t_two_tails
-from streamols._inference.restrictions import read_restrictions
+from streamols._inference.restrictions import read_combinations, read_restrictions
 from streamols._inference.saving import pack_solution, restore_solution
 from streamols._inference.solution import Solution, Sums, solve
 from streamols._model.options import UNSEEN, check_choice
 from streamols._model.saving import unpack, write
 from streamols._passes.prediction import Prediction
+from streamols._passes.resampling import Bootstrap
 from streamols._passes.robust import choose_kind, with_clusters, with_robust_errors
 from streamols._passes.running import run
+from streamols._report import answers, notes
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document
 from streamols._report.formatting import count, number
@@ -119,6 +121,7 @@ class Result:
     correlations = Figure("Of each pair: `a`, `b`, `r`, `p` and `p_one_tailed`.", tables.correlations, True)
     collinearity = Figure("`eigenvalue`, `condition_index` and `proportions`.", tables.collinearity, True)
     missing_counts = Figure("`variable` and `n_missing`, among the rows not excluded.", tables.missing_counts)
+    variable_labels = Figure("What sav files say that the model's columns mean.", notes.variable_labels)
 
     def __init__(self, solution: Solution) -> None:
         self._solution = solution
@@ -218,9 +221,27 @@ class Result:
         """The covariance matrix of the coefficients."""
         return self._solution.covariance
 
-    def summary(self, digits: int | None = None) -> Document:
-        """The whole report, which prints as text and renders in a notebook."""
-        return Document(summary(self._solution).parts, digits)
+    @property
+    def coefficient_covariance(self) -> Table:
+        """`cov_params()` as a table: `term`, and `covariance` with a column for each term."""
+        return answers.coefficient_covariance(self._solution)
+
+    @property
+    def coefficient_correlation(self) -> Table:
+        """`term`, and `r` with a column for each term."""
+        return answers.coefficient_correlation(self._solution)
+
+    def summary(
+        self, digits: int | None = None, alpha: float = 0.05, *, covariance: bool = False
+    ) -> Document:
+        """The whole report, which prints as text and renders in a notebook.
+
+        Args:
+            digits: How many significant digits to print.
+            alpha: The confidence level is 1 − `alpha`.
+            covariance: Whether to add the coefficients' covariances and correlations.
+        """
+        return summary(self._solution, digits, alpha, covariance)
 
     def explain(
         self,
@@ -259,7 +280,7 @@ class Result:
 
         `R` has a row for each restriction and a column for each of `terms`. Or it names terms, each of
         which is a restriction; a factor stands for its levels. A dict, a Series or a frame is matched by
-        name, with 0 for the terms that it leaves out.
+        name, with 0 for the terms that it leaves out. Text such as `"2*a - b = 1, c = 0"` spells them out.
 
         >>> import streamols as so
         >>> test = so.regress([1, 2, 3, 4], [3, 5, 8, 8]).f_test([0, 1], 1.5)
@@ -270,6 +291,27 @@ class Result:
         return hypotheses.wald_test(
             solution, hypotheses.of_restrictions(solution, *read_restrictions(solution, R, q))
         )
+
+    def contrast(self, R: Any, q: Any = None, *, alpha: float = 0.05) -> answers.Contrasts:
+        """The `estimate`, `std_error`, `t`, `p`, `ci_low` and `ci_high` of each row that `f_test` would take.
+
+        >>> import streamols as so
+        >>> lift = so.regress({"arm": [*"AABBCC"], "y": [1, 3, 4, 6, 8, 10]}, "y").contrast("arm[C] - arm[B]")
+        >>> round(lift.estimate, 3), round(lift.std_error, 3)
+        (4.0, 1.414)
+        """
+        return answers.contrasts(self._solution, read_combinations(self._solution, R, q), alpha)
+
+    def marginal_means(self, factor: Names, alpha: float = 0.05) -> Table:
+        """`level`, `estimate`, `std_error`, `ci_low` and `ci_high` of a factor, or of the cells of `"a:b"`.
+
+        Numbers are held at their means, and the levels of other factors are averaged equally.
+
+        >>> import streamols as so
+        >>> so.regress({"arm": [*"AABB"], "y": [1, 3, 4, 6]}, "y").marginal_means("arm")["estimate"]
+        array([2., 5.])
+        """
+        return answers.marginal_means(self._solution, factor, alpha)
 
     def partial_correlation(self, a: str, b: str, control: Names = ()) -> association.PartialCorrelation:
         """The correlation of `a` and `b` with the `control` variables held fixed: `r`, `df` and `pvalue`."""
@@ -296,15 +338,18 @@ class Result:
         warn_aliased(steps.final._solution)
         return steps
 
-    def stepwise(self, method: str = "both", p_enter: float = 0.05, p_remove: float = 0.10) -> Steps[Result]:
+    def stepwise(
+        self, method: str = "both", p_enter: float = 0.05, p_remove: float = 0.10, keep: Names = ()
+    ) -> Steps[Result]:
         """Select among this model's terms by their F tests. A factor enters and leaves whole.
 
         Args:
             method: `"forward"`, `"backward"`, or `"both"`, which goes forward but may remove terms again.
             p_enter: The strongest term outside enters if its p is at most this.
             p_remove: The weakest term inside leaves if its p is above this.
+            keep: Terms that are in every step, with those that they contain.
         """
-        return stepwise(self._choosable("stepwise"), method, p_enter, p_remove, Result)
+        return stepwise(self._choosable("stepwise"), method, p_enter, p_remove, Result, keep)
 
     def predict(self, data: Any, *, unseen: str = "raise", read_options: StatedOptions = None) -> Floats:
         """The fitted value for each row of `data`. It is NaN where a predictor is missing, or where the
@@ -324,7 +369,7 @@ class Result:
         *,
         weights: Any = None,
         unseen: str = "raise",
-        keep: Names = (),
+        keep: Names | bool = (),
         out: Path | None = None,
         read_options: StatedOptions = None,
     ) -> Any:
@@ -338,7 +383,7 @@ class Result:
 
         Args:
             weights: Of the new rows. By default the fit's column of precision weights, if the data has it.
-            keep: Columns of the data to carry along, first.
+            keep: Columns of the data to carry along, first. True keeps them all.
             out: A CSV or Parquet file to write a batch at a time, in place of returning the table.
         """
         from streamols._api import row_tables
@@ -353,7 +398,7 @@ class Result:
         *,
         weights: Any = None,
         dfbetas: bool = False,
-        keep: Names = (),
+        keep: Names | bool = (),
         out: Path | None = None,
         read_options: StatedOptions = None,
     ) -> Any:
@@ -371,6 +416,31 @@ class Result:
         return row_tables.influence(
             self._solution, self._data(data, y, weights, read_options), dfbetas, keep, out
         )
+
+    def casewise(
+        self,
+        data: Any,
+        threshold: float = 3.0,
+        keep: Names | bool = (),
+        *,
+        y: Any = None,
+        weights: Any = None,
+        out: Path | None = None,
+        read_options: StatedOptions = None,
+    ) -> Any:
+        """A table of the fitted rows whose standardized residual is beyond ±`threshold`, in their order:
+        `row`, `standardized`, `observed`, `fitted` and `residual`. `keep` and `out` are as for `intervals`.
+
+        >>> import streamols as so
+        >>> data = {"id": ["a", "b", "c", "d"], "x": [1, 2, 3, 4], "y": [3, 5, 8, 8]}
+        >>> table = so.regress(data, "y", "x").casewise(data, 1.0, keep="id")
+        >>> table["id"].tolist(), table["row"], table["observed"]
+        (['c'], array([2]), array([8.]))
+        """
+        from streamols._api import row_tables
+
+        rows = self._data(data, y, weights, read_options)
+        return row_tables.casewise(self._solution, rows, threshold, keep, out)
 
     def diagnose(
         self, data: Any, y: Any = None, *, weights: Any = None, read_options: StatedOptions = None
@@ -410,6 +480,23 @@ class Result:
         rows = with_clusters(self._data(data, y, weights, read_options), cluster)
         return Result(with_robust_errors(self._solution, rows, kind, lags))
 
+    def bootstrap(
+        self,
+        data: Any,
+        n_samples: int = 1000,
+        seed: int = 0,
+        *,
+        y: Any = None,
+        weights: Any = None,
+        read_options: StatedOptions = None,
+    ) -> Result:
+        """The same fit with bootstrap errors and percentile intervals, from one more pass over its data.
+
+        A sample takes each row a Poisson number of times, which only `seed` and the row's number decide.
+        """
+        task = Bootstrap(self._solution, n_samples, seed)
+        return Result(run(task, self._data(data, y, weights, read_options)))
+
     def plot(
         self,
         data: Any,
@@ -426,6 +513,23 @@ class Result:
         from streamols._api.plotting import plot_fit
 
         return plot_fit(self._solution, self._data(data, y, weights, read_options), predict_at, ax)
+
+    def plot_partial(
+        self,
+        data: Any,
+        terms: Names | None = None,
+        *,
+        y: Any = None,
+        ax: Any = None,
+        weights: Any = None,
+        read_options: StatedOptions = None,
+    ) -> Any:
+        """A matplotlib figure with a partial regression plot for each of `terms`, by default all: what the
+        other terms leave of the response, against what they leave of that term.
+        """
+        from streamols._api.plotting import plot_partial
+
+        return plot_partial(self._solution, self._data(data, y, weights, read_options), terms, ax)
 
     def _data(self, data: Any, y: Any, weights: Any, read_options: StatedOptions) -> Data:
         return Data(data, y, weights, None, read_options, self._solution.summary.reading)

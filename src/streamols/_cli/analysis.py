@@ -29,14 +29,20 @@ from streamols._data.keys import as_objects
 from streamols._data.labels import spell
 from streamols._data.opening import Data
 from streamols._data.reading import Reading
+from streamols._data.source import Schema
 from streamols._extras import require
 from streamols._model.design import Design
 from streamols._model.options import Options, checked_again
 from streamols._passes.robust import with_clusters
-from streamols._report.document import Document
+from streamols._report.document import Document, Heading
+from streamols._report.plain import plain
+from streamols._report.summary import coefficients_at
+from streamols._report.table import Table
 
 if TYPE_CHECKING:
     from streamols._api.diagnostics import Diagnostics
+
+ANSWERS = ("contrast", "marginal_means", "covariance")
 
 
 def run(args: Namespace) -> None:
@@ -89,10 +95,12 @@ def _targets(args: Namespace, inputs: list[Files]) -> dict[str, str]:
         targets = {"predictions": STANDARD, **targets}
     targets = check_targets(targets, inputs, args.load)
     # A page shows the explanation and the diagnostics too.
-    reports = ["json"] if "html" in targets else ["json", "explain", "diagnose"]
+    reports = ["json"] if "html" in targets else ["json", "explain", "diagnose", "casewise", *ANSWERS]
     for option in (option for option, path in targets.items() if path == STANDARD):
         for other in filter(vars(args).get, reports):
-            raise UsageError(f"--{other} needs standard output: save to a file with --{option} FILE")
+            raise UsageError(
+                f"--{other.replace('_', '-')} needs standard output: save to a file with --{option} FILE"
+            )
     if "html" in targets:
         require("matplotlib", "plot")
     return targets
@@ -114,10 +122,13 @@ class Analysis:
             *map(self.data.schema.resolve, split_names(args.cluster, self.data.schema))
         ]
         self.data = with_clusters(self.data, self.clusters)
-        blocks = [split_names(block, self.data.schema) if files else block for block in args.block or ()]
-        self.blocks = [
-            [(files and self.data.schema.find(name)) or name for name in block] for block in blocks
-        ]
+        self.blocks = list(map(self._terms, args.block or ()))
+        self.alpha = args.alpha or 0.05
+
+    def _terms(self, words: list[str]) -> list[str]:
+        if not self.files:
+            return words
+        return [self.data.schema.find(name) or name for name in split_names(words, self.data.schema)]
 
     @cached
     def design(self) -> Design:
@@ -163,13 +174,16 @@ class Analysis:
 
     @cached
     def steps(self) -> Steps[Result] | None:
-        if self.args.stepwise:
-            return self.full_model.stepwise(self.args.stepwise, self.args.p_enter, self.args.p_remove)
+        if (args := self.args).stepwise:
+            keep = self._terms(args.force or [])
+            return self.full_model.stepwise(args.stepwise, args.p_enter, args.p_remove, keep)
         return self.full_model.blocks(*self.blocks) if self.blocks else None
 
     @cached
     def result(self) -> Result:
         args, result = self.args, self.full_model if self.steps is None else self.steps.final
+        if args.bootstrap:
+            return result.bootstrap(self.files, args.bootstrap, **given(args, "seed"))
         return (
             result.robust(self.files, kind=args.robust, cluster=self.clusters, lags=args.lags)
             if args.robust
@@ -181,25 +195,57 @@ class Analysis:
         return self.result.diagnose(self.files)
 
     @cached
+    def cases(self) -> Any:
+        return self.result.casewise(self.files, self.args.casewise, self._kept(self.data.schema))
+
+    @cached
     def explanation(self) -> Document:
         return self.result.explain(None if self.saved else self.files, predict_at=self.args.predict_at)
 
+    @cached
+    def contrasts(self) -> Table:
+        return self.result.contrast(self.args.contrast, alpha=self.alpha)
+
+    @cached
+    def marginal_means(self) -> dict[str, Table]:
+        names = self.args.marginal_means or ()
+        return {name: self.result.marginal_means(self._terms([name]), self.alpha) for name in names}
+
     def document(self, diagnose: bool) -> Document:
-        document = self.result.summary()
+        args = self.args
+        document = self.result.summary(args.digits, self.alpha, covariance=args.covariance)
+        document += Document([*([self.contrasts] if args.contrast else []), *self.marginal_means.values()])
         if self.steps is not None:
-            document = self.steps.summary() + document
+            document = self.steps.summary(args.digits, self.alpha) + document
         if self.args.explain:
             document += self.explanation
-        return document + self.diagnostics.summary() if diagnose else document
+        if self.args.casewise is not None:
+            cases = self.cases.select(max_rows=None) if len(self.cases) else f"{self.cases.title}: no rows."
+            document += Document([Heading("Casewise diagnostics"), cases])
+        if diagnose:
+            document += self.diagnostics.summary()
+        return Document(document.parts, args.digits)
 
     def as_json(self) -> str:
         args, values = self.args, self.result.to_dict()
+        if args.alpha:
+            values["alpha"], values["conf_int"] = args.alpha, plain(self.result.conf_int(args.alpha))
+            values["coefficients"] = coefficients_at(self.result._solution, args.alpha).to_dict()
+        if args.contrast:
+            values["contrasts"] = self.contrasts.to_dict()
+        if args.marginal_means:
+            values["marginal_means"] = plain(self.marginal_means)
+        if args.covariance:
+            values["coefficient_covariance"] = self.result.coefficient_covariance.to_dict()
+            values["coefficient_correlation"] = self.result.coefficient_correlation.to_dict()
         if self.steps is not None:
             values["steps"] = self.steps.to_dict()
         if args.explain:
             values["explanation"] = str(self.explanation)
         if args.diagnose:
             values["diagnostics"] = self.diagnostics.to_dict()
+        if args.casewise is not None:
+            values["casewise"] = self.cases.to_dict()
         if args.predict and args.predictions is None:
             values["predictions"] = self._predict(None).to_dict()
         return json.dumps(values, allow_nan=False)
@@ -218,12 +264,15 @@ class Analysis:
         """Its files are opened only now, since the fit has found out how numbers are spelled."""
         assert self._open_new is not None
         new = self._open_new(self.result._solution.summary.reading)
-        keep = split_names(self.args.keep or (), new.schema)
+        keep = self._kept(new.schema)
         return self.result.intervals(new, keep=keep, out=out, **given(self.args, "alpha", "unseen"))
 
     def _measure_influence(self, out: Any) -> None:
-        keep = split_names(self.args.keep or (), self.data.schema)
+        keep = self._kept(self.data.schema)
         self.result.influence(self.files, dfbetas=bool(self.args.dfbetas), keep=keep, out=out)
+
+    def _kept(self, schema: Schema) -> list[str] | bool:
+        return self.args.keep_all or split_names(self.args.keep or (), schema)
 
     def _list_effects(self, out: TableWriter) -> None:
         if not self.result.absorbed:
@@ -237,9 +286,11 @@ class Analysis:
             out.write(labels, {"estimate": table["estimate"], "n": table["n"]})
 
     def _page(self) -> str:
-        from streamols._api.plotting import page_figures
+        from streamols._api.plotting import page_figures, partial_figures
         from streamols._report.page import render_page
 
         rows = self.result._data(self.files, None, None, None)
         figures = page_figures(self.result._solution, rows, self.diagnostics._summary, self.args.predict_at)
+        if self.args.partial_plots is not None:
+            figures |= partial_figures(self.result._solution, rows, self.args.partial_plots or None)
         return render_page(f"Regression of {self.result.response}", self.document(diagnose=True), figures)
