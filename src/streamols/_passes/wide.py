@@ -11,20 +11,24 @@ import numpy as np
 from streamols._core import Moments, Rows
 from streamols._core.levels.tally import QUAD, Tally, Tallying, padded
 from streamols._core.residuals import sandwich
+from streamols._core.residuals.findings import Findings
 from streamols._core.residuals.listed import Listed, listed
-from streamols._core.residuals.survey import Findings
 from streamols._core.threads import fold
 from streamols._data.batch import Role
 from streamols._data.levels import Levels, read_key_column
 from streamols._data.opening import Data
 from streamols._inference import residual_tests as tests
 from streamols._inference.arithmetic import Floats
+from streamols._inference.curvature import Square
+from streamols._inference.residual_summary import summarise
+from streamols._inference.residuals import ResidualSummary
 from streamols._inference.sandwiches import cluster_factor, clustered_errors, white_errors, white_factor
 from streamols._inference.solution import Solution
 from streamols._inference.wide import WideSolution
 from streamols._inference.wide_errors import LevelErrors, Meat, RobustWideSolution
 from streamols._model.by_level import narrowed, uncounted
 from streamols._model.encoding import Encoded
+from streamols._passes import neighbours
 from streamols._passes.augmenting import Augmenting
 from streamols._passes.clustering import UNLABELLED
 from streamols._passes.running import Total, run
@@ -39,14 +43,15 @@ def with_level_errors(wide: WideSolution, data: Data, kind: str, cluster: Role |
     return RobustWideSolution(run(_Narrowed(wide, [task]), data)[0])
 
 
-def examine(
-    wide: WideSolution, surveying: SecondPass[Any, Findings], data: Data
-) -> tuple[Findings, dict[str, tests.Outcome]]:
-    """The findings of a survey of the inner fit, and the tests that need sums by level."""
-    passes: list[SecondPass[Any, Any]] = [surveying, _Augmenting(wide.inner), _Spread(wide)]
-    findings, reset, (explained, rank) = run(_Narrowed(wide, passes), data)
-    spread = tests.variance_test(wide.inner.basis, explained, rank, findings.sums.powers, "")
-    return findings, {"reset": reset, "breusch_pagan": spread}
+def examine(wide: WideSolution, surveying: SecondPass[Any, Findings], data: Data) -> ResidualSummary:
+    """A survey of the inner fit, with the tests that need sums by level."""
+    inner = wide.inner
+    passes: list[SecondPass[Any, Any]] = [surveying, _Augmenting(inner), _Spread(wide)]
+    passes += [neighbours.Neighbouring(inner)] * neighbours.matters(inner)
+    findings, (reset, squares), (explained, rank), *correlation = run(_Narrowed(wide, passes), data)
+    spread = tests.variance_test(inner.basis, explained, rank, findings.sums.powers, "")
+    settled = {"reset": reset, "breusch_pagan": spread}
+    return summarise(inner.basis, findings, settled, squares, sum(correlation))
 
 
 class _Narrowed(Together[Any]):
@@ -59,7 +64,7 @@ class _Narrowed(Together[Any]):
 
 
 class _Augmenting(Augmenting):
-    def finish(self, whole: tuple[Moments, Tally]) -> tests.Outcome:
+    def finish(self, whole: tuple[Moments, Tally]) -> tuple[tests.Outcome, dict[int, Square]]:
         return super().finish((whole[0], uncounted(whole[1])))
 
 
