@@ -448,10 +448,12 @@ class Result:
     ) -> Diagnostics:
         """Check the model's assumptions, in one more pass over the data that it was fitted on."""
         from streamols._api.diagnostics import Diagnostics
-        from streamols._passes.diagnosis import diagnose
+        from streamols._passes.diagnosis import diagnose, labelled_numbers
 
         rows = self._data(data, y, weights, read_options)
-        return Diagnostics(self._solution, diagnose(self._solution, rows))
+        return Diagnostics(
+            self._solution, diagnose(self._solution, rows), labelled_numbers(self._solution, rows)
+        )
 
     def robust(
         self,

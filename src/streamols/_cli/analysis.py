@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from streamols._api.estimator import LinearRegression
+from streamols._api.extrapolation import extrapolation_notes
 from streamols._api.fitting import single_design
 from streamols._api.loading import load
 from streamols._api.regress import fit_design
@@ -31,6 +32,7 @@ from streamols._data.opening import Data
 from streamols._data.reading import Reading
 from streamols._data.source import Schema
 from streamols._extras import require
+from streamols._inference.aliasing import warn
 from streamols._model.design import Design
 from streamols._model.options import Options, checked_again
 from streamols._passes.robust import with_clusters
@@ -71,6 +73,9 @@ def run(args: Namespace) -> None:
             )
             for option, file in files.items():
                 analysis.write(option, file, targets[option])
+            if args.predict_at and (args.explain or args.html):
+                for note in extrapolation_notes(analysis.result._solution, args.predict_at):
+                    warn(note)
             if printed and "save" in files:  # a run that fails must not add its rows to the model
                 analysis.write(printed, sys.stdout.buffer, STANDARD)
                 return
@@ -192,7 +197,7 @@ class Analysis:
 
     @cached
     def diagnostics(self) -> Diagnostics:
-        return self.result.diagnose(self.files)
+        return self.result.diagnose(self.files)._for_command()
 
     @cached
     def cases(self) -> Any:

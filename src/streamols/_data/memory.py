@@ -63,6 +63,9 @@ class Joined(Source):
     def is_typed(self, name: str) -> bool:
         return self._data.is_typed(name)
 
+    def has_only_labels(self, name: str) -> bool:
+        return self._data.has_only_labels(name)
+
     def batches(self, request: Request) -> Iterator[Batch]:
         stop = 0
         if self.n_rows is not None:

@@ -98,3 +98,7 @@ class Source(ABC):
     def is_typed(self, name: str) -> bool:
         """False where a column is only text, which may spell numbers or dates."""
         return True
+
+    def has_only_labels(self, name: str) -> bool:
+        """Whether a column holds three or more numbers, to each of which its file gives a label."""
+        return False

@@ -80,6 +80,18 @@ def diagnose(solution: Solution, data: Data) -> ResidualSummary:
     )
 
 
+def labelled_numbers(solution: Solution, data: Data) -> list[str]:
+    """The variables that count as numbers, though their file has a label for each of their values."""
+    design, source = solution.design, data.source
+    if not source.paths:
+        return []
+    names = dict.fromkeys(
+        name for j in (*solution.responses, *solution.predictors) for name in design.variables(j)
+    )
+    stored = {name: data.schema.find(name) for name in names if name not in design.factors}
+    return [name for name, column in stored.items() if column and source.has_only_labels(column)]
+
+
 def _squares(solution: Solution, findings: Findings, data: Data) -> dict[int, Square]:
     """The rare square that needs exact sums takes another pass, if the data serves one."""
     squares = dict(curvature.from_findings(solution, findings))

@@ -162,6 +162,9 @@ class Part(ABC):
     def is_typed(self, name: str) -> bool:
         return self.IS_TYPED and self.key(name) is None
 
+    def has_only_labels(self, name: str) -> bool:
+        return False
+
     def declared_type(self, name: str, request: Request) -> pl.DataType | None:
         """The type that the file gives a column, or None if its cells are text to be interpreted."""
         return self._type(self.names.index(name), request) if self.is_typed(name) else None

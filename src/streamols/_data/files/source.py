@@ -67,6 +67,9 @@ class Files(Source):
     def is_typed(self, name: str) -> bool:
         return all(name in part.names and part.is_typed(name) for part in self._parts)
 
+    def has_only_labels(self, name: str) -> bool:
+        return all(name in part.names and part.has_only_labels(name) for part in self._parts)
+
     def batches(self, request: Request) -> Iterator[Batch]:
         try:
             yield from self._batches(request._replace(columns=list(dict.fromkeys(request.columns))))

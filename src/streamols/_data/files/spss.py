@@ -69,6 +69,13 @@ class Spss(Part):
         levels = self._levels(self.names.index(cells.name), request) if self.is_typed(cells.name) else {}
         return cells.replace_strict(levels, return_dtype=pl.String) if levels else cells
 
+    def has_only_labels(self, name: str) -> bool:
+        place = self.names.index(name) if self.is_typed(name) else None
+        if place is None or not self._levels(place, Request([name], labels=frozenset([name]))):
+            return False
+        labels, found = self._metadata.variable_value_labels[self._stored[place]], self._codes[place]
+        return len(found) > 2 and labels.keys() >= found and not all(_shows(labels[c], c) for c in found)
+
     def _batches(self, places: Mapping[int, str], numbers: Set[str]) -> Iterator[StoredRows]:
         start, limit, n_rows = 0, rows_per_batch(len(places)), self._metadata.number_rows
         while True:
