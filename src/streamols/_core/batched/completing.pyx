@@ -2,7 +2,7 @@
 
 from libc.math cimport sqrt
 
-from streamols._core.arena cimport Arena, new_arena, new_pair_matrix, new_pair_vector
+from streamols._core.arena cimport Arena, copy_vector, new_arena, new_pair_matrix, new_pair_vector
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport HI
 from streamols._core.batched.record cimport (
@@ -12,6 +12,8 @@ from streamols._core.kernels.rank cimport RANK_NOISE, variation
 from streamols._core.moments.moments cimport Moments
 from streamols._core.moments.sums cimport Sums, product_of, set_product
 
+import numpy as np
+
 
 class FlatPair(ValueError):
     """The first of two columns varies, but not in the rows that have both."""
@@ -19,6 +21,12 @@ class FlatPair(ValueError):
 
 def sizes_of(records):
     return records[:, N_ROWS], records[:, WEIGHT]
+
+
+def long_means(Moments moments not None):
+    cdef Sums sums = moments.values
+    origins = copy_vector(sums.origin[:sums.width])
+    return origins.astype(np.longdouble) + copy_vector(sums.offset[HI, :sums.width])
 
 
 cdef inline dd.Pair entry_of(const double[::1] record, Py_ssize_t i, Py_ssize_t j) noexcept:
