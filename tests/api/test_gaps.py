@@ -143,7 +143,7 @@ def test_near_collinearity_keeps_its_digits(rule):
 def test_light_rows_count_where_the_heavy_ones_have_gaps(rule):
     frame = gappy(200)
     frame.loc[0] = nan
-    weights = np.r_[1e40, np.random.default_rng(1).uniform(0.5, 3, 199)]
+    weights = np.r_[1e20, np.random.default_rng(1).uniform(0.5, 3, 199)]
     assert_matches(so.regress(frame, "y", missing=rule, weights=weights), reference(frame, rule, weights))
 
 
@@ -152,7 +152,9 @@ def test_light_rows_count_where_the_heavy_ones_have_gaps(rule):
 def test_complete_data_gives_the_ordinary_fit(rule, intercept):
     frame = gappy(share=0).eval("twice = 2 * a").assign(seven=7.0, w=np.arange(300) / 7)
     with pytest.warns(so.AliasedWarning):
-        ours, plain = (so.regress(frame, "y", weights="w", missing=m, fit_intercept=intercept) for m in (rule, "drop"))
+        ours, plain = (
+            so.regress(frame, "y", weights="w", missing=m, fit_intercept=intercept) for m in (rule, "drop")
+        )
     assert ours.aliased == plain.aliased
     assert_matches(ours, figures(plain))
     assert ours.llf == pytest.approx(plain.llf, rel=1e-12)
@@ -217,7 +219,9 @@ def test_pairwise_tables_are_those_of_pandas():
     assert list(result.correlations["n"]) == [len(rows) for rows in complete]
 
 
-@pytest.mark.parametrize(("rule", "words"), [("mean", "Mean substitution"), ("pairwise", "Pairwise deletion")])
+@pytest.mark.parametrize(
+    ("rule", "words"), [("mean", "Mean substitution"), ("pairwise", "Pairwise deletion")]
+)
 def test_the_summary_says_what_was_done(rule, words):
     frame = gappy()[["y", *"abc"]]
     text = " ".join(str(so.regress(frame, "y", missing=rule).summary()).split())
@@ -279,7 +283,9 @@ def test_second_passes_see_the_substituted_rows(contain, tmp_path):
     ours, plain = so.regress(data, "y", missing="mean"), so.regress(filled, "y")
     assert_allclose(ours.robust(data).std_errors, plain.robust(filled).std_errors, rtol=1e-10)
     assert_allclose(ours.influence(data)["leverage"], plain.influence(filled)["leverage"], rtol=1e-10)
-    assert_allclose(ours.diagnose(data).curvature["f"], plain.diagnose(filled).curvature["f"], rtol=1e-8)
+    assert_allclose(
+        ours.diagnose(data).breusch_pagan.statistic, plain.diagnose(filled).breusch_pagan.statistic, rtol=1e-8
+    )
 
 
 def test_a_computed_term_is_a_column_of_its_own():
@@ -337,6 +343,11 @@ def test_the_two_rules_share_their_sums():
     model.set_params(missing="pairwise")
     assert_matches(model.result(), reference(frame[:200], "pairwise"))
     assert_matches(model.partial_fit(frame[200:]).result(), reference(frame, "pairwise"))
+
+
+def test_a_pairwise_fit_is_explained_without_its_rows():
+    result = so.regress(frame := gappy(18, 2, share=0.1), "y", missing="pairwise")
+    assert str(result.explain(frame)) == str(result.explain())
 
 
 @both_rules

@@ -44,6 +44,8 @@ def many_design(data: Data, x: Any, options: Options, call: str) -> Design:
             f"{call} takes no absorbed factors or instruments: list a factor as a term, or call regress with "
             "where"
         )
+    if rule := design.spec.gap_rule:
+        raise ValueError(f"{call} does not take missing={rule!r}: use 'drop', or call regress with where")
     return design
 
 

@@ -21,7 +21,7 @@ from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution, solve
 from streamols._inference.wide import solve_quickly
 from streamols._model.design import design_of
-from streamols._model.options import Columns, Options, check_options
+from streamols._model.options import GAP_RULES, Columns, Options, check_options
 from streamols._model.saving import pack, unpack, write
 from streamols._model.selection import require_own_response
 from streamols._model.spec import Spec
@@ -97,6 +97,8 @@ class StreamingRegressor(Regressor):
         for name in ("fit_intercept", "weight_kind", "durbin_watson"):
             if getattr(ours, name) != getattr(theirs, name):
                 raise ValueError(f"models that differ in {name} cannot merge")
+        if ours.missing != theirs.missing and {ours.missing, theirs.missing}.intersection(GAP_RULES):
+            raise ValueError("models that differ in missing cannot merge")
         if (later := other._fitted) is None:
             return self
         if not (self._fitted and self._fitted.n_read) and _model_of(ours) != _model_of(theirs):
@@ -104,7 +106,7 @@ class StreamingRegressor(Regressor):
         return self._add(later)
 
     def predict(self, X: Any) -> Floats:
-        """The fitted value for each row. With `missing="drop"`, it is NaN where a predictor is missing."""
+        """The fitted value for each row. Where a predictor is missing, `missing` decides."""
         solution = self._solution()
         task = FinitePrediction(solution, solution.spec.options.unseen)
         values = run(task, self._open(X, None, None, solution.summary, is_fitting=False))
@@ -249,6 +251,8 @@ class StreamingRegressor(Regressor):
     def _sum(self, X: Any, y: Any, weights: Any, earlier: Summary | None) -> Summary:
         options = self._options()
         earlier = earlier if earlier and earlier.n_read else None
+        if earlier:
+            _require_like_sums(options, earlier.design.spec)
         if y is None and options.formula is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         data = self._open(X, y, weights, earlier, is_fitting=True)
@@ -315,8 +319,17 @@ def _under(options: Options, summary: Summary) -> Summary:
     spec = summary.design.spec
     if spec.options == options:
         return summary
+    _require_like_sums(options, spec)
     fixed = {name: getattr(spec.options, name) for name in _FIXED_BY_ROWS}
     return summary.respecified(replace(spec, options=options._replace(**fixed)))
+
+
+def _require_like_sums(options: Options, spec: Spec) -> None:
+    if (options.missing in GAP_RULES) != bool(spec.gap_rule):
+        raise ValueError(
+            f"the rows so far were summed for missing={spec.options.missing!r}, and cannot serve for "
+            f"{options.missing!r}: set it back, or call fit"
+        )
 
 
 def _in_order(spec: Spec, names: list[str]) -> list[str]:

@@ -143,6 +143,7 @@ class Design:
             or spec.excluded_rows
             or spec.absorbed
             or spec.instruments
+            or spec.gap_rule
         )
 
     @cached

@@ -195,7 +195,7 @@ class _Reader:
         may_be_factor = (
             self._is_fitting and not spec.positions and name != WEIGHT and name not in spec.responses
         )
-        if is_factor or (may_be_factor and isinstance(column, Labels)):
+        if is_factor or (may_be_factor and not spec.gap_rule and isinstance(column, Labels)):
             column = column if name in batch.columns else batch.masked(column)
             self.labels[str(name)] = batch.checked(name, as_labels, column)
         elif not isinstance(column, Labels):
@@ -204,6 +204,8 @@ class _Reader:
             row = int(present.argmax())
             if (wanted := self._design.kinds.get(str(name))) in ("date", "duration"):
                 hint = "convert the column, or name it in numeric when fitting"
+            elif spec.gap_rule and name in spec.predictors:
+                wanted, hint = "number", f"missing={spec.gap_rule!r} takes no factors: use missing='drop'"
             else:
                 wanted = "number"
                 hint = "or name it in categorical" * (bool(spec.positions) and name in spec.predictors)

@@ -11,6 +11,8 @@ from streamols._data.labels import spell
 
 Columns = str | Sequence[str | int]
 """One or several, by name or position."""
+GAP_RULES = ("mean", "pairwise")
+"""The values of `missing` that keep a row with a missing cell."""
 UNSEEN = ("raise", "nan", "baseline")
 
 
@@ -87,7 +89,7 @@ def _check(*values: Any) -> Options:
         given.formula,
         given.where,
         bool(given.fit_intercept),
-        check_choice("missing", given.missing, ("raise", "drop")),
+        check_choice("missing", given.missing, ("raise", "drop", *GAP_RULES)),
         _columns(given.categorical),
         _columns(given.numeric),
         tuple((str(name), spell(level)) for name, level in baseline.items()),

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core import Moments, from_arrays
+from streamols._core import from_arrays
 from streamols._data.atomic import atomic_write
 from streamols._data.reading import Reading
 from streamols._model.design import KINDS, Design
@@ -25,7 +25,7 @@ from streamols._model.spec import Spec
 from streamols._model.summary import Summary
 
 if TYPE_CHECKING:
-    from streamols._model.by_level import ByLevel
+    from streamols._model.summary import State
 
 Json = Mapping[str, Any]
 Arrays = Mapping[str, NDArray[Any]]
@@ -170,8 +170,14 @@ def _restore(described: Json, arrays: Arrays) -> Summary:
     ):
         raise ValueError("its variables contradict each other")
     design, moments, reading = Design(spec, factors, kinds), from_arrays(arrays), described["reading"]
-    state: Moments | ByLevel = moments
-    if "wide_columns" in arrays:
+    state: State = moments
+    if spec.gap_rule:
+        from streamols._model import pairs
+
+        if factors:
+            raise ValueError("its variables contradict each other")
+        state = pairs.from_arrays(arrays, moments)
+    elif "wide_columns" in arrays:
         from streamols._model import by_level
 
         state = by_level.from_arrays(arrays, moments, design)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from streamols._cached import cached
 from streamols._data.errors import MAX_TERMS, listing, too_many_terms
 from streamols._model.expressions import Expression, parse
-from streamols._model.options import Options
+from streamols._model.options import GAP_RULES, Options
 
 Term = tuple[str, ...]
 """A product of variables. A variable is a column, or an expression in columns."""
@@ -72,7 +72,12 @@ class Spec:
 
     @property
     def allow_missing(self) -> bool:
-        return self.options.missing == "drop"
+        return self.options.missing != "raise"
+
+    @cached
+    def gap_rule(self) -> str | None:
+        """What is made of a row with a missing cell, if it is kept."""
+        return self.options.missing if self.options.missing in GAP_RULES else None
 
     @property
     def condition(self) -> Expression | None:
@@ -128,6 +133,15 @@ class Spec:
                 )
         if both := frozenset(self.responses).intersection(self.absorbed_variables):
             raise ValueError(f"{min(both)!r} is both the response and an absorbed factor")
+        if self.gap_rule:
+            for found, what in [
+                (self.absorbed, "absorbed factors"),
+                (self.instruments, "instruments"),
+                (self.categorical.intersection(self.predictors), "categorical predictors"),
+                (self.options.durbin_watson, "durbin_watson=True"),
+            ]:
+                if found:
+                    raise ValueError(f"missing={self.gap_rule!r} does not go with {what}: use missing='drop'")
         if self.absorbed and self.options.durbin_watson:
             raise ValueError("with absorbed factors, Durbin-Watson takes a second pass: diagnose() gives it")
         for term, count in Counter([*self.terms, *((name,) for name in self.responses)]).items():
@@ -161,6 +175,7 @@ class Spec:
             ("their instruments", *(sorted(map(":".join, spec.instruments)) for spec in (self, later))),
             ("their endogenous terms", *(sorted(map(":".join, spec.endogenous)) for spec in (self, later))),
             ("where", *([spec.condition and spec.condition.normal_form] for spec in (self, later))),
+            ("missing", *([spec.gap_rule or "drop"] for spec in (self, later))),
             ("fit_intercept", [self.intercept], [later.intercept]),
             ("weight_kind", *(["frequency" if spec.frequency else "precision"] for spec in (self, later))),
             ("durbin_watson", [self.options.durbin_watson], [later.options.durbin_watson]),

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Set
 from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from streamols import _core
 from streamols._core import Moments, Rows
@@ -18,7 +18,10 @@ from streamols._model.spec import Spec, renaming
 if TYPE_CHECKING:
     from streamols._core.levels.absorbing import Absorption
     from streamols._model.by_level import ByLevel
+    from streamols._model.pairs import Pairs
     from streamols._model.tallies import Tallied, Tallies
+
+    State = Moments | ByLevel | Pairs
 
 WEIGHTS = ""
 """Stands for the weights among the names of variables."""
@@ -40,7 +43,7 @@ class Summary:
     def __init__(
         self,
         design: Design,
-        parts: tuple[tuple[Design, Moments | ByLevel], ...],
+        parts: tuple[tuple[Design, State], ...],
         missing: Mapping[str, int] = {},
         reading: Reading | None = None,
         tallies: Tallies | None = None,
@@ -52,11 +55,12 @@ class Summary:
         return Summary, (self.design, self.parts, self.missing, self.reading, self.tallies)
 
     @property
-    def state(self) -> Moments | ByLevel:
+    def state(self) -> State:
         """The parts as one."""
         design, parts = self.design, self.parts
         if len(parts) > 1 or parts[0][0] is not design:
-            whole = self.by_level or reduce(_core.merge, (_moved(*part, design) for part in parts))
+            merge: Any = (lambda a, b: a.merge(b)) if design.spec.gap_rule else _core.merge
+            whole = self.by_level or reduce(merge, (_moved(*part, design) for part in parts))
             parts = self.parts = ((design, whole),)
         return parts[0][1]
 
@@ -65,7 +69,14 @@ class Summary:
         own, state = (parts := self.parts)[0]
         if len(parts) > 1 or own is not self.design:
             state = self.state
-        return state if type(state) is Moments else state.expanded  # type: ignore[union-attr]
+        if type(state) is Moments:
+            return state
+        return pairs.completed(self.design) if (pairs := self.pairs) else cast("ByLevel", state).expanded
+
+    @property
+    def pairs(self) -> Pairs | None:
+        """For a design that keeps its incomplete rows."""
+        return cast("Pairs", self.state) if self.design.spec.gap_rule else None
 
     @property
     def by_level(self) -> ByLevel | None:
@@ -82,7 +93,7 @@ class Summary:
             and first.levels == design.wide_columns
         ):
             return first
-        return joined(parts, design)
+        return joined(parts, design)  # type: ignore[arg-type]  # pairs have no factors
 
     @property
     def tallied(self) -> Tallied:
@@ -170,6 +181,8 @@ class Summary:
             moments = self.state
             nobs = moments.weight if self.design.spec.frequency else moments.n_rows
             require_meant(self.design, nobs, self.missing, moments.n_dropped)
+        elif pairs := self.pairs:
+            pairs.completed(self.design)
 
     def require_rows(self) -> None:
         if self.n_rows:
@@ -217,8 +230,8 @@ def require_meant(
         )
 
 
-def _moved(own: Design, moments: Moments | ByLevel, design: Design) -> Moments:
+def _moved(own: Design, moments: State, design: Design) -> Moments | Pairs:
     """In the layout of a design with other levels. Those that it has not seen get zeros."""
-    if isinstance(moments, Moments) and (own is design or own.keys == design.keys):
-        return moments
+    if (isinstance(moments, Moments) or design.spec.gap_rule) and (own is design or own.keys == design.keys):
+        return cast("Moments | Pairs", moments)
     return moments.take([own.places.get(key, -1) for key in design.keys])

@@ -22,6 +22,8 @@ class Summing(Pass[Summary, Summary]):
 
     def on_batch(self, encoded: Encoded) -> Summary:
         design, spec = encoded.design, encoded.design.spec
+        if spec.gap_rule:
+            return _sum_pairs(encoded)
         wide: ByLevel | None = None
         if design.wide:
             from streamols._model.by_level import summarise
@@ -37,12 +39,9 @@ class Summing(Pass[Summary, Summary]):
                 spec.options.n_threads,
                 exact=bool(spec.absorbed or spec.instruments),
             )
-        missing = {}
-        if moments.n_dropped:
-            missing = missing_by_name(design, moments)
-            missing |= encoded.count_missing(name for name in spec.predictors if name not in missing)
+        missing = _count_missing(encoded, moments) if moments.n_dropped else {}
         in_use = encoded.design_in_use(moments.n_rows)
-        return Summary(in_use, ((design, wide or moments),), {name: n for name, n in missing.items() if n})
+        return Summary(in_use, ((design, wide or moments),), missing)
 
     def merge(self, earlier: Summary, later: Summary) -> Summary:
         return earlier.merge(later)
@@ -53,3 +52,17 @@ class Summing(Pass[Summary, Summary]):
                 f"exclude_rows names row {rows[-1]}, but the data has {whole.n_read:,}, counted from 0"
             )
         return whole
+
+
+def _sum_pairs(encoded: Encoded) -> Summary:
+    from streamols._model.pairs import summarise
+
+    design = encoded.design
+    pairs = summarise(encoded.rows, design.spec.options.n_threads)
+    return Summary(design, ((design, pairs),), _count_missing(encoded, pairs.counts))
+
+
+def _count_missing(encoded: Encoded, moments: _core.Moments) -> dict[str, int]:
+    missing = missing_by_name(encoded.design, moments)
+    missing |= encoded.count_missing(name for name in encoded.design.spec.predictors if name not in missing)
+    return {name: n for name, n in missing.items() if n}

@@ -34,6 +34,15 @@ def absorbed_part(solution: Solution, unseen: str) -> AbsorbedPart | None:
     return AbsorbedPart(solution, unseen)
 
 
+def substituted(encoded: Encoded, solution: Solution) -> Encoded:
+    """With the fitted means for its missing cells, if the fit took them."""
+    if solution.spec.gap_rule != "mean":
+        return encoded
+    from streamols._model.pairs import with_means
+
+    return with_means(encoded, solution.design, solution.summary.moments)
+
+
 class OverNewRows(Pass[Part, Total]):
     """It reads only the variables that the predictors need, and takes every row."""
 
@@ -48,6 +57,9 @@ class OverNewRows(Pass[Part, Total]):
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
         return select(self.design, data, self.solution.spec, more=more, keep=self.keep)
+
+    def prepared(self, encoded: Encoded) -> Encoded:
+        return substituted(encoded, self.solution)
 
     def inestimable(self, encoded: Encoded, levels: Places | None = None) -> Sequence[int]:
         """The rows whose prediction would change if another column were the aliased one."""

@@ -13,6 +13,7 @@ from streamols._data.source import Part
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
 from streamols._model.selection import Selection, select
+from streamols._passes.prediction import substituted
 from streamols._passes.running import Pass, Total
 
 Segment = TypeVar("Segment")
@@ -25,6 +26,11 @@ class SecondPass(Pass[Part, Total]):
     keep: Sequence[str] = ()
 
     def __init__(self, solution: Solution) -> None:
+        if solution.spec.gap_rule == "pairwise":
+            raise ValueError(
+                "a fit with missing='pairwise' is of correlations, not of one set of rows, so it has no "
+                "residuals to examine, plot or resample, nor robust errors: use missing='drop' or 'mean'"
+            )
         self.solution, self.design = solution, solution.design
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
@@ -32,7 +38,7 @@ class SecondPass(Pass[Part, Total]):
 
     def prepared(self, encoded: Encoded) -> Encoded:
         if not self.design.spec.absorbed:
-            return encoded
+            return substituted(encoded, self.solution)
         return encoded._replace(
             rows=encoded.rows.with_keys(self.solution.summary.tallied.find(encoded.batch, self.design.spec))
         )

@@ -34,7 +34,9 @@ def valid_cases(solution: Solution, most_predictors: int) -> Iterator[Table]:
     cases = pairs.cases(columns[:, None], columns, solution.frequency)
     if len(solution.predictors) <= most_predictors:
         title = "Valid cases of each variable (on the diagonal) and each pair"
-        yield titled(title, {"variable": names, "n": cases}, labels={"n": names}, headers={"variable": "", "n": ""})
+        yield titled(
+            title, {"variable": names, "n": cases}, labels={"n": names}, headers={"variable": "", "n": ""}
+        )
     else:
         least = {"Smallest pair": cases.min(axis=1), "With": [names[j] for j in cases.argmin(axis=1)]}
         yield titled("Valid cases", {"variable": names, "n": cases.diagonal(), **least}, max_rows=None)

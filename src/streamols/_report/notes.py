@@ -68,7 +68,8 @@ def variable_labels(solution: Solution) -> dict[str, str]:
 
 def rows(solution: Solution) -> str:
     moments, spec = solution.observed, solution.spec
-    text = f"Rows used: {moments.n_rows:,}. Dropped for a missing value: {moments.n_dropped:,}."
+    n_used = solution.summary.n_rows if spec.gap_rule else moments.n_rows
+    text = f"Rows used: {n_used:,}. Dropped for a missing value: {moments.n_dropped:,}."
     if costliest := solution.summary.costliest():
         text += f" Most often missing: {costliest}."
     if spec.options.where is not None or spec.excluded_rows:
@@ -82,7 +83,8 @@ def rows(solution: Solution) -> str:
         "" if spec.weights is None else f" ({spec.weights!r}{', as the file declares' * spec.counts_cases})"
     )
     if solution.frequency:
-        return f"{text} With their frequency weights{column} they count as {count(solution.nobs)} cases."
+        n_cases = pairs.weight if (pairs := solution.summary.pairs) else solution.nobs
+        return f"{text} With their frequency weights{column} they count as {count(n_cases)} cases."
     return f"{text} Rows have precision weights{column}; any of weight 0 is not counted."
 
 

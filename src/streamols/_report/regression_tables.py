@@ -80,7 +80,7 @@ def descriptives(solution: Solution, shown: Sequence[int] | None = None) -> Tabl
             "variable": solution.design.term_names(columns, False),
             "mean": solution.observed.means()[columns],
             "std": solution.observed.norms()[columns] / root_df,
-            "n": np.full(len(columns), solution.nobs),
+            "n": np.full(len(columns), association.cases_of(solution, columns, columns)),
         },
     )
 
@@ -98,7 +98,10 @@ def correlations(
         first, second = 1 + np.array(among, dtype=int)[np.array(np.triu_indices(len(among), 1))]
         a, b = np.append(a, first), np.append(b, second)
     r, p = association.correlations(solution, columns[a], columns[b])
-    return titled("Correlations", {"a": names[a], "b": names[b], "r": r, "p": p, "p_one_tailed": p / 2})
+    table = {"a": names[a], "b": names[b], "r": r, "p": p, "p_one_tailed": p / 2}
+    if solution.spec.gap_rule == "pairwise":
+        table["n"] = association.cases_of(solution, columns[a], columns[b])
+    return titled("Correlations", table)
 
 
 def multiple_correlation(solution: Solution) -> float:

@@ -8,7 +8,7 @@ from itertools import accumulate
 from streamols._inference.arithmetic import Floats
 from streamols._inference.association import durbin_watson
 from streamols._inference.solution import Solution
-from streamols._report import answers, notes
+from streamols._report import answers, gaps, notes
 from streamols._report import regression_tables as tables
 from streamols._report.document import Document, Heading, Part
 from streamols._report.formatting import DIGITS, checked_digits
@@ -48,6 +48,7 @@ def summary(
         parts.append(tables.titled("Coefficients: correlations and collinearity", slopes, max_rows=None))
         parts.append(tables.term_tests(solution).select(max_rows=None))
     parts.append(tables.descriptives(solution, shown).select(max_rows=None))
+    parts += gaps.valid_cases(solution, ALL_PAIRS)
     if solution.predictors:
         parts += [*_correlations(solution, shown), collinearity(solution)]
     if covariance:
@@ -86,6 +87,7 @@ def opening(solution: Solution, title: str = "Linear regression", digits: int | 
         Heading(f"{'Two-stage least squares' if solution.stages else title} of {response}"),
         notes.equation(solution, DIGITS if digits is None else checked_digits(digits)),
         notes.rows(solution),
+        *gaps.treatment(solution),
         *notes.absorbed(solution),
         *notes.instruments(solution),
         *notes.aliasing(solution),

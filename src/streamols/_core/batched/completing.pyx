@@ -77,7 +77,8 @@ def substituted(Moments counts not None, const double[:, ::1] records):
         for j in range(i + 1):
             record = records[triangle(i) + j]
             if sums.scale[i] and sums.scale[j] and record[N_ROWS]:
-                shrink = record[mean_at(0, SCALE)] / sums.scale[i] * (record[mean_at(1, SCALE)] / sums.scale[j])
+                shrink = record[mean_at(0, SCALE)] / sums.scale[i]
+                shrink *= record[mean_at(1, SCALE)] / sums.scale[j]
                 set_product(sums, i, j, dd.add_product(
                     dd.scaled(entry_of(record, 1, 0), shrink),
                     pull_of(record, 0, sums, i), pull_of(record, 1, sums, j),

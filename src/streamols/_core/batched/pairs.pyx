@@ -78,7 +78,7 @@ cdef class Pairing:
         self.two_columns.layout.n_dense = self.two_columns.layout.factor_starts[0] = 2
         self.two_columns.layout.selected = rows.layout.selected
         self.choose(0, 0)
-        self.pair_block = new_block(&self.two_columns.layout, 2, start, start + self.block.capacity, BLOCK_ROWS)
+        self.pair_block = new_block(&self.two_columns.layout, 2, 0, self.block.capacity, BLOCK_ROWS)
         self.forms = new_pair_matrix(self.block.arena, N_FORMS * self.side, self.block.stride)
         self.norms = new_vector(self.block.arena, N_FORMS * self.side)
         self.sums = new_pair_matrix(self.block.arena, N_SUMS * self.side, self.side)
@@ -206,7 +206,8 @@ cdef class Pairing:
                 return False
             dd.set_entry(self.latest.values.products, k, k, squares)
             dd.set_entry(self.latest.values.products, 2, k, total)
-            self.pair_block.origin[k], self.pair_block.units[k] = self.block.origin[own], self.block.units[own]
+            self.pair_block.origin[k] = self.block.origin[own]
+            self.pair_block.units[k] = self.block.units[own]
         dd.set_entry(self.latest.values.products, 1, 0, self.summed(PRODUCTS, i, j))
         dd.set_entry(self.latest.values.products, 2, 2, weight)
         self.pair_block.units[2] = unit
@@ -269,7 +270,8 @@ def sum_segment(Rows rows, Py_ssize_t start, Py_ssize_t stop):
     for j in range(job.width + 1):
         counts.missing[j] = job.block.missing_cells[j]
     for j in range(job.width):
-        counts.roundoff[j] = roundoff_of(&rows.layout, j) if job.records[triangle(j) + j, <int>N_ROWS] else 0.0
+        if job.records[triangle(j) + j, <int>N_ROWS]:
+            counts.roundoff[j] = roundoff_of(&rows.layout, j)
     counts.n_dropped = counts.missing[job.width]
     return counts, in_range(np.asarray(job.records))
 
