@@ -25,7 +25,9 @@ class LinearRegression(StreamingRegressor):
         where: A condition such as `"carat < 3 and cut != 'Fair'"`. Rows that do not meet it are not fitted.
         absorb: Factors, of any number of levels, that are fitted but not listed: `["worker", "state:year"]`.
         fit_intercept: Without an intercept, R² and F are uncentred.
-        missing: `"raise"`, or `"drop"` to leave out rows with NaN, null, NaT or a masked cell.
+        missing: `"raise"`, or `"drop"` to leave out rows with NaN, null, NaT or a masked cell. With numeric
+            predictors, `"mean"` puts the column's mean there, and `"pairwise"` takes each correlation from
+            the rows that have its pair.
         weight_kind: `"precision"` counts each row of positive weight once; `"frequency"` repeats it.
         categorical: Columns of numbers to take as factors. Text and categorical columns always are.
         numeric: Columns of categories or text to take as the numbers or dates that they spell.

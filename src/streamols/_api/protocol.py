@@ -127,5 +127,5 @@ class Regressor:
             estimator_type="regressor",
             target_tags=TargetTags(required=True, multi_output=True),
             regressor_tags=RegressorTags(),
-            input_tags=InputTags(allow_nan=getattr(self, "missing", None) == "drop"),
+            input_tags=InputTags(allow_nan=getattr(self, "missing", "raise") != "raise"),
         )

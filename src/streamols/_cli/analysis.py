@@ -294,8 +294,11 @@ class Analysis:
         from streamols._api.plotting import page_figures, partial_figures
         from streamols._report.page import render_page
 
+        title = f"Regression of {self.result.response}"
+        if self.result._solution.spec.gap_rule == "pairwise" and self.args.partial_plots is None:
+            return render_page(title, self.document(self.args.diagnose), {})  # it has no residuals
         rows = self.result._data(self.files, None, None, None)
         figures = page_figures(self.result._solution, rows, self.diagnostics._summary, self.args.predict_at)
         if self.args.partial_plots is not None:
             figures |= partial_figures(self.result._solution, rows, self.args.partial_plots or None)
-        return render_page(f"Regression of {self.result.response}", self.document(diagnose=True), figures)
+        return render_page(title, self.document(diagnose=True), figures)

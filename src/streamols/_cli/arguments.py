@@ -204,7 +204,11 @@ def _model(add: Callable[..., Any]) -> None:
     add("--load", metavar="MODEL", help="go on from a saved model; any files are added to it")
     add("--baseline", **_NAMES | {"metavar": "COLUMN=LEVEL"}, type=_pair, help="a factor's reference level")
     add("--no-intercept", action="store_true", help="fit through the origin")
-    add("--missing", choices=("drop", "raise"), help="for a row with a missing value (default: drop)")
+    add(
+        "--missing",
+        choices=("drop", "raise", "mean", "pairwise"),
+        help="for a row with a missing value (default: drop)",
+    )
     add("--tolerance", type=float, metavar="T", help="drop a column whose 1 - R2 on earlier ones is below T")
     add("--threads", dest="n_threads", type=_whole(1), metavar="N", help="for the sums (default: all cores)")
 

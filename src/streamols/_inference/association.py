@@ -41,8 +41,14 @@ def _correlate(moments: Moments | ByLevel, a: Any, b: Any, centred: bool = True)
 def correlations(solution: Solution, a: Any, b: Any) -> tuple[Floats, Floats]:
     """Pearson's r for pairs of columns, and its two-tailed p."""
     r, rest = _correlate(solution.observed, a, b)
-    df = max(solution.nobs - 2, 0)
-    return r, t_two_tails(quotient(r * sqrt(df), rest), df)
+    df = np.maximum(cases_of(solution, a, b) - 2, 0)
+    return r, t_two_tails(quotient(r * np.sqrt(df), rest), df)
+
+
+def cases_of(solution: Solution, a: Any, b: Any) -> Any:
+    """Those behind the correlation of each pair of columns, or one number for all."""
+    pairs = solution.summary.pairs if solution.spec.gap_rule == "pairwise" else None
+    return pairs.cases(a, b, solution.frequency) if pairs else solution.nobs
 
 
 def partial_correlation(whole: Solution, a: str, b: str, control: object) -> PartialCorrelation:

@@ -11,7 +11,7 @@ from streamols._core import Moments
 from streamols._data.batch import WEIGHT
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
-from streamols._passes.prediction import absorbed_part
+from streamols._passes.prediction import absorbed_part, substituted
 from streamols._passes.running import Pass
 
 
@@ -23,6 +23,9 @@ class Scoring(Pass[Moments, float]):
     def __init__(self, solution: Solution) -> None:
         self.solution, self.design, self.unseen = solution, solution.design, solution.spec.options.unseen
         self._absorbed = absorbed_part(solution, solution.spec.options.unseen)
+
+    def prepared(self, encoded: Encoded) -> Encoded:
+        return substituted(encoded, self.solution)
 
     def on_batch(self, encoded: Encoded) -> Moments:
         solution, spec, n_threads = self.solution, self.design.spec, self.design.spec.options.n_threads

@@ -47,7 +47,7 @@ def examine(wide: WideSolution, surveying: SecondPass[Any, Findings], data: Data
     """A survey of the inner fit, with the tests that need sums by level."""
     inner = wide.inner
     passes: list[SecondPass[Any, Any]] = [surveying, _Augmenting(inner), _Spread(wide)]
-    passes += [neighbours.Neighbouring(inner)] * neighbours.matters(inner)
+    passes += [neighbours.Neighbouring(wide)] * neighbours.matters(wide)
     findings, (reset, squares), (explained, rank), *correlation = run(_Narrowed(wide, passes), data)
     spread = tests.variance_test(inner.basis, explained, rank, findings.sums.powers, "")
     settled = {"reset": reset, "breusch_pagan": spread}
