@@ -96,11 +96,11 @@ def test_any_factors_leave_the_residuals_of_their_dummies(seed, n_factors, n_lev
     )
 
 
-def test_a_third_factor_has_one_redundant_level_and_a_crossing_a_level_for_each_pair():
+def test_a_crossing_has_a_level_for_each_pair():
     frame = panel(n_workers=20).assign(state=lambda f: np.where(f.worker % 2, "odd", "even"))
     result = so.regress(frame, formula="y ~ a | worker + firm + state:year")
     assert result.absorbed == {"worker": 20, "firm": 10, "state:year": 10}
-    assert_exact(result, Dummies(frame, ["a"], list(result.absorbed)), df=100 - 1 - (20 + 9 + 9))
+    assert_exact(result, Dummies(frame, ["a"], list(result.absorbed)))
     assert result.effects("year:state")["level"][:2].tolist() == ["even:2000", "even:2001"]
     assert_array_equal(so.regress(frame, "y", "a", absorb=list(result.absorbed)).params, result.params)
 

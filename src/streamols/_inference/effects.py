@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._cached import cached
-from streamols._core.levels import by_level, redundancy
+from streamols._core.levels import by_level, links, redundancy
+from streamols._core.levels.absorbing import Absorption, absorb
+from streamols._core.levels.solving import NotConverged
 from streamols._data.errors import unknown_name
 from streamols._data.keys import as_objects, sorting
 from streamols._data.labels import spell
@@ -20,12 +23,32 @@ from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution
 
 _FIXED = 1e-6  # a free direction that moves a sum by less is the solver's error
+_MOST_LOOSENESS = 1e15  # beyond it, float64 cannot steer a solve
+
+
+def _with_exact_effects(solution: Solution) -> Absorption:
+    """A light cell hardly counts in the fit, but may alone decide how two sets of levels differ. Then the
+    effects need a solve of their own."""
+    absorption, summary = solution.absorption, solution.summary
+    assert absorption is not None
+    counts = [absorption.counts[place] for place in absorption.places]
+    looseness = links.looseness(absorption.all_cells, absorption.lost_cells, counts, _MOST_LOOSENESS)
+    if looseness == 1:
+        return absorption
+    if looseness <= _MOST_LOOSENESS:
+        settings = summary.design.responses, solution.spec.frequency, solution.spec.options.n_threads
+        with suppress(NotConverged):
+            return absorb(summary.tallied.tally, summary.moments, *settings, looseness)
+    raise ValueError(
+        "the absorbed effects, and so the predictions, cannot be found to ten digits, since they rest on rows "
+        f"whose weights are under {links.STEP / looseness:.0e} of the mean. The slopes are not affected. "
+        "Leave those rows out, or bring the weights closer"
+    )
 
 
 class Effects:
     def __init__(self, solution: Solution) -> None:
-        assert solution.absorption is not None
-        self._absorption, self._spec = solution.absorption, solution.spec
+        self._absorption, self._spec = _with_exact_effects(solution), solution.spec
         self._constant = solution.with_means.fit.constants[0]
         self._levels = solution.summary.tallied.levels
         combined = []

@@ -73,9 +73,10 @@ def from_arrays(arrays: Arrays, design: Design, n_rows: int) -> Tallies:
 def _cells(arrays: Arrays, factors: list[LevelSums]) -> Cells:
     [lead], starts, table = arrays["cell_lead"], arrays["cell_starts"], arrays["cells"]
     weights = _floats(arrays["cell_weights"], len(table), 2) if "cell_weights" in arrays else None
-    _require(0 <= lead < len(factors) == table.shape[1] and len(starts) == len(factors[lead].counts) + 1)
+    _require(0 <= lead < len(factors) == table.shape[1] and 0 < len(starts) <= len(factors[lead].counts) + 1)
     _require(starts[0] == 0 and starts[-1] == len(table) and table[:, 0].min() > 0)
-    cells = Cells(lead, starts, table, weights)
+    # Some files have no starts for last levels that have no rows.
+    cells = Cells(lead, starts, table, weights).padded(len(factors[lead].counts))
     codes, counts, _ = cells.listed()
     for own, factor in zip(codes, factors, strict=True):
         _require(own.max() < len(factor.counts))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from streamols._core import Moments
 from streamols._core.levels.absorbing import Absorption, absorb
 from streamols._core.levels.remaining import OnlySingletons
-from streamols._core.levels.tally import QUAD, Tally, Tallying, padded
+from streamols._core.levels.tally import QUAD, LostDigits, Tally, Tallying, padded
 from streamols._data.batch import Batch
 from streamols._data.errors import listing
 from streamols._data.levels import Codes, KeyColumn, Levels, key_column, read_key_column
@@ -85,6 +85,11 @@ class Tallies:
                 raise ValueError(
                     f"no row can be used: each is alone in a level of {listing(spec.absorbed_names)}, or is "
                     f"once such rows are left out. If {largest!r} is a measurement, it belongs before the |"
+                ) from None
+            except LostDigits as lost:
+                raise ValueError(
+                    f"{design.names[lost.column]!r} {lost.cause}. One pass cannot recover the digits that "
+                    "this costs: correct those rows, or leave them out"
                 ) from None
         return self._solved[key]
 

@@ -7,20 +7,20 @@ effects may explain nearly everything.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.levels import by_level, within
+from streamols._core.levels import by_level, links, within
 from streamols._core.levels.cells import Cells
 from streamols._core.levels.products import products_of
-from streamols._core.levels.remaining import Remaining, remaining
+from streamols._core.levels.remaining import remaining
 from streamols._core.levels.schur import Schur
-from streamols._core.levels.solving import MAX_ROUNDS, NotConverged, Solver
-from streamols._core.levels.tally import QUAD, Floats, Tally
+from streamols._core.levels.solving import MAX_ROUNDS, UNLIKE_WEIGHTS, NotConverged, Solver
+from streamols._core.levels.tally import QUAD, Floats, Tally, recentred
 from streamols._core.moments.moments import Moments
 from streamols._core.solve.solver import solve
 
@@ -29,6 +29,7 @@ from streamols._core.solve.solver import solve
 _ERROR = 1e-21
 _FIRST_ERROR = 1e-23  # of its whole sum of squares, while that is all that is known
 _LEAST_LEFT = 1e-26  # of the same; what has less is aliased
+_LEAST_ERROR = 1e-56  # of the same; a residual in double-double shows little less
 
 
 class Absorption(NamedTuple):
@@ -47,11 +48,13 @@ class Absorption(NamedTuple):
     lost_cells: NDArray[np.int64]
     """One for each singleton."""
     rank: int
-    """The levels, less the redundant ones: those of the first two factors exactly, and one of each other."""
+    """The levels, less the redundant ones: exactly, unless some show only in three factors at once."""
+    spanned: Collection[int]
+    """The factors that add nothing to the rank, since a finer one is there."""
 
     @property
     def cells(self) -> Cells | None:
-        """Of the rows that are no singletons. It may be a copy."""
+        """Of the rows that are no singletons. It is a copy if there are any, so it is not kept."""
         return (
             self.all_cells.without(self.lost_cells)
             if self.all_cells and self.n_singletons
@@ -69,8 +72,10 @@ class Absorption(NamedTuple):
 
 
 def absorb(
-    tally: Tally, moments: Moments, responses: Sequence[int], frequency: bool, n_threads: int | None
+    tally: Tally, moments: Moments, responses: Sequence[int], frequency: bool, n_threads: int | None, looseness: float = 1.0,
 ) -> Absorption:
+    """With the cells' `looseness`, effects that only light cells tie together are as exact as any."""
+    tally = recentred(tally, moments)
     lead = tally.cells.lead if tally.cells else 0
     order = sorted(range(len(tally.factors)), key=lambda factor: factor == lead)  # the nodes come first
     ends = dict(zip(order, accumulate(tally.n_levels[factor] for factor in order), strict=True))
@@ -83,12 +88,15 @@ def absorb(
             by_level.find_means(sums[quad], counts, weights, own)
         left = within.within(moments, tally.origin, products_of([(sums, effects)], units, n_threads))
     else:
-        left = _refine(tally, moments, responses, effects, n_threads)
+        try:
+            left = _refine(tally, moments, responses, effects, n_threads, looseness)
+        except NotConverged:
+            raise NotConverged(links.weight_ratio(tally.cells)) from None
     means = within.means_about(rest.moments, tally.origin)
     for quad, own in enumerate(effects):
         by_level.add_to_all(-means[:, QUAD * quad :][:, :QUAD].reshape(1, -1), own[places[lead]])
     effects[:, np.flatnonzero(rest.counts == 0)] = np.nan
-    n_redundant = _count_components(tally, rest, places) + max(len(places) - 2, 0)
+    n_redundant, spanned = links.count_redundant(tally.cells, rest.lost_cells, [rest.counts[p] for p in places])
     return Absorption(
         moments=rest.moments,
         within=within.with_means(left, rest.moments),
@@ -99,26 +107,12 @@ def absorb(
         all_cells=tally.cells,
         lost_cells=rest.lost_cells,
         rank=int(np.count_nonzero(rest.counts)) - n_redundant,
+        spanned=spanned,
     )
 
 
-def _count_components(tally: Tally, rest: Remaining, places: Sequence[slice]) -> int:
-    """Of the graph whose edges are the cells of the first two factors. Their own singletons connect
-    nothing."""
-    if (cells := tally.cells) is None:
-        return 0
-    if any(
-        (f.counts[rest.counts[p] == 0] > 0).any() for f, p in zip(tally.factors[2:], places[2:], strict=True)
-    ):
-        cells = cells.without(rest.lost_cells)
-    fewer, more = sorted((0, 1), key=tally.n_levels.__getitem__)
-    n_links = int(np.count_nonzero(tally.factors[fewer].counts)) - 1
-    _, roots = cells.connect(more, fewer, tally.n_levels[more], tally.n_levels[fewer], n_links)
-    return int(np.count_nonzero(np.bincount(roots[rest.counts[places[fewer]] > 0])))
-
-
 def _refine(
-    tally: Tally, moments: Moments, responses: Sequence[int], effects: Floats, n_threads: int | None
+    tally: Tally, moments: Moments, responses: Sequence[int], effects: Floats, n_threads: int | None, looseness: float
 ) -> Moments:
     """Fill in the effects: float64 finds each correction, from a residual that is exact."""
     assert tally.cells is not None
@@ -136,7 +130,9 @@ def _refine(
     def rounded(quad: int) -> Floats:
         return np.asarray(residuals[quad, :, :QUAD] / quad_units[quad])
 
-    allowed, unfinished = _FIRST_ERROR * totals, list(range(len(effects)))
+    hidden = max(links.weight_ratio(tally.cells) / UNLIKE_WEIGHTS, 1.0)
+    for_effects = _FIRST_ERROR * totals / looseness**2
+    allowed, unfinished = for_effects, list(range(len(effects)))
     for quad in unfinished:
         find_residual(quad, None)
     for _ in range(MAX_ROUNDS):
@@ -146,7 +142,13 @@ def _refine(
             find_residual(quad, of_nodes[quad])
         pairs = [(lead.sums, of_lead), (node_sums, of_nodes), (of_nodes, residuals)]
         left = within.within(moments, tally.origin, products_of(pairs, units, n_threads))
-        needed = _ERROR * np.maximum(_own_squares(left, responses, totals, units), _LEAST_LEFT * totals)
+        squares = np.maximum(_own_squares(left, responses, totals, units), _LEAST_LEFT * totals)
+        # An error along light cells may exceed its estimate by the ratio of the weights, but not the root of
+        # that estimate times the total.
+        shares = np.clip(squares / np.where(totals, totals, 1.0), 1 / hidden, 1.0)
+        needed = np.maximum(_ERROR * squares * shares, _LEAST_ERROR * totals)
+        if looseness > 1:
+            needed = np.minimum(needed, for_effects)
         errors = np.concatenate([solver.error_of(rounded(quad)) for quad in range(len(effects))])
         is_off = ~(errors <= needed) & (totals > 0)
         if not (unfinished := np.flatnonzero(is_off.reshape(-1, QUAD).any(axis=1)).tolist()):

@@ -36,6 +36,12 @@ cdef class Cells:
         codes.insert(self.lead, np.arange(len(starts) - 1, dtype=np.int32).repeat(np.diff(starts)))
         return codes, counts, weights
 
+    def padded(self, Py_ssize_t n_levels):
+        starts, table, weights = self.arrays()
+        if len(starts) > n_levels:
+            return self
+        return Cells(self.lead, np.pad(starts, (0, n_levels + 1 - len(starts)), "edge"), table, weights)
+
     def without(self, cells):
         starts, table, weights = self.arrays()
         kept = np.ones(len(table), bool)
@@ -46,13 +52,18 @@ cdef class Cells:
         )
 
     def connect(self, Py_ssize_t first, Py_ssize_t second, Py_ssize_t n_first, Py_ssize_t n_second,
-                Py_ssize_t n_links=-1):
+                skipped, Py_ssize_t n_links=-1):
+        cdef const int64_t[::1] skips = np.append(np.sort(skipped), -1)
+        cdef Py_ssize_t n_skipped = 0
         cdef int32_t[::1] partners = np.full(n_first, -1, np.int32)
         cdef int32_t[::1] parents = np.arange(n_second, dtype=np.int32)
         cdef Py_ssize_t level, cell, a, b
         with nogil:
             for level in range(self.starts.shape[0] - 1):
                 for cell in range(self.starts[level], self.starts[level + 1]):
+                    if cell == skips[n_skipped]:
+                        n_skipped += 1
+                        continue
                     a = level if first == self.lead else self.table[cell, column_of(self, first)]
                     b = level if second == self.lead else self.table[cell, column_of(self, second)]
                     if partners[a] < 0:

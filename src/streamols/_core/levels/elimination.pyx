@@ -31,6 +31,8 @@ cdef enum:
 cdef extern from *:
     # A pivot below this share of its diagonal is that of a redundant level, and is tied to zero.
     const double REDUNDANT "1e-10"
+    # What a node leaves of a pattern's weight is added up below this share, since 1 − its own may round to 0.
+    const double CANCELLED "1e-4"
 
 
 @cython.final
@@ -180,17 +182,23 @@ cdef class Elimination:
         """`own` is the node's column."""
         cdef Py_ssize_t length = 0
         cdef Py_ssize_t member, pattern, cell, k, other
-        cdef double share, value
+        cdef double share, rest, value
         for member in range(members.starts[node], members.starts[node + 1]):
             pattern = members.patterns[member]
             share = members.weights[member] / members.pattern_weights[pattern]
-            self.diagonal[node] += members.weights[member] * (1.0 - share)
-            if share == 1.0:
+            rest = 1.0 - share
+            if rest < CANCELLED:
+                rest = 0.0
+                for cell in range(schur.patterns.starts[pattern], schur.patterns.starts[pattern + 1]):
+                    if schur.firsts[own] + schur.patterns.table[cell, own] != node:
+                        rest += cell_weight(schur.patterns, cell).hi / members.pattern_weights[pattern]
+            self.diagonal[node] += members.weights[member] * rest
+            if rest == 0.0:
                 continue
             for cell in range(schur.patterns.starts[pattern], schur.patterns.starts[pattern + 1]):
                 if length > self.limit:
                     break
-                value = (schur.firsts[own] + schur.patterns.table[cell, own] == node) - share
+                value = rest if schur.firsts[own] + schur.patterns.table[cell, own] == node else -share
                 value *= cell_weight(schur.patterns, cell).hi
                 for k in range(columns.shape[0]):
                     other = schur.firsts[columns[k]] + schur.patterns.table[cell, columns[k]]

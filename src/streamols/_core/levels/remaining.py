@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from streamols._core.levels import by_level, singletons, within
 from streamols._core.levels.products import products_of
-from streamols._core.levels.tally import Floats, LevelSums, Tally
+from streamols._core.levels.tally import QUAD, Floats, LevelSums, LostDigits, Tally
 from streamols._core.moments.moments import Moments
 
+_LEAST_KEPT = 1e-10  # of a column's length; double-double then has twelve digits of its square
+_ROUNDING = 1e-14
 
 class OnlySingletons(ValueError):
     pass
@@ -42,13 +44,32 @@ def remaining(
     lost_cells = np.empty(0, np.int64)
     if has_any:
         firsts = np.array([place.start for place in places], np.intp)
+        former_counts = whole.counts.copy()
         levels, lost_cells = singletons.remove(tally.cells, firsts, *whole, 1.0 if frequency else np.inf)
         if len(levels) == moments.n_rows:
             raise OnlySingletons
         weights = None if whole.weights is None else whole.weights[levels]
         rows = LevelSums(scratch.take(levels, axis=1), np.ones(len(levels), np.int64), weights)
-        moments, scratch[:] = _without(moments, tally.origin, rows), 0.0
+        before, moments = moments.norms(), _without(moments, tally.origin, rows)
+        for column in np.flatnonzero(moments.norms() < _LEAST_KEPT * before).tolist():
+            if moments.norms()[column] or _varies(whole, former_counts, column):
+                raise LostDigits(
+                    column,
+                    "has an outlier in a row that is alone in its level. Such a singleton is not fitted, but "
+                    f"it is summed, and the other rows have under {_LEAST_KEPT**2:.0e} of the sum of squares",
+                )
+        scratch[:] = 0.0
     return Remaining(moments, whole.counts, whole.weight_parts[:, 0] * (whole.counts > 0), lost_cells)
+
+
+def _varies(whole: LevelSums, former_counts: NDArray[np.int64], column: int) -> bool:
+    """Do the means of the remaining levels differ? They tell a constant from a column whose sum of squares is
+    lost. Those that lost rows have the rounding of these."""
+    sums, kept = whole.sums[column // QUAD, :, column % QUAD], whole.counts > 0
+    weights = whole.weight_parts[kept, 0]
+    means, shrank = sums[kept] / weights, (whole.counts < former_counts)[kept]
+    errors = _ROUNDING * (abs(means) + shrank * _ROUNDING * abs(sums).max() / weights)
+    return bool((means - errors).max() > (means + errors).min())
 
 
 def _without(moments: Moments, origin: Floats, rows: LevelSums) -> Moments:

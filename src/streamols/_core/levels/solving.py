@@ -23,21 +23,25 @@ class Effort(NamedTuple):
 
 EFFORTS = (Effort(25), Effort(200, 64, 256), Effort(1_000, 256), Effort(20_000, 1_024))
 MAX_ROUNDS = 8
+UNLIKE_WEIGHTS = 1e6
+"""The ratio of weights from which a light cell can hide an error that matters to the fit."""
 _FLOAT64_GAIN = 1e-26
 """The share of a squared residual at which float64 stops; an exact residual must then take over."""
 _NEAR_FLOOR = 1e-14
 
 
 class NotConverged(ValueError):
-    def __init__(self) -> None:
-        super().__init__(
-            "the effects of the absorbed factors did not converge to ten digits, since some levels are tied "
-            "to the rest too loosely, as by weights of very unlike size: leave those rows out, or absorb "
-            "fewer factors"
-        )
+    def __init__(self, weight_ratio: float = 1.0) -> None:
+        super().__init__(weight_ratio)
 
-    def __reduce__(self) -> tuple[type[NotConverged], tuple[()]]:
-        return NotConverged, ()
+    def __str__(self) -> str:
+        cause = (
+            f"the weights differ by a factor of {self.args[0]:.0e}: bring them closer, leave the lightest "
+            "rows out, or absorb only one factor"
+            if self.args[0] > UNLIKE_WEIGHTS
+            else "some levels are tied to the rest too loosely: leave those rows out, or absorb fewer factors"
+        )
+        return f"the effects of the absorbed factors did not converge to ten digits, since {cause}"
 
 
 class Solver:

@@ -21,6 +21,7 @@ Listed = tuple[list[Codes], Codes | None, Floats | None]
 
 QUAD = 4
 _FAR = 4.0  # standard deviations from zero; a nearer mean costs the sums too little to be worth subtracting
+_ASTRAY, _LOST = 100.0, 1e20  # standard deviations from the origin to the mean
 _CYCLES_PER_ROW = 10
 
 
@@ -94,6 +95,31 @@ def origin_for(moments: Moments) -> Floats:
     return origin
 
 
+class LostDigits(ValueError):
+    """The sums of one column cannot give the fit. The text goes on from that column's name."""
+
+    def __init__(self, column: int, cause: str) -> None:
+        super().__init__(column, cause)
+        self.column, self.cause = column, cause
+
+
+def recentred(tally: Tally, moments: Moments) -> Tally:
+    """The first rows chose the origin. If they weigh little it may be far from the mean, which costs the sums
+    by level that ratio, but would cost their products its square."""
+    origin, deviations = tally.origin[: moments.width], moments.norms() / np.sqrt(moments.weight)
+    gaps = np.where(deviations > 0, abs(moments.means() - origin), 0.0)
+    if not (gaps / _ASTRAY > deviations).any():
+        return tally
+    if (is_lost := (gaps / _LOST > deviations) & (origin != 0)).any():
+        raise LostDigits(
+            int(is_lost.argmax()),
+            f"starts with rows of almost no weight that are over {_LOST:g} standard deviations from its mean",
+        )
+    tallying = Tallying(origin_for(moments), len(tally.factors), 1)
+    tallying.add_tally(tally, None, tally.n_levels)
+    return tallying.finish(tally.n_levels)
+
+
 class Tallying:
     """A tally that still grows, in place, so that a batch costs no more for the levels that came before."""
 
@@ -152,7 +178,8 @@ class Tallying:
         if self._waiting:
             self._group()
         factors = [f.part(slice(count)) for f, count in zip(self._factors, self._n_levels, strict=True)]
-        return Tally(self._origin, factors, self._cells)
+        cells = None if self._cells is None else self._cells.padded(n_levels[self._cells.lead])
+        return Tally(self._origin, factors, cells)
 
     def _reserve(self, n_levels: list[int], weighted: bool) -> None:
         for number, (factor, count) in enumerate(zip(self._factors, n_levels, strict=True)):
