@@ -42,11 +42,15 @@ def test_a_fit_loads_whose_last_levels_have_no_rows(has_short_starts, monkeypatc
     "factors", ["worker firm state", "worker firm twin", "worker year g:year", "g year g:year worker"]
 )
 def test_nested_factors_have_the_rank_of_their_dummies_in_any_order(design, factors):
-    frame = panel(design).assign(state=lambda f: f.firm // 2, twin=lambda f: -f.firm, g=lambda f: f.worker % 3)
+    frame = panel(design).assign(
+        state=lambda f: f.firm // 2, twin=lambda f: -f.firm, g=lambda f: f.worker % 3
+    )
     kept = without_singletons(frame, factors.split())
     codes = [kept.groupby(name.split(":")).ngroup() for name in factors.split()]
     rank = np.linalg.matrix_rank(np.hstack([pd.get_dummies(own, dtype=float) for own in codes]))
-    found = {so.regress(frame, "y", "a", absorb=list(order)).df_resid for order in permutations(factors.split())}
+    found = {
+        so.regress(frame, "y", "a", absorb=list(order)).df_resid for order in permutations(factors.split())
+    }
     assert found == {len(kept) - rank - 1}
 
 
@@ -138,3 +142,13 @@ def test_first_rows_too_far_for_the_sums_are_refused():
     frame.loc[0, ["w", "y"]] = 1e-60, 1.2345e30
     with pytest.raises(ValueError, match="'y' starts with rows of almost no weight"):
         so.regress(iter([frame[:1], frame[1:]]), formula=ONE, weights="w")
+
+
+def test_effects_whose_normalization_does_not_settle_are_said_to_be_one_choice():
+    frame = panel(n_workers=200).assign(odd=lambda f: (f.worker + 1) // 2, even=lambda f: f.worker // 2)
+    result = so.regress(frame, formula="y ~ a | odd + even + worker")
+    with pytest.warns(so.AliasedWarning, match="one choice of many"):
+        result.effects("worker")
+    assert_allclose(
+        result.predict(frame), so.regress(frame, formula="y ~ a | worker").predict(frame), atol=1e-9
+    )

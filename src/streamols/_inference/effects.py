@@ -40,9 +40,9 @@ def _with_exact_effects(solution: Solution) -> Absorption:
         with suppress(NotConverged):
             return absorb(summary.tallied.tally, summary.moments, *settings, looseness)
     raise ValueError(
-        "the absorbed effects, and so the predictions, cannot be found to ten digits, since they rest on rows "
-        f"whose weights are under {links.STEP / looseness:.0e} of the mean. The slopes are not affected. "
-        "Leave those rows out, or bring the weights closer"
+        "the absorbed effects, and so the predictions, cannot be found to ten digits, since they rest on "
+        f"rows whose weights are under {links.STEP / looseness:.0e} of the mean. The slopes are not "
+        "affected. Leave those rows out, or bring the weights closer"
     )
 
 

@@ -29,6 +29,7 @@ from streamols._core.solve.solver import solve
 _ERROR = 1e-21
 _FIRST_ERROR = 1e-23  # of its whole sum of squares, while that is all that is known
 _LEAST_LEFT = 1e-26  # of the same; what has less is aliased
+_EFFECTS_ERROR = 1e-25  # of the same, where the effects have a solve of their own
 _LEAST_ERROR = 1e-56  # of the same; a residual in double-double shows little less
 
 
@@ -72,7 +73,12 @@ class Absorption(NamedTuple):
 
 
 def absorb(
-    tally: Tally, moments: Moments, responses: Sequence[int], frequency: bool, n_threads: int | None, looseness: float = 1.0,
+    tally: Tally,
+    moments: Moments,
+    responses: Sequence[int],
+    frequency: bool,
+    n_threads: int | None,
+    looseness: float = 1.0,
 ) -> Absorption:
     """With the cells' `looseness`, effects that only light cells tie together are as exact as any."""
     tally = recentred(tally, moments)
@@ -96,7 +102,9 @@ def absorb(
     for quad, own in enumerate(effects):
         by_level.add_to_all(-means[:, QUAD * quad :][:, :QUAD].reshape(1, -1), own[places[lead]])
     effects[:, np.flatnonzero(rest.counts == 0)] = np.nan
-    n_redundant, spanned = links.count_redundant(tally.cells, rest.lost_cells, [rest.counts[p] for p in places])
+    n_redundant, spanned = links.count_redundant(
+        tally.cells, rest.lost_cells, [rest.counts[p] for p in places]
+    )
     return Absorption(
         moments=rest.moments,
         within=within.with_means(left, rest.moments),
@@ -112,7 +120,12 @@ def absorb(
 
 
 def _refine(
-    tally: Tally, moments: Moments, responses: Sequence[int], effects: Floats, n_threads: int | None, looseness: float
+    tally: Tally,
+    moments: Moments,
+    responses: Sequence[int],
+    effects: Floats,
+    n_threads: int | None,
+    looseness: float,
 ) -> Moments:
     """Fill in the effects: float64 finds each correction, from a residual that is exact."""
     assert tally.cells is not None
@@ -131,11 +144,19 @@ def _refine(
         return np.asarray(residuals[quad, :, :QUAD] / quad_units[quad])
 
     hidden = max(links.weight_ratio(tally.cells) / UNLIKE_WEIGHTS, 1.0)
-    for_effects = _FIRST_ERROR * totals / looseness**2
-    allowed, unfinished = for_effects, list(range(len(effects)))
+    is_strict = hidden > 1 or looseness > 1
+
+    def largest_residual(squares: Floats) -> Floats:
+        """The steps may not show an error along light cells. It can exceed the residual's size by the ratio
+        of the weights, but not the root of that size times the total."""
+        shares = np.clip(squares / np.where(totals, totals, 1.0), 1 / hidden, 1.0)
+        for_fit = np.maximum(_ERROR * squares * shares, _LEAST_ERROR * totals)
+        return np.minimum(for_fit, _EFFECTS_ERROR * totals / looseness**2 if looseness > 1 else np.inf)
+
+    allowed, unfinished = _FIRST_ERROR * totals, list(range(len(effects)))
     for quad in unfinished:
         find_residual(quad, None)
-    for _ in range(MAX_ROUNDS):
+    for _ in range(MAX_ROUNDS * (3 if is_strict else 1)):
         for quad in unfinished:
             goal = np.where(own := allowed[QUAD * quad :][:QUAD], own, np.inf)
             solver.correct(of_nodes[quad], rounded(quad), goal, quad_units[quad])
@@ -143,14 +164,14 @@ def _refine(
         pairs = [(lead.sums, of_lead), (node_sums, of_nodes), (of_nodes, residuals)]
         left = within.within(moments, tally.origin, products_of(pairs, units, n_threads))
         squares = np.maximum(_own_squares(left, responses, totals, units), _LEAST_LEFT * totals)
-        # An error along light cells may exceed its estimate by the ratio of the weights, but not the root of
-        # that estimate times the total.
-        shares = np.clip(squares / np.where(totals, totals, 1.0), 1 / hidden, 1.0)
-        needed = np.maximum(_ERROR * squares * shares, _LEAST_ERROR * totals)
-        if looseness > 1:
-            needed = np.minimum(needed, for_effects)
+        needed = _ERROR * squares
         errors = np.concatenate([solver.error_of(rounded(quad)) for quad in range(len(effects))])
-        is_off = ~(errors <= needed) & (totals > 0)
+        is_off = ~(errors <= needed)
+        if is_strict:
+            sizes = np.concatenate([solver.size_of(rounded(quad)) for quad in range(len(effects))])
+            is_off |= ~(sizes <= (largest := largest_residual(squares)))
+            needed = np.minimum(needed, largest * solver.growth)
+        is_off &= totals > 0
         if not (unfinished := np.flatnonzero(is_off.reshape(-1, QUAD).any(axis=1)).tolist()):
             return left
         allowed = needed / 100

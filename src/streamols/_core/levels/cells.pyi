@@ -23,7 +23,13 @@ class Cells:
         """With this many levels of the lead, of which the last may have no cells."""
     def without(self, cells: NDArray[np.int64]) -> Cells: ...
     def connect(
-        self, first: int, second: int, n_first: int, n_second: int, skipped: NDArray[np.int64], n_links: int = -1
+        self,
+        first: int,
+        second: int,
+        n_first: int,
+        n_second: int,
+        skipped: NDArray[np.int64],
+        n_links: int = -1,
     ) -> tuple[_Codes, _Codes]:
         """For each level of the first factor, one of the second that it meets, or -1. For each of the second,
         the least one in its connected component. The `skipped` cells connect nothing.

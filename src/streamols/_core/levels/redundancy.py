@@ -45,7 +45,8 @@ def free_directions(absorption: Absorption, n_threads: int | None) -> Floats:
 
 def normalised(absorption: Absorption, effects: Floats) -> Floats:
     """Column × level. A factor's have a weighted mean of zero within each set of its levels that no row of an
-    earlier factor connects with another set; that factor takes the difference."""
+    earlier factor connects with another set; that factor takes the difference. Sweeps that do not settle
+    change no row's sum, and leave free directions too, by which the caller knows to warn."""
     effects, places, cells = np.nan_to_num(effects), absorption.places, absorption.all_cells
     if cells is None:
         return effects

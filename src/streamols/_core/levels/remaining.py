@@ -17,6 +17,7 @@ from streamols._core.moments.moments import Moments
 _LEAST_KEPT = 1e-10  # of a column's length; double-double then has twelve digits of its square
 _ROUNDING = 1e-14
 
+
 class OnlySingletons(ValueError):
     pass
 

@@ -50,10 +50,14 @@ class Solver:
     def __init__(self, schur: Schur, node_weights: Floats) -> None:
         self._schur, self._preconditioner, self._effort = schur, Preconditioner(node_weights), 0
         self._node_weights = node_weights
-        self._growth = 1.0  # from a preconditioned residual to an error, as far as the steps have shown
+        self.growth = 1.0  # from a preconditioned residual to an error, as far as the steps have shown
 
     def error_of(self, residual: Floats) -> Floats:
-        return dots(residual, self._preconditioner.apply(residual)) * self._growth
+        return dots(residual, self._preconditioner.apply(residual)) * self.growth
+
+    def size_of(self, residual: Floats) -> Floats:
+        """Like an error, but whatever the steps have shown."""
+        return dots(residual, Preconditioner(self._node_weights).apply(residual))
 
     def correct(self, effects: Floats, residual: Floats, allowed: Floats, units: Floats) -> None:
         """Add to the nodes' records, as far as float64 goes towards errors within `allowed`."""
@@ -63,7 +67,7 @@ class Solver:
             if self._effort == len(EFFORTS):
                 raise NotConverged
             self._preconditioner = eliminate(self._schur, self._node_weights, *EFFORTS[self._effort][1:])
-            self._growth = 1.0
+            self.growth = 1.0
         add_records(None, np.hstack([solution * units, np.zeros_like(solution)]), effects)
 
     def _descend(self, solution: Floats, residual: Floats, allowed: Floats) -> bool:
@@ -75,10 +79,10 @@ class Solver:
         trace, since_least = np.zeros((2, QUAD))
         n_steps = EFFORTS[self._effort].n_steps
         for step in range(2 * n_steps):
-            goal = np.maximum(allowed / np.maximum(trace, self._growth), _FLOAT64_GAIN * first)
+            goal = np.maximum(allowed / np.maximum(trace, self.growth), _FLOAT64_GAIN * first)
             has_stalled = (least < _NEAR_FLOOR * first) & (since_least > 10 + step / 4)
             if not (active := (least > goal) & ~has_stalled).any():
-                self._growth = max(self._growth, trace.max())
+                self.growth = max(self.growth, trace.max())
                 return True
             may_give_up = self._effort + 1 < len(EFFORTS) and step >= n_steps // 8
             if (
