@@ -143,11 +143,26 @@ def test_robust_errors_are_those_of_the_dense_route(case, errors):
     assert_alike(pickle.loads(pickle.dumps(result)).std_errors, dense.std_errors)
 
 
+def diagnosed(result, data):
+    """Without what treats a wide factor as absorbed: the sway of rows, and the advice."""
+    found = result.diagnose(data).to_dict()
+    table = found["assumptions"]
+    del table["advice"], table["evidence"][2], table["verdict"][2]
+    return found
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_diagnostics_are_those_of_the_dense_route(case):
     frame, options = CASES[case]
-    ours, theirs = (route(frame, **options).diagnose(frame).to_dict() for route in (fit, dense_fit))
-    assert_alike(ours, theirs)
+    assert_alike(*(diagnosed(route(frame, **options), frame) for route in (fit, dense_fit)))
+
+
+def test_an_outlier_sways_the_other_slopes():
+    frame = rows()
+    frame.loc[7, ["y", "b"]] = 90, 4
+    table = fit(frame).diagnose(frame).assumptions
+    assert table["verdict"][2] == "violated"
+    assert f"to {fit(frame.drop(7)).params[-1]:.3g}" in table["evidence"][2]
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -182,7 +197,7 @@ def test_any_container_gives_the_answer_without_the_dense_state(contain, tmp_pat
             ours, theirs = result.robust(data, **errors), dense.robust(frame, **errors)
             assert_alike(ours.std_errors, theirs.std_errors)
             assert str(ours.summary()) == str(theirs.summary())
-        assert_alike(result.diagnose(data).to_dict(), dense.diagnose(frame).to_dict())
+        assert_alike(diagnosed(result, data), diagnosed(dense, frame))
         assert_alike(result.predict(frame), dense.predict(frame))
 
 
@@ -301,4 +316,4 @@ def test_many_rows_give_the_same_bits_on_any_threads():
         one, two = (fit(frame, n_threads=n).robust(frame, **errors) for n in (1, 2))
         assert_array_equal(one.std_errors, two.std_errors)
         assert_alike(one.coefficients.to_dict(), dense.robust(frame, **errors).coefficients.to_dict())
-    assert_alike(fit(frame).diagnose(frame).to_dict(), dense.diagnose(frame).to_dict())
+    assert_alike(diagnosed(fit(frame), frame), diagnosed(dense, frame))

@@ -13,7 +13,7 @@ def test_the_command_advises_flags(examples):
 
 
 def test_the_command_notes_a_value_far_outside_the_data(examples):
-    printed = command(examples / "seven-points.csv", "-y", "y", "--explain", "--predict-at", "24", "100")
+    printed = command(examples / "seven-points.csv", "-y", "y", "--predict-at", "24", "100")
     assert printed.err.count("far outside the data") == 1
     assert "100 lies" in printed.err
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from streamols._api.figure import Figure
 from streamols._cached import cached
-from streamols._inference.assumptions import check_assumptions
+from streamols._inference.assumptions import check_assumptions, surveyed
 from streamols._inference.distributions import Test
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
@@ -69,7 +69,7 @@ class Diagnostics:
     def curvature(self) -> Table:
         """For adding each numeric `term`'s square: `f`, `p`, and its `share` of the residual sum of
         squares."""
-        return curvature_table(self._solution, self._summary)
+        return curvature_table(surveyed(self._solution), self._summary)
 
     @property
     def residual_statistics(self) -> Table:

@@ -22,6 +22,7 @@ from streamols._data.keys import as_objects, parsed, sorting, typed
 from streamols._data.opening import Data, StatedOptions
 from streamols._inference.many import estimate_each, with_own_baselines
 from streamols._inference.solution import solve
+from streamols._model.design import Design
 from streamols._model.options import Columns, check_options
 from streamols._model.summary import require_meant
 from streamols._passes.comparing import run_first
@@ -78,8 +79,13 @@ def regress_by(
     is_several = rows.lists_columns("by", by)
     roles = {Role(KEY.part, j): key for j, key in enumerate(by if is_several else [by])}
     rows = rows.with_roles(roles)
-    groups, spec = run_first(Grouping(many_design(rows, x, options, "regress_by"), list(roles)), rows)
+    return fit_groups(many_design(rows, x, options, "regress_by"), rows, list(roles), is_several)
+
+
+def fit_groups(design: Design, rows: Data, roles: list[Role], tuples: bool) -> GroupedResult:
+    groups, spec = run_first(Grouping(design, roles), rows)
     if not len(groups.records):
+        where = design.spec.options.where
         cause = f"where={where!r} leaves no row" if groups.n_excluded else "the data has 0 rows"
         raise ValueError(f"there is no group: {cause}, or every row's key is missing")
     n_used, n_read = (int(counts.sum()) for counts in counts_of(groups.records))
@@ -93,7 +99,7 @@ def regress_by(
             values = rows.schema.beside[place]
             names.append(values.names[0] if values.named else "key" + f" {j + 1}" * (len(roles) > 1))
     groups = groups._replace(design=groups.design.respecified(spec), keys=keys, reading=rows.source.reading)
-    return GroupedResult(groups, names, is_several)
+    return GroupedResult(groups, names, tuples)
 
 
 class GroupedResult(Fits):

@@ -1,14 +1,14 @@
 """The `streamols` command.
 
-`arguments` parses it, `inputs` and `outputs` open its files, `analysis` does the work,
-and `terminal` keeps what goes wrong to one line.
+`arguments` parses it, `inputs` and `outputs` open its files, `analysis` does the work (`groups` for each
+group), `running` puts these in order, and `terminal` keeps what goes wrong to one line.
 """
 
 import gc
 from collections.abc import Sequence
 
-from streamols._cli.analysis import run
 from streamols._cli.arguments import parse
+from streamols._cli.running import run
 from streamols._cli.terminal import guarded
 
 

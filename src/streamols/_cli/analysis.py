@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import json
-import sys
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamols._api.estimator import LinearRegression
 from streamols._api.extrapolation import extrapolation_notes
 from streamols._api.fitting import single_design
-from streamols._api.loading import load
 from streamols._api.regress import fit_design
 from streamols._api.result import Result
 from streamols._api.steps import Steps
 from streamols._cached import cached
-from streamols._cli.arguments import MODEL, STANDARD, given, read_options
-from streamols._cli.inputs import opener, split_names
-from streamols._cli.outputs import check_targets, naming_faults, open_output
+from streamols._cli.arguments import MODEL, given
+from streamols._cli.inputs import split_names
+from streamols._cli.outputs import naming_faults
+from streamols._cli.points import read_points
 from streamols._cli.terminal import UsageError
+from streamols._data.batch import KEY, Role
 from streamols._data.errors import listing
 from streamols._data.files.source import Files
 from streamols._data.files.writing import TableWriter
@@ -31,11 +28,10 @@ from streamols._data.labels import spell
 from streamols._data.opening import Data
 from streamols._data.reading import Reading
 from streamols._data.source import Schema
-from streamols._extras import require
 from streamols._inference.aliasing import warn
 from streamols._model.design import Design
 from streamols._model.options import Options, checked_again
-from streamols._passes.robust import with_clusters
+from streamols._passes.robust import cluster_roles
 from streamols._report.document import Document, Heading
 from streamols._report.plain import plain
 from streamols._report.summary import coefficients_at
@@ -43,72 +39,6 @@ from streamols._report.table import Table
 
 if TYPE_CHECKING:
     from streamols._api.diagnostics import Diagnostics
-
-ANSWERS = ("contrast", "marginal_means", "covariance")
-
-
-def run(args: Namespace) -> None:
-    if sys.stdout is None:
-        raise ValueError("standard output is closed")
-    with ExitStack() as cleanup:
-        saved = None if args.load is None else _load(args.load)
-        reading = saved._solution.summary.reading if saved else None
-        data = opener(args.files, read_options(args), cleanup)(reading) if args.files else None
-        open_new = (
-            opener(args.predict, read_options(args, predicting=True), cleanup) if args.predict else None
-        )
-        new = open_new and open_new(reading)
-        targets = _targets(args, [files for files in (data, new) if files])
-        analysis = Analysis(args, saved, data, open_new)
-        if new:
-            analysis.require_predictors(new)
-        printed = next((option for option, path in targets.items() if path == STANDARD), None)
-        # Files are in place before anything is printed, so that a reader who leaves early costs nothing.
-        with ExitStack() as pending:
-            files = {
-                option: open_output(path, pending) for option, path in targets.items() if option != printed
-            }
-            report = (
-                analysis.as_json() if args.json else "" if printed else str(analysis.document(args.diagnose))
-            )
-            for option, file in files.items():
-                analysis.write(option, file, targets[option])
-            if args.predict_at and (args.explain or args.html):
-                for note in extrapolation_notes(analysis.result._solution, args.predict_at):
-                    warn(note)
-            if printed and "save" in files:  # a run that fails must not add its rows to the model
-                analysis.write(printed, sys.stdout.buffer, STANDARD)
-                return
-        if printed:
-            analysis.write(printed, sys.stdout.buffer, STANDARD)
-        else:
-            with naming_faults(STANDARD):
-                print(report, flush=True)
-
-
-def _load(path: str) -> Result:
-    model = load(path)
-    if not isinstance(model, Result | LinearRegression):
-        raise ValueError(f"{path} holds a {type(model).__name__}, which has no report: load it in Python")
-    return model if isinstance(model, Result) else model.result()
-
-
-def _targets(args: Namespace, inputs: list[Files]) -> dict[str, str]:
-    """The path for each option that writes something."""
-    targets = given(args, "predictions", "influence", "effects", "html", "save")
-    if args.predict and not args.json:
-        targets = {"predictions": STANDARD, **targets}
-    targets = check_targets(targets, inputs, args.load)
-    # A page shows the explanation and the diagnostics too.
-    reports = ["json"] if "html" in targets else ["json", "explain", "diagnose", "casewise", *ANSWERS]
-    for option in (option for option, path in targets.items() if path == STANDARD):
-        for other in filter(vars(args).get, reports):
-            raise UsageError(
-                f"--{other.replace('_', '-')} needs standard output: save to a file with --{option} FILE"
-            )
-    if "html" in targets:
-        require("matplotlib", "plot")
-    return targets
 
 
 class Analysis:
@@ -126,9 +56,20 @@ class Analysis:
         self.clusters = args.cluster and [
             *map(self.data.schema.resolve, split_names(args.cluster, self.data.schema))
         ]
-        self.data = with_clusters(self.data, self.clusters)
+        self.keys = {Role(KEY.part, j): name for j, name in enumerate(self._terms(args.by or []))}
+        if files and (roles := cluster_roles(self.data, self.clusters) | self.keys):
+            self.data = self.data.with_roles(roles)
         self.blocks = list(map(self._terms, args.block or ()))
         self.alpha = args.alpha or 0.05
+
+    def of_fit(self, fitted: Result) -> Analysis:
+        """Of a group's fit, for what needs no rows."""
+        group = Analysis(self.args, fitted, None, None)
+        group.blocks = self.blocks
+        return group
+
+    def with_options(self, **options: Any) -> Analysis:
+        return Analysis(Namespace(**vars(self.args) | options), None, self.files, None)
 
     def _terms(self, words: list[str]) -> list[str]:
         if not self.files:
@@ -204,8 +145,22 @@ class Analysis:
         return self.result.casewise(self.files, self.args.casewise, self._kept(self.data.schema))
 
     @cached
+    def points(self) -> dict[str, Any] | None:
+        if not self.args.predict_at:
+            return None
+        points = read_points(self.args.predict_at, self.result._solution)
+        for note in extrapolation_notes(self.result._solution, points):
+            warn(note)
+        return points
+
+    @cached
+    def predicted(self) -> Table:
+        table: Table = self.result.intervals(self.points, self.alpha, keep=True)
+        return table
+
+    @cached
     def explanation(self) -> Document:
-        return self.result.explain(None if self.saved else self.files, predict_at=self.args.predict_at)
+        return self.result.explain(None if self.saved else self.files, predict_at=self.points)
 
     @cached
     def contrasts(self) -> Table:
@@ -224,6 +179,10 @@ class Analysis:
             document = self.steps.summary(args.digits, self.alpha) + document
         if self.args.explain:
             document += self.explanation
+        if self.points:
+            document += Document(
+                [Heading("Predictions", unfolded=True), self.predicted.select(max_rows=None)]
+            )
         if self.args.casewise is not None:
             cases = self.cases.select(max_rows=None) if len(self.cases) else f"{self.cases.title}: no rows."
             document += Document([Heading("Casewise diagnostics"), cases])
@@ -231,7 +190,7 @@ class Analysis:
             document += self.diagnostics.summary()
         return Document(document.parts, args.digits)
 
-    def as_json(self) -> str:
+    def values(self) -> dict[str, Any]:
         args, values = self.args, self.result.to_dict()
         if args.alpha:
             values["alpha"], values["conf_int"] = args.alpha, plain(self.result.conf_int(args.alpha))
@@ -245,6 +204,8 @@ class Analysis:
             values["coefficient_correlation"] = self.result.coefficient_correlation.to_dict()
         if self.steps is not None:
             values["steps"] = self.steps.to_dict()
+        if self.points:
+            values["predicted_at"] = self.predicted.to_dict()
         if args.explain:
             values["explanation"] = str(self.explanation)
         if args.diagnose:
@@ -253,7 +214,7 @@ class Analysis:
             values["casewise"] = self.cases.to_dict()
         if args.predict and args.predictions is None:
             values["predictions"] = self._predict(None).to_dict()
-        return json.dumps(values, allow_nan=False)
+        return values
 
     def write(self, option: str, file: IO[bytes], path: str) -> None:
         with naming_faults(path):
@@ -298,7 +259,7 @@ class Analysis:
         if self.result._solution.spec.gap_rule == "pairwise" and self.args.partial_plots is None:
             return render_page(title, self.document(self.args.diagnose), {})  # it has no residuals
         rows = self.result._data(self.files, None, None, None)
-        figures = page_figures(self.result._solution, rows, self.diagnostics._summary, self.args.predict_at)
+        figures = page_figures(self.result._solution, rows, self.diagnostics._summary, self.points)
         if self.args.partial_plots is not None:
             figures |= partial_figures(self.result._solution, rows, self.args.partial_plots or None)
         return render_page(title, self.document(diagnose=True), figures)

@@ -37,9 +37,11 @@ MODEL = ("formula", "where", "missing", "tolerance", "weight_kind", "durbin_wats
 _SETTLED = (
     *(option for option in MODEL if option != "n_threads"),
     "y", "x", "weights", "no_weights", "categorical", "numeric", "baseline", "no_intercept", "exclude_rows",
-    "absorb",
+    "absorb", "by",
 )  # fmt: skip
-_NEED_ROWS = ("diagnose", "robust", "cluster", "lags", "influence", "html", "casewise", "bootstrap")
+_ONE_MODEL = ("predict", "influence", "effects", "save", "partial_plots")
+NEED_ROWS = ("diagnose", "robust", "cluster", "lags", "influence", "html", "casewise", "bootstrap")
+ANSWERS = ("contrast", "marginal_means", "covariance")
 _EXAMPLES = """examples:
   streamols sales.csv -y sales -x population
   streamols 'part-*.parquet' --formula 'log(price) ~ log(carat) + cut' --diagnose --html report.html
@@ -78,7 +80,9 @@ def parse(argv: Sequence[str] | None) -> Namespace:
         _refuse_file_among_columns(args)
     if args.load:
         _refuse_with_load(args, _SETTLED, "is settled by the saved model")
-        _refuse_with_load(args, _NEED_ROWS, "needs all the rows of the model")
+        _refuse_with_load(args, NEED_ROWS, "needs all the rows of the model")
+    for option in given(args, *_ONE_MODEL) if args.by else ():
+        raise UsageError(f"{_flag(option)} takes one model: in place of --by, choose a group with --where")
     if (args.keep or args.keep_all) and not (args.predict or args.influence or args.casewise is not None):
         raise UsageError("--keep needs --predict or --influence, or --casewise")
     if args.weights and args.no_weights:
@@ -121,6 +125,7 @@ def _refuse_file_among_columns(args: Namespace) -> None:
         args.keep,
         args.absorb,
         args.force,
+        args.by,
         *(args.block or ()),
     ]:
         if words and "." in words[-1] and os.path.isfile(words[-1]):
@@ -201,6 +206,7 @@ def _model(add: Callable[..., Any]) -> None:
         type=_whole(0),
         help="leave these out; they count from 0",
     )
+    add("--by", **_NAMES, help="a separate regression for each value of these columns")
     add("--load", metavar="MODEL", help="go on from a saved model; any files are added to it")
     add("--baseline", **_NAMES | {"metavar": "COLUMN=LEVEL"}, type=_pair, help="a factor's reference level")
     add("--no-intercept", action="store_true", help="fit through the origin")
@@ -270,6 +276,7 @@ def _checks(add: Callable[..., Any]) -> None:
 
 def _prediction(add: Callable[..., Any]) -> None:
     add("--predict", **_NAMES | {"metavar": "FILE"}, help="predict these rows, with intervals")
+    add("--predict-at", **_NAMES | {"metavar": "X"}, help="values of the one predictor, or COLUMN=X for each")
     add("-o", "--predictions", metavar="OUT", help="where to save them (default: standard output)")
     add("--unseen", choices=UNSEEN, help="for a level that the fit lacks (default: raise)")
     add("--keep", **_NAMES, help="columns to carry along into the predictions, --influence and --casewise")
@@ -279,7 +286,6 @@ def _prediction(add: Callable[..., Any]) -> None:
 def _output(add: Callable[..., Any]) -> None:
     add("--save", metavar="MODEL", help="save the model, for --load")
     add("--effects", metavar="OUT", help="save the effect of each absorbed level")
-    add("--predict-at", nargs="+", type=float, metavar="X", help="values to predict at")
     add("--explain", action="store_true", help="work the solution as a textbook does")
     add(
         "--alpha",

@@ -21,6 +21,7 @@ from streamols._inference.residual_tests import SPANNED, Outcome
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
 from streamols._inference.sway import Deletion, Tails, deletions, tails
+from streamols._inference.wide import WideSolution
 
 ALPHA = 0.01
 ALPHA_DOUBT = 0.05
@@ -106,6 +107,7 @@ class Checks(NamedTuple):
 def check_assumptions(solution: Solution, summary: ResidualSummary, labelled: Sequence[str] = ()) -> Checks:
     """`labelled` are the variables that count as numbers, though each of their values has a label."""
     metric, collinearity = _metric(summary, labelled), _collinearity(solution, summary)
+    solution, n_absorbed = surveyed(solution), solution.n_absorbed
     if summary.histogram is None:
         blank = _unknown(summary, "standardized")
         return Checks(metric, blank, blank, blank, blank, blank, collinearity)
@@ -119,10 +121,15 @@ def check_assumptions(solution: Solution, summary: ResidualSummary, labelled: Se
         _linearity(solution, summary),
         outliers,
         _independence(solution, summary),
-        _variance(solution, summary),
+        _variance(solution, summary, n_absorbed),
         _normality(summary),
         collinearity,
     )
+
+
+def surveyed(solution: Solution) -> Solution:
+    """The fit whose terms a summary of the residuals speaks of. It absorbs a wide factor."""
+    return solution.inner if isinstance(solution, WideSolution) else solution
 
 
 def _weigh(finding: Finding, pvalue: float, effect: float, size: float, least: float, gross: float) -> Check:
@@ -253,12 +260,12 @@ def variance_tests(solution: Solution, summary: ResidualSummary) -> list[str]:
     return ["breusch_pagan"] if is_panel or isnan(summary.white.pvalue) else ["breusch_pagan", "white"]
 
 
-def _variance(solution: Solution, summary: ResidualSummary) -> Check:
+def _variance(solution: Solution, summary: ResidualSummary, n_absorbed: int) -> Check:
     pvalues, beyond_chance = [], 0.0
     for name in variance_tests(solution, summary):
         if not isnan((test := getattr(summary, name)).pvalue):
             # Residuals that share a level are correlated, so by chance their squares have R² = df/(n − df).
-            share, n_free = summary.effect_sizes[name], summary.nobs - solution.n_absorbed - test.df
+            share, n_free = summary.effect_sizes[name], summary.nobs - n_absorbed - test.df
             pvalues.append(float(chi_square_tail(n_free * share, test.df)))
             beyond_chance = max(beyond_chance, share - test.df / n_free)
     if not pvalues:

@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamols import _core
+from streamols._inference.arithmetic import Floats
 from streamols._inference.curvature import Square
 from streamols._inference.solution import Solution
+from streamols._inference.wide import WideSolution
 
 
 class Inflation(NamedTuple):
@@ -23,24 +25,30 @@ class Inflation(NamedTuple):
 
 
 def inflations(solution: Solution, squares: Mapping[int, Square]) -> list[Inflation]:
-    """The largest first."""
+    """The largest first. A wide factor is taken out of the other columns, and is judged by what that took."""
+    wide = solution if isinstance(solution, WideSolution) else None
+    solution = wide.inner if wide else solution
     columns = main_effects(solution, solution.kept_columns)
-    if len(columns) < 2:
+    if len(columns) + bool(wide) < 2:
         return []
     fit = _core.solve(solution.within, columns, solution.responses, True)
-    root, inverse = fit.root(), fit.inverse_root() * fit.column_norms()[:-1, None]
+    whole = _core.solve(wide.state.others, columns, solution.responses, True) if wide else fit
+    root, inverse = whole.root(), fit.inverse_root() * whole.column_norms()[:-1, None]
     names, aliased = _names(solution, columns, squares), set(fit.aliased)
     groups: dict[str, list[int]] = {}
     for j, column in enumerate(columns):
         if j not in aliased:
             groups.setdefault(names[column], []).append(j)
-    found = []
-    for name, own in groups.items():
-        # This product projects on the group along the others, so its norm is 1 / sin of the angle between
-        # them.
-        projector = np.linalg.qr(root[:, own], "r") @ inverse[own]
-        found.append(Inflation(name, max(float(np.linalg.norm(projector, 2)) ** 2, 1.0)))
+    found = [_inflation(name, root[:, own], inverse[own]) for name, own in groups.items()]
+    if wide:
+        found.append(_inflation(wide.name, root, inverse))
     return sorted(found, key=lambda inflation: -inflation.vif) if len(found) > 1 else []
+
+
+def _inflation(name: str, root: Floats, inverse: Floats) -> Inflation:
+    """The product projects on the group along the others, so its norm is 1 / sin of the angle between
+    them."""
+    return Inflation(name, max(float(np.linalg.norm(np.linalg.qr(root, "r") @ inverse, 2)) ** 2, 1.0))
 
 
 def main_effects(solution: Solution, columns: Sequence[int]) -> list[int]:

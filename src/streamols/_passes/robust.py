@@ -51,10 +51,12 @@ def settled_kind(kind: str | None, spec: Spec) -> str:
 
 
 def with_clusters(data: Data, cluster: Any) -> Data:
-    if cluster is None:
-        return data
-    ways = cluster if data.lists_columns("cluster", cluster) else [cluster]
-    return data.with_roles({Role(CLUSTER.part, j): way for j, way in enumerate(ways)})
+    return data if cluster is None else data.with_roles(cluster_roles(data, cluster))
+
+
+def cluster_roles(data: Data, cluster: Any) -> dict[Role, Any]:
+    ways = [] if cluster is None else cluster if data.lists_columns("cluster", cluster) else [cluster]
+    return {Role(CLUSTER.part, j): way for j, way in enumerate(ways)}
 
 
 def with_robust_errors(solution: Solution, data: Data, kind: str | None, lags: int | None) -> Solution:

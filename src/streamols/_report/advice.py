@@ -7,7 +7,7 @@ from keyword import iskeyword
 from math import sqrt
 from shlex import quote
 
-from streamols._inference.assumptions import SHRINKAGE, Check, Checks, Finding
+from streamols._inference.assumptions import SHRINKAGE, Check, Checks, Finding, surveyed
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
 from streamols._report.formatting import number
@@ -29,7 +29,7 @@ _CLOCK = 1000  # a mean of so many standard deviations leaves a plain square few
 
 class Adviser:
     def __init__(self, checks: Checks, solution: Solution, summary: ResidualSummary, flags: bool) -> None:
-        self._checks, self._solution, self._summary, self._flags = checks, solution, summary, flags
+        self._checks, self._solution, self._summary, self._flags = checks, surveyed(solution), summary, flags
         self._errors = solution.robust.label if solution.robust else ""
         deletion = checks.outliers.deletion
         self._outliers_dominate = deletion is not None and deletion.spread <= SHRINKAGE

@@ -135,19 +135,24 @@ def render_page(title: str, document: Document, figures: Mapping[str, Figure]) -
     fit = _table_with("rsquared", summary)
     opening, *tables = _split([part for part in summary if part is not fit], _is_table) or [[]]
     folds = [*map(_fold, tables), *(_fold(section) for section in sections if section is not summary)]
-    return (
-        Environment(autoescape=True)
-        .from_string(_PAGE)
-        .render(
-            title=printable(title),
-            opening=opening[1:],
-            fit=[] if fit is None else fit.rounded(_FIT_DIGITS).printed(),
-            verdicts=[] if verdicts is None else list(_verdicts(verdicts)),
-            folds=sorted(folds, key=lambda fold: not fold.is_open),
-            images=[(description, _encoded(figure)) for description, figure in figures.items()],
-            html_of=html_of,
-        )
+    return _render(
+        title,
+        opening=opening[1:],
+        fit=[] if fit is None else fit.rounded(_FIT_DIGITS).printed(),
+        verdicts=[] if verdicts is None else list(_verdicts(verdicts)),
+        folds=sorted(folds, key=lambda fold: not fold.is_open),
+        images=[(description, _encoded(figure)) for description, figure in figures.items()],
     )
+
+
+def render_sections(title: str, document: Document) -> str:
+    """For a document of several models, of which none is the main one."""
+    return _render(title, opening=[], images=[], folds=[*map(_fold, _split(document.parts, _is_heading))])
+
+
+def _render(title: str, **content: object) -> str:
+    template = Environment(autoescape=True).from_string(_PAGE)
+    return template.render(title=printable(title), html_of=html_of, **content)
 
 
 def _is_heading(part: Part) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import isnan
 
 from streamols._data.errors import listing, printable
-from streamols._inference.assumptions import Check, Checks, Finding, variance_tests
+from streamols._inference.assumptions import Check, Checks, Finding, surveyed, variance_tests
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
 from streamols._inference.sway import Deletion
@@ -52,7 +52,9 @@ def verdict_table(checks: Checks, solution: Solution, summary: ResidualSummary, 
     evidence = [
         f"{check.reason[:1].upper()}{check.reason[1:]}."
         if check.finding is Finding.UNKNOWN
-        else describe(check, solution, summary)
+        else describe(
+            check, solution if describe in (_metric, _collinearity) else surveyed(solution), summary
+        )
         for check, describe in zip(checks, describers, strict=True)
     ]
     verdicts = ["doubtful" if check.doubtful else VERDICTS.get(check.finding, VIOLATED) for check in checks]

@@ -1,0 +1,117 @@
+"""--by: the report for each group, as SPSS's SPLIT FILE gives it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import IO, Any, TypeVar
+
+import numpy as np
+
+from streamols._api.groups import fit_groups
+from streamols._cached import cached
+from streamols._cli.analysis import Analysis
+from streamols._cli.arguments import ANSWERS, NEED_ROWS, given
+from streamols._cli.outputs import naming_faults
+from streamols._data.labels import spell
+from streamols._report.document import Document, Heading, Part
+from streamols._report.plain import plain
+from streamols._report.table import Table
+
+MAX_REPORTS = 100
+_FROM_ROWS = (*(option for option in NEED_ROWS if option != "html"), "durbin_watson", "explain")
+_FROM_SUMS = (*ANSWERS, "block", "stepwise", "predict_at")
+
+Key = tuple[Any, ...]
+Report = TypeVar("Report")
+
+
+class Split:
+    """One pass fits all the groups. What needs their rows, or is not a plain fit, takes passes for each."""
+
+    def __init__(self, whole: Analysis) -> None:
+        self._whole, self._args, self._columns = whole, whole.args, list(whole.keys.values())
+        spec = whole.design.spec
+        if spec.absorbed or spec.instruments or spec.gap_rule:
+            raise ValueError(
+                "--by takes no absorbed factors, instruments or --missing mean or pairwise: choose a group "
+                "with --where"
+            )
+        self._fits = fit_groups(whole.design, whole.data, list(whole.keys), tuples=True)
+        if len(self._fits) > MAX_REPORTS and self._asks(*_FROM_ROWS, *_FROM_SUMS):
+            raise ValueError(
+                f"--by gives {len(self._fits):,} groups, and beyond {MAX_REPORTS} only their coefficients "
+                "are reported: choose some with --where"
+            )
+
+    def document(self, diagnose: bool) -> Document:
+        parts: list[Part] = [Heading(self._fits.table.title, unfolded=True)]
+        parts.append(self._table.select(title="", max_rows=None))
+        for key, report in self._each(lambda analysis: analysis.document(diagnose)):
+            name = ", ".join(f"{column} = {spell(v)}" for column, v in zip(self._columns, key, strict=True))
+            if isinstance(report, ValueError):
+                parts += [Heading(name), f"There is no report: {report}."]
+            else:
+                parts += [Heading(f"{name}: {p.text}") if isinstance(p, Heading) else p for p in report.parts]
+        return Document(parts, self._args.digits)
+
+    def values(self) -> dict[str, Any]:
+        groups = [
+            {
+                "key": plain(list(key)),
+                **({"error": str(report)} if isinstance(report, ValueError) else report),
+            }
+            for key, report in self._each(Analysis.values)
+        ]
+        return {"by": self._columns, "table": self._table.to_dict(), "groups": groups}
+
+    def write(self, option: str, file: IO[bytes], path: str) -> None:
+        """The page, which is the only file that groups have."""
+        from streamols._report.page import render_sections
+
+        with naming_faults(path):
+            file.write(render_sections(self._fits.table.title, self.document(self._args.diagnose)).encode())
+            file.flush()
+
+    def _asks(self, *options: str) -> bool:
+        return any(value is not False for value in given(self._args, *options).values())
+
+    @cached
+    def _table(self) -> Table:
+        """Without the figures that the groups' own reports replace."""
+        table = self._fits.table
+        stale = ["params", "std_errors", "rsquared"] * self._asks("block", "stepwise")
+        stale += ["std_errors"] * self._asks("robust", "bootstrap")
+        return table.select(*(name for name in table.columns if name not in stale))
+
+    def _analysis(self, key: Key) -> Analysis:
+        if not self._asks(*_FROM_ROWS):
+            return self._whole.of_fit(self._fits[key])
+        values = dict(zip(self._columns, map(_comparable, key), strict=True))
+        tests = [f"`{column}` == {value!r}" for column, value in values.items()]
+        codes = [column for column, value in values.items() if isinstance(value, str) and value.isdecimal()]
+        group = self._whole.with_options(
+            where=" and ".join(tests + [f"({self._args.where})"] * bool(self._args.where)),
+            categorical=[*(self._args.categorical or ()), *codes],
+        )
+        if group.full_model.nobs != self._fits[key].nobs:
+            raise ValueError(f"the condition {group.args.where} does not pick the rows of its group")
+        return group
+
+    def _each(self, report: Callable[[Analysis], Report]) -> list[tuple[Key, Report | ValueError]]:
+        """A group that cannot give its report gives the reason. If none can, the fault is the call's."""
+        reports: list[tuple[Key, Report | ValueError]] = []
+        for key in self._fits.keys if len(self._fits) <= MAX_REPORTS else ():
+            try:
+                reports.append((key, report(self._analysis(key))))
+            except ValueError as error:
+                reports.append((key, error))
+        errors = [error for _, error in reports if isinstance(error, ValueError)]
+        if errors and len(errors) == len(reports):
+            raise errors[0]
+        return reports
+
+
+def _comparable(value: Any) -> float | str:
+    """As a condition writes it."""
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    return value if isinstance(value, int | float) else spell(value)
