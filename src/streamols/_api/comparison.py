@@ -59,4 +59,8 @@ def _model(name: str, result: Result) -> Model:
         fit["Within R²"] = result.rsquared_within
     label = solution.robust.label if solution.robust else "ordinary"
     errors = re.sub(r"^robust to [^(]*\((.*)\)$", r"\1", label)
-    return Model(name, result.response, result.coefficients, absorbed, result.nobs, fit, errors)
+    strengths = (
+        {term: test.statistic for term, test in tests.items()}
+        for tests in (result.weak_instruments, result.conditional_f)
+    )
+    return Model(name, result.response, result.coefficients, absorbed, result.nobs, fit, errors, *strengths)

@@ -27,6 +27,7 @@ def explain_with(solution: Solution, data: Data | None, predict_at: Any = None) 
         assert table is not None
         x = run(TermValues(solution), points) if is_line(solution) else np.full(len(table), np.nan)
         new = NewRows(np.asarray(x, float), table["fitted"])
-    if data is not None and solution.spec.gap_rule != "pairwise" and solution.moments.n_rows <= MAX_ROWS:
+    can_list = solution.spec.gap_rule != "pairwise" and not solution.spec.absorbed
+    if data is not None and can_list and solution.moments.n_rows <= MAX_ROWS:
         rows = UsedRows(*run(Listing(solution), data))
     return explain(solution, rows, new)

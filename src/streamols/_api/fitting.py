@@ -10,7 +10,7 @@ import numpy as np
 
 from streamols._data.batch import WEIGHT, Y
 from streamols._data.opening import Data
-from streamols._inference.aliasing import warn_aliased
+from streamols._inference.aliasing import warn_aliased, warn_spelled_twice
 from streamols._inference.solution import Solution
 from streamols._model.design import Design, design_of
 from streamols._model.options import Options
@@ -97,5 +97,7 @@ def checked(solution: Solution) -> Solution:
         require_meant(design, solution.nobs, missing, solution.observed.n_dropped, idle)
     elif design.factors:
         require_meant(design, solution.nobs, missing, 0)
+    if design.spec.absorbed and (tallies := solution.summary.tallies):
+        warn_spelled_twice(tallies.whole(design).levels, design.spec.absorbed_variables)
     warn_aliased(solution)
     return solution

@@ -74,7 +74,16 @@ def plot_fit(solution: Solution, data: Data, predict_at: Any, ax: Any) -> Figure
         grid = span(scatter, new)
         line = _curve(solution, variable, grid) if variable else _limits(solution, grid, Rows([grid]), [0])
         equation = " ".join(notes.equation(solution, _EQUATION_DIGITS).pieces()[0]).replace(" * ", "·")
-        draw_line(target, scatter, solution.response, line, new, equation, is_curve=variable is not None)
+        draw_line(
+            target,
+            scatter,
+            solution.response,
+            line,
+            new,
+            equation,
+            variable is not None,
+            bool(solution.stages),
+        )
         if solution.design.kinds.get(scatter.predictor) in ("date", "time"):
             show_dates(target)
     return figure_of(target)

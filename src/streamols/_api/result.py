@@ -101,6 +101,11 @@ class Result:
         iv.weak_instruments,
         True,
     )
+    conditional_f = Figure(
+        "With several endogenous terms, Sanderson and Windmeijer's first-stage F of each, given the others.",
+        iv.conditional_f,
+        True,
+    )
     wu_hausman = Figure(
         "The F test that the endogenous terms are exogenous after all, or None.", iv.wu_hausman
     )
@@ -253,7 +258,10 @@ class Result:
         weights: Any = None,
         read_options: StatedOptions = None,
     ) -> Document:
-        """The sums, the normal equations and their solution, worked as a textbook does."""
+        """The sums, the normal equations and their solution, worked as a textbook does.
+
+        With absorbed factors or instruments it gives only the method, the equation and the predictions.
+        """
         from streamols._api.explaining import explain_with
 
         rows = None if data is None else self._data(data, y, weights, read_options)

@@ -1,9 +1,12 @@
 """What cannot be estimated: some coefficients, and the predictions that would depend on them."""
 
+from __future__ import annotations
+
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import sqrt
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,6 +17,9 @@ from streamols._data.labels import as_floats
 from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
+
+if TYPE_CHECKING:
+    from streamols._data.levels import Levels
 
 _SLACK = 1e-6  # of a column's spread, which leaves room for float32
 _STRETCH = 1 << 14  # rows, so that the temporaries stay in cache
@@ -96,12 +102,27 @@ def dependency_of(solution: Solution) -> Dependency | None:
 
 
 def warn_aliased(solution: Solution) -> None:
-    if solution.df_model < len(solution.predictors):
+    names = solution.aliased if solution.df_model < len(solution.predictors) else []
+    if solution.stages:
+        names = [*names, *solution.design.term_names(solution.stages.aliased, False)]
+    if names:
         others = "other terms" + " and the absorbed factors" * bool(solution.absorption)
         warn(
-            f"left out as aliased, being constant or a combination of {others}: {listing(solution.aliased)}",
+            f"left out as aliased, being constant or a combination of {others}: {listing(names)}",
             AliasedWarning,
         )
+
+
+def warn_spelled_twice(levels: Levels, names: Sequence[str]) -> None:
+    """`names` are those of the levels' variables."""
+    from streamols._data.spellings import spelled_twice
+
+    for j, name in enumerate(names):
+        if pair := spelled_twice(levels.dictionaries[j,]):
+            warn(
+                f"{name!r} has both {pair[0]!r} and {pair[1]!r}, which count as two levels: if "
+                "they are one, give the column the same type and spelling in every row"
+            )
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

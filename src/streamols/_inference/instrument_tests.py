@@ -37,9 +37,28 @@ def weak_instruments(solution: Solution) -> dict[str, Test]:
     return {name: test(stage) for name, stage in first_stages(solution).items()}
 
 
+def conditional_f(solution: Solution) -> dict[str, Test]:
+    """Sanderson and Windmeijer's (2016): the first-stage F of what two stages on the other regressors leave
+    of each endogenous one. With only one, that is `weak_instruments`."""
+    if (stages := solution.stages) is None or len(stages.endogenous) < 2:
+        return {}
+
+    def test(column: int) -> Test:
+        others = [other for other in solution.kept_columns if other != column]
+        fit = _core.solve(solution.moments, others, [column], solution.intercept)
+        moments = replaced(solution.within, [Replacement.by_fitted(column, fit, 0).taken_from_target()])
+        fit = _core.solve(moments, columns_of(stages.first), [column], solution.intercept)
+        n_spare = fit.rank - solution.df_model
+        df1, df2 = n_spare + 1, max(solution.df_resid - n_spare, 0)
+        ratio = float(quotient(*fit.response_norms(0)[:2]))
+        return f_test(ratio * ratio * df2 / df1 if df1 and df2 else nan, df1, df2)
+
+    return {solution.design.names[column]: test(column) for column in stages.endogenous}
+
+
 def wu_hausman(solution: Solution) -> Test | None:
     """The F test of adding the first stages' residuals to the real regressors."""
-    if (stages := solution.stages) is None:
+    if (stages := solution.stages) is None or not stages.endogenous:
         return None
     moments, first, count = solution.within, columns_of(stages.first), len(stages.endogenous)
     added = range(moments.width, moments.width + count)
@@ -55,7 +74,7 @@ def wu_hausman(solution: Solution) -> Test | None:
 
 def sargan(solution: Solution) -> Test | None:
     """n·R² of the residuals on all instruments. It needs more of them than there are endogenous columns."""
-    if (stages := solution.stages) is None:
+    if (stages := solution.stages) is None or not stages.endogenous:
         return None
     residual = Replacement.by_fitted(solution.responses[0], solution.fit, 0).taken_from_target()
     moments = replaced(solution.within, [residual])

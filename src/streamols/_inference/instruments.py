@@ -24,6 +24,8 @@ class Stages(NamedTuple):
     first: Coding
     """The terms of a first stage, the excluded instruments last."""
     replacements: tuple[Replacement, ...]
+    aliased: tuple[int, ...]
+    """The columns of excluded instruments that add nothing to the first stage."""
 
 
 def instrumented(design: Design, coding: Coding, moments: Moments) -> tuple[Stages | None, Moments]:
@@ -47,7 +49,10 @@ def instrumented(design: Design, coding: Coding, moments: Moments) -> tuple[Stag
         raise _too_few(design, endogenous, lost, n_excluded)
     correction = Replacement.by_fitted(response[0], second, 0).of_only(every).taken_from_target()
     replacements = (*(own.taken_from_target() for own in fitted), correction, *fitted)
-    return Stages(endogenous, first, replacements), replaced(moments, replacements)
+    excluded = {column for term in spec.instruments for column in first[":".join(term)]}
+    left_out = map(columns_of(first).__getitem__, first_fit.aliased)
+    aliased = tuple(column for column in left_out if column in excluded)
+    return Stages(endogenous, first, replacements, aliased), replaced(moments, replacements)
 
 
 def _too_few(design: Design, endogenous: Sequence[int], lost: Sequence[int], n_excluded: int) -> ValueError:

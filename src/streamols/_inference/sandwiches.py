@@ -7,6 +7,7 @@ from math import nan, sqrt
 
 import numpy as np
 
+from streamols._data.batch import CLUSTER
 from streamols._inference.arithmetic import Floats
 from streamols._inference.robust_errors import RobustErrors
 from streamols._inference.solution import Solution
@@ -62,12 +63,11 @@ def clustered_errors(
         which = f" of {min(counts, key=counts.__getitem__)!r}" * (len(counts) > 1)
         raise ValueError(f"clustered errors need at least 2 clusters, but all rows are in one{which}")
     factor = cluster_factor(solution, counts, nested)
-    if len(counts) == 1:
-        return robust_errors(solution, totals, meat, factor, count - 1, f"clustered ({count:,} clusters)")
     ways = " and ".join(f"{name} ({size:,} clusters)" for name, size in counts.items())
-    return _floored(
-        solution, robust_errors(solution, totals, meat, factor, count - 1, f"clustered by {ways}")
-    )
+    is_nameless = {*counts} <= {"", str(CLUSTER)}
+    label = f"clustered ({count:,} clusters)" if is_nameless else f"clustered by {ways}"
+    errors = robust_errors(solution, totals, meat, factor, count - 1, label)
+    return errors if len(counts) == 1 else _floored(solution, errors)
 
 
 def _floored(solution: Solution, errors: RobustErrors) -> RobustErrors:

@@ -16,6 +16,10 @@ from streamols._model.spec import Term
 Terms = dict[frozenset[str], Term]
 """In order. The intercept is the empty product."""
 
+_INSTRUMENTS = "'y ~ a | x ~ z', where x is endogenous and z is its instrument"
+# Stata's (x = z) and linearmodels' [x ~ z], but no call's keyword.
+_BRACKETED_STAGE = re.compile(r"(?<![\w.])(\([^()=<>!,]*=(?!=)|\[[^\[\]~(]*~)")
+
 
 class Formula(NamedTuple):
     response: str
@@ -43,6 +47,11 @@ def read_formula(formula: str, schema: Schema, rest: Sequence[str]) -> Formula:
         for c in (parse(name).columns if name in reader.computed else [name])
     }
     terms = reader.terms(reader.tree(f"1 + {right}"), [name for name in rest if name not in used])
+    if both := [term[0] for term in others[0] if len(term) == 1 and frozenset(term) in terms]:
+        raise ValueError(
+            f"{both[0]!r} is both a term and an absorbed factor, which leaves it no slope. What follows a | "
+            f"is absorbed; write instruments as {_INSTRUMENTS}"
+        )
     computed = frozenset(reader.computed.intersection(named.union(*terms.values())))
     return Formula(
         response, _by_order(terms.values()), frozenset() in terms, computed, reader.n_dots > 0, *others
@@ -52,6 +61,10 @@ def read_formula(formula: str, schema: Schema, rest: Sequence[str]) -> Formula:
 def _parts(formula: str) -> list[str]:
     """The five of `y ~ x | absorbed | endogenous ~ instruments`, of which some may be empty."""
     masked, depth, cuts = QUOTED.sub(lambda m: " " * len(m[0]), formula), 0, []
+    if _BRACKETED_STAGE.search(masked):
+        raise ValueError(
+            f"cannot read the formula {formula!r}: write instruments without brackets, as {_INSTRUMENTS}"
+        )
     for place, character in enumerate(masked):
         depth += (character in "([{") - (character in ")]}")
         cuts += [place] if character in "~|" and depth <= 0 else []

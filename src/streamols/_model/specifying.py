@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from numbers import Integral
@@ -102,11 +103,33 @@ def free_columns(heading: Heading, options: Options) -> tuple[str, ...]:
 
 def _absorbed(options: Options, schema: Schema) -> tuple[Term, ...]:
     """`a:b` crosses two columns, unless one has that name."""
+    if len(options.absorb) > len(schema.names):
+        raise ValueError(
+            f"absorb takes the names of columns, not {len(options.absorb):,} values: put those in the data, "
+            "and name their column"
+        )
+    for name in options.absorb:
+        if (several := names_within(name, schema)) and ":" not in str(name):
+            raise ValueError(
+                f"there is no column {name!r}: to absorb each, give the list {several}; for a level for each "
+                f"combination, {':'.join(several)!r}"
+            )
     parts = (
         [n] if isinstance(n, int) or schema.find(n) else map(str.strip, n.split(":")) for n in options.absorb
     )
     terms = [tuple(dict.fromkeys(map(schema.resolve, names))) for names in parts]
     return tuple({frozenset(term): term for term in terms}.values())
+
+
+def names_within(name: object, schema: Schema) -> list[str]:
+    """The columns in text such as "a + b" or "a#b", if it names none itself."""
+    if not isinstance(name, str) or schema.find(name) is not None:
+        return []
+    for separator in (r"[+#*:^,]+", r"[+#*:^,\s]+"):
+        parts = [part.strip() for part in re.split(separator, name.strip())]
+        if len(parts) > 1 and all(map(schema.find, parts)):
+            return parts
+    return []
 
 
 def namesakes(schema: Schema) -> dict[Role, str]:

@@ -115,10 +115,10 @@ class Adviser:
         rows = sorted({*check.deletion.rows, *self._solution.spec.excluded_rows})
         without = self._say(f"exclude_rows={rows}", f"--exclude-rows {' '.join(map(str, rows))}")
         them = "that row" if len({*check.deletion.rows}) == 1 else "those rows"
-        return (
-            f"Check {them} for mistakes, and compare the fit with {without}. "
-            "Outliers can set off the other checks."
-        )
+        others = "Outliers can set off the other checks."
+        if self._solution.absorption and not self._solution.basis.has_leverage and them == "those rows":
+            others += f" They also shift the rows that share their levels, so begin with row {check.row}."
+        return f"Check {them} for mistakes, and compare the fit with {without}. {others}"
 
     def _independence(self, check: Check) -> str | None:
         absorbed = [term[0] for term in self._solution.spec.absorbed if len(term) == 1]

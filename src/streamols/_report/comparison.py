@@ -30,6 +30,9 @@ class Model(NamedTuple):
     fit: Mapping[str, float]
     """Each kind of R², by its words. NaN where it does not apply."""
     errors: str
+    first_stage_f: Mapping[str, float]
+    """Of each instrumented term."""
+    conditional_f: Mapping[str, float]
 
 
 class Comparison:
@@ -109,12 +112,24 @@ def _cells(table: Table, digits: int) -> Iterator[tuple[str, tuple[str, str]]]:
 def _facts(models: Sequence[Model], digits: int) -> Iterator[list[str]]:
     for factor in dict.fromkeys(name for model in models for name in model.absorbed):
         yield [f"{factor} absorbed", *("Yes" if factor in model.absorbed else "No" for model in models)]
+    for term in dict.fromkeys(term for model in models for term in model.first_stage_f):
+        yield [f"{term} instrumented", *(_is_instrumented(term, model) for model in models)]
+    for kind, tests in (
+        ("First-stage F", [model.first_stage_f for model in models]),
+        ("Conditional F", [model.conditional_f for model in models]),
+    ):
+        for term in dict.fromkeys(term for own in tests for term in own):
+            yield [f"{kind}, {term}", *(_figure(own[term], digits) if term in own else "" for own in tests)]
     yield ["N", *(count(model.nobs) for model in models)]
     for name in dict.fromkeys(name for model in models for name in model.fit):
         values = [model.fit.get(name, float("nan")) for model in models]
         if not all(map(isnan, values)):
             yield [name, *("" if isnan(value) else f"{value:z.{digits}f}" for value in values)]
     yield ["Standard errors", *(model.errors for model in models)]
+
+
+def _is_instrumented(term: str, model: Model) -> str:
+    return "Yes" if term in model.first_stage_f else "No" if term in model.coefficients["term"] else ""
 
 
 def _figure(value: float, digits: int) -> str:

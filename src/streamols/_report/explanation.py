@@ -21,6 +21,8 @@ MAX_PREDICTORS = 30
 
 def explain(solution: Solution, rows: UsedRows | None = None, new: NewRows | None = None) -> Document:
     """With `rows` or `new`, it lists those too."""
+    if solution.absorption or solution.stages:
+        return Document([*_outline(solution), *actual_and_predicted(solution, rows, new)])
     count, first = len(solution.predictors), int(solution.intercept)
     suffixes = [""] if count == 1 else [str(j + 1) for j in range(count)]
     symbols = [""] * first + [f"x{suffix}" for suffix in suffixes]
@@ -54,6 +56,30 @@ def explain(solution: Solution, rows: UsedRows | None = None, new: NewRows | Non
     parts += ["The line:" if count == 1 else "The fitted equation:", notes.equation(solution, DIGITS)]
     parts += [*_slopes_in_words(solution), *_variation(solution), *actual_and_predicted(solution, rows, new)]
     return Document(parts)
+
+
+def _outline(solution: Solution) -> Iterator[Part]:
+    """With absorbed factors or instruments, the slopes do not solve the normal equations of the raw sums."""
+    method = "Two-stage least squares" if solution.stages else "Least squares"
+    yield Heading(f"{method} for {solution.response}, step by step", unfolded=True)
+    yield from (notes.rows(solution), *notes.absorbed(solution), *notes.conventions(solution))
+    if solution.absorption:
+        yield (
+            f"From every variable we take out what the levels of {' and '.join(solution.absorbed)} explain, "
+            "and fit what is left. That gives the slopes of a fit with a term for each level."
+        )
+    if solution.stages:
+        yield (
+            "The first stage fits each endogenous term to the instruments and the other terms. The second "
+            f"fits {solution.response} with those fitted values in its place. Predictions use the real "
+            "values."
+        )
+        yield from notes.instruments(solution)
+    yield "The slopes do not solve the normal equations of the raw sums, so those are not shown."
+    yield from notes.aliasing(solution)
+    yield "The fitted equation:"
+    yield notes.equation(solution, DIGITS)
+    yield from _slopes_in_words(solution)
 
 
 def _normal_equations(solution: Solution, symbols: Sequence[str], unknowns: Sequence[str]) -> Iterator[Part]:
@@ -112,7 +138,9 @@ def _slopes_in_words(solution: Solution) -> Iterator[str]:
     sources = {j: design.spec.columns(design.variables(j)) for j in solution.predictors}
     uses = Counter(column for columns in sources.values() for column in columns)
     slopes = shown_params(solution)[int(solution.intercept) :].tolist()
-    others = ", with the other terms held fixed" * (len(slopes) > 1)
+    uses.update(design.spec.columns(design.spec.absorbed_variables))
+    fixed = ["the other terms"] * (len(slopes) > 1) + list(solution.absorbed)
+    others = f", with {' and '.join(fixed)} held fixed" * bool(fixed)
     if len(slopes) > MAX_PREDICTORS or solution.aliased:
         return
     for (j, columns), slope in zip(sources.items(), slopes, strict=True):

@@ -69,6 +69,7 @@ def draw_line(
     new: Predictions | None,
     equation: str,
     is_curve: bool,
+    is_instrumented: bool,
 ) -> None:
     _draw_rows(ax, scatter)
     heights = np.concatenate([ax.get_ylim(), *(new.intervals.values() if new else ())])
@@ -80,7 +81,9 @@ def draw_line(
     if np.isfinite(y["low"]).any():
         ax.plot(x, y["low"], "--", color=FIT, linewidth=0.8, label="95% interval of a new row")
         ax.plot(x, y["high"], "--", color=FIT, linewidth=0.8)
-    title = f"{'Curve' if is_curve else 'Line'} of best fit"
+    title = (
+        f"{'Curve' if is_curve else 'Line'} of {'two-stage least squares' if is_instrumented else 'best fit'}"
+    )
     label(ax, title, short(str(scatter.predictor)), short(response))
     _write_equation(ax, equation)
     _finish(ax, new)

@@ -11,7 +11,7 @@ import numpy as np
 from streamols._data.errors import listing
 from streamols._inference.arithmetic import quotient, squared
 from streamols._inference.hypotheses import overall_test
-from streamols._inference.instrument_tests import weak_instruments
+from streamols._inference.instrument_tests import conditional_f, weak_instruments
 from streamols._inference.solution import Solution
 from streamols._report.document import Lines
 from streamols._report.formatting import DIGITS, count, number
@@ -101,22 +101,36 @@ def absorbed(solution: Solution) -> Iterator[str]:
 
 
 def instruments(solution: Solution) -> Iterator[str]:
-    if not solution.stages:
+    if not (stages := solution.stages):
         return
     suspects, excluded = (
-        ", ".join(map(":".join, terms)) for terms in (solution.spec.endogenous, solution.spec.instruments)
+        [*map(":".join, terms)] for terms in (solution.spec.endogenous, solution.spec.instruments)
     )
-    yield f"Endogenous: {suspects}. Excluded instruments: {excluded}."
+    used = [name for name in excluded if {*stages.first[name]}.difference(stages.aliased)]
+    yield f"Endogenous: {', '.join(suspects)}. Excluded instruments: {', '.join(used) or 'none'}."
+    if stages.aliased:
+        others = "the other instruments and terms" + " and the absorbed factors" * bool(solution.absorption)
+        names = listing(solution.design.term_names(stages.aliased, False), 20)
+        yield f"Aliased and left out of the instruments, being spanned by {others}: {names}."
+    if not stages.endogenous:
+        yield "Every endogenous term is aliased, so the instruments play no part: this is least squares."
+        return
     yield "With instruments, R² may be negative, and F is a Wald test."
-    if weak := [
-        name for name, test in weak_instruments(solution).items() if test.statistic < WEAK_INSTRUMENTS
-    ]:
-        yield (
-            f"The instruments for {listing(weak)} are weak (first-stage F below {WEAK_INSTRUMENTS}), so the "
-            "estimates lean towards least squares, and their intervals are too narrow."
-        )
+    alone, jointly = weak_instruments(solution), conditional_f(solution)
+    weak = [name for name, test in alone.items() if test.statistic < WEAK_INSTRUMENTS]
+    tangled = [n for n, test in jointly.items() if test.statistic < WEAK_INSTRUMENTS and n not in weak]
+    for terms, measure in (
+        (weak, "(first-stage F"),
+        (tangled, "once the other endogenous terms are allowed for (conditional F"),
+    ):
+        if terms:
+            yield (
+                f"The instruments for {listing(terms)} are weak {measure} below {WEAK_INSTRUMENTS}), so the "
+                "estimates lean towards least squares, and their intervals are too narrow."
+            )
     if solution.robust:
-        yield "The first stages have the same kind of errors. Wu-Hausman and Sargan assume ordinary ones."
+        tests = "Conditional F, " * bool(jointly) + "Wu-Hausman and Sargan"
+        yield f"The first stages have the same kind of errors. {tests} assume ordinary ones."
 
 
 def unlisted(solution: Solution, n_shown: int, limit: int) -> Iterator[str]:

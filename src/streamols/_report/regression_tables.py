@@ -114,7 +114,7 @@ def anova(solution: Solution) -> Table:
     total = float(squared(solution.total_norm))
     if solution.stages:
         within = squared(solution.within.norms()[solution.responses[0]]) if solution.absorption else total
-        explained = within - residual
+        explained = nan  # two stages do not split the total into squares
     rows: dict[str, tuple[float, float]] = {}
     rows |= {"Absorbed": (total - within, solution.n_absorbed - 1)} if solution.absorption else {}
     rows |= {"Regression": (explained, solution.df_model), "Residual": (residual, solution.df_resid)}
@@ -135,6 +135,7 @@ def anova(solution: Solution) -> Table:
 
 def instrument_tests(solution: Solution) -> Table:
     tests = {f"Weak instruments for {name}": test for name, test in iv.weak_instruments(solution).items()}
+    tests |= {f"Conditional F for {name}": test for name, test in iv.conditional_f(solution).items()}
     for name, test in (("Wu-Hausman", iv.wu_hausman(solution)), ("Sargan", iv.sargan(solution))):
         tests |= {name: test} if test and test.df else {}
     df1, df2 = zip(*(t.df if isinstance(t.df, tuple) else (t.df, nan) for t in tests.values()), strict=True)

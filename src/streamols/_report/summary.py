@@ -41,7 +41,7 @@ def summary(
         )
     )
     parts += notes.unlisted(solution, FEW_LEVELS, MANY_LEVELS)
-    if solution.stages:
+    if solution.stages and solution.stages.endogenous:
         parts.append(tables.instrument_tests(solution))
     if solution.predictors:
         slopes = {name: coefficients[name][rows[first:]] for name in ASSOCIATIONS}
