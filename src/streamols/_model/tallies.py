@@ -81,6 +81,13 @@ class Tallies:
                     tally, moments, design.responses, spec.frequency, spec.options.n_threads
                 )
             except OnlySingletons:
+                for name, factor in zip(spec.absorbed_names, tally.factors, strict=True):
+                    if spec.options.where and factor.counts.max() == 1:
+                        raise ValueError(
+                            f"no row can be used: where={spec.options.where!r} leaves one row for each level "
+                            f"of {name!r}, whose effect fits it exactly. Keep more rows, or do not absorb "
+                            f"{name!r}"
+                        ) from None
                 largest = max(zip(tally.n_levels, spec.absorbed_names, strict=True))[1]
                 raise ValueError(
                     f"no row can be used: each is alone in a level of {listing(spec.absorbed_names)}, or is "

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import combinations
+from keyword import iskeyword
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from streamols._core.threads import fold
 from streamols._data.batch import Name, Role
 from streamols._data.levels import Codes, KeyColumn, Levels, read_key_column
 from streamols._data.opening import Data
+from streamols._inference.aliasing import warn_spelled_twice
 from streamols._inference.arithmetic import Floats
 from streamols._inference.robust_errors import RobustErrors
 from streamols._inference.sandwiches import clustered_errors
@@ -26,9 +28,14 @@ from streamols._passes.second import SecondPass
 MAX_WAYS = 6
 MAX_SUMS = 1 << 30
 _SEGMENT_SCORES = 1 << 17  # they are still in cache when they are added
-UNLABELLED = (
-    "is missing, in a row that the fit used: give it a label, or leave such rows out of the fit with where"
-)
+
+
+def lacks_label(name: Name) -> str:
+    problem = "is missing, in a row that the fit used: give it a label, or leave such rows out of the fit"
+    if isinstance(name, Role):
+        return problem
+    condition = f"not isnan({name if name.isidentifier() and not iskeyword(name) else f'`{name}`'})"
+    return f"{problem} with where={condition!r}"
 
 
 class _Sums:
@@ -89,7 +96,7 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
 
     takes_arrays = False
 
-    def __init__(self, solutions: Sequence[Solution], roles: Sequence[Role], names: Sequence[str]) -> None:
+    def __init__(self, solutions: Sequence[Solution], roles: Sequence[Role], names: Sequence[Name]) -> None:
         super().__init__(solutions[0])
         if len(roles) > MAX_WAYS:
             raise ValueError(f"errors can be clustered by at most {MAX_WAYS} variables, not {len(roles)}")
@@ -145,8 +152,10 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
     def finish(self, whole: _Sums) -> list[RobustErrors]:
         crossings, sizes = whole.levels.factors, whole.levels.sizes
         counts = {
-            name: int(np.count_nonzero(seen)) for name, seen in zip(self._names, whole.seen, strict=False)
+            str(name): int(np.count_nonzero(seen))
+            for name, seen in zip(self._names, whole.seen, strict=False)
         }
+        warn_spelled_twice(whole.levels, [*map(str, self._names)])
         errors = []
         for number, solution in enumerate(self._solutions):
             meat: Floats = sum(  # type: ignore[assignment]
@@ -173,7 +182,7 @@ class Clustering(SecondPass[_Sums, list[RobustErrors]]):
             sums.totals[number] += scores.totals
             for way, own in enumerate(codes):
                 if (unlabelled := scores.add_to(own, sums.tables[way][number], sums.seen[way])) >= 0:
-                    raise encoded.batch.fault(self.keys[way], unlabelled, UNLABELLED)
+                    raise encoded.batch.fault(self.keys[way], unlabelled, lacks_label(self._names[way]))
         for (factor, way), homes in list(sums.homes.items()):
             if not found[0].stay_nested(encoded.rows.keys[factor], codes[way], homes):
                 del sums.homes[factor, way]

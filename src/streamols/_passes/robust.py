@@ -17,6 +17,7 @@ from streamols._inference.solution import Solution
 from streamols._inference.wide import WideSolution
 from streamols._model.encoding import Encoded
 from streamols._model.spec import Spec
+from streamols._model.specifying import names_within
 from streamols._passes.running import run
 from streamols._passes.second import SecondPass, Together, in_segments
 
@@ -56,7 +57,23 @@ def with_clusters(data: Data, cluster: Any) -> Data:
 
 def cluster_roles(data: Data, cluster: Any) -> dict[Role, Any]:
     ways = [] if cluster is None else cluster if data.lists_columns("cluster", cluster) else [cluster]
+    for way in ways:
+        _require_one_column(way, data)
     return {Role(CLUSTER.part, j): way for j, way in enumerate(ways)}
+
+
+def _require_one_column(way: Any, data: Data) -> None:
+    if isinstance(way, str) and (several := names_within(way, data.bare.schema)):
+        raise ValueError(
+            f"there is no column {way!r}: to cluster by each, give the list {several}; for a cluster for "
+            "each combination, make a column of those"
+        )
+    shape: tuple[int, ...] = getattr(way, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
+        raise ValueError(
+            f"cluster has {shape[1]} columns: to cluster by each, give a list of their names or of the "
+            "columns"
+        )
 
 
 def with_robust_errors(solution: Solution, data: Data, kind: str | None, lags: int | None) -> Solution:
@@ -68,14 +85,14 @@ def with_robust_errors(solution: Solution, data: Data, kind: str | None, lags: i
     if wide and kind != "HAC" and len(roles) <= 1 and not wide.inner.basis.is_perfect:
         from streamols._passes.wide import with_level_errors
 
-        return with_level_errors(wide, data, kind, next(iter(roles.values()), None))
+        return with_level_errors(wide, data, kind, next(iter(roles.items()), None))
     solutions = [solution := wide.dense if wide else solution]
     if solution.stages:
         solutions += first_stages(solution.with_errors(None)).values()
     if kind == "cluster":
         from streamols._passes.clustering import Clustering
 
-        errors = run(Clustering(solutions, [*roles.values()], [*map(str, roles)]), data)
+        errors = run(Clustering(solutions, [*roles.values()], [*roles]), data)
     else:
         passes = [_NeweyWest(s, lags) if kind == "HAC" else _White(s, kind) for s in solutions]
         errors = run(Together(passes), data)

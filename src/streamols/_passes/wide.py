@@ -14,10 +14,11 @@ from streamols._core.residuals import sandwich
 from streamols._core.residuals.findings import Findings
 from streamols._core.residuals.listed import Listed, listed
 from streamols._core.threads import fold
-from streamols._data.batch import Role
+from streamols._data.batch import Name, Role
 from streamols._data.levels import Levels, read_key_column
 from streamols._data.opening import Data
 from streamols._inference import residual_tests as tests
+from streamols._inference.aliasing import warn_spelled_twice
 from streamols._inference.arithmetic import Floats
 from streamols._inference.curvature import Square
 from streamols._inference.residual_summary import summarise
@@ -30,16 +31,18 @@ from streamols._model.by_level import narrowed, uncounted
 from streamols._model.encoding import Encoded
 from streamols._passes import neighbours
 from streamols._passes.augmenting import Augmenting
-from streamols._passes.clustering import UNLABELLED
+from streamols._passes.clustering import lacks_label
 from streamols._passes.running import Total, run
 from streamols._passes.second import SecondPass, Together
 
 _SEGMENT_ROWS = 1 << 15
 
 
-def with_level_errors(wide: WideSolution, data: Data, kind: str, cluster: Role | None) -> Solution:
+def with_level_errors(
+    wide: WideSolution, data: Data, kind: str, cluster: tuple[Name, Role] | None
+) -> Solution:
     """HC0 to HC3, or clustered one way."""
-    task = _Clustering(wide, cluster) if cluster else _White(wide, kind)
+    task = _Clustering(wide, *cluster) if cluster else _White(wide, kind)
     return RobustWideSolution(run(_Narrowed(wide, [task]), data)[0])
 
 
@@ -156,8 +159,9 @@ _Closed = tuple[Floats, Levels, Tally]
 
 
 class _Clustering(SecondPass[_Closed, LevelErrors]):
-    def __init__(self, wide: WideSolution, role: Role) -> None:
+    def __init__(self, wide: WideSolution, name: Name, role: Role) -> None:
         super().__init__(wide.inner)
+        self._name = name
         self.wide, self.keys, self._n_threads = wide, [role], wide.spec.options.n_threads
 
     def on_batch(self, encoded: Encoded) -> _Closed:
@@ -174,7 +178,9 @@ class _Clustering(SecondPass[_Closed, LevelErrors]):
                 np.where(found.share > 0, own[start:stop], np.int32(-1)) for own in (clusters, *rows.keys)
             ]
             if (unlabelled := (codes[0] < 0) & (found.share > 0)).any():
-                raise encoded.batch.fault(self.keys[0], start + int(unlabelled.argmax()), UNLABELLED)
+                raise encoded.batch.fault(
+                    self.keys[0], start + int(unlabelled.argmax()), lacks_label(self._name)
+                )
             scores = found.vectors * (found.share * found.residual)
             pairs.totals[:] += found.totals
             pairs.tallying.add_rows(Rows(list(scores)), scores[-1], codes, self._sizes(pairs))
@@ -191,9 +197,10 @@ class _Clustering(SecondPass[_Closed, LevelErrors]):
         return self.close(pairs)
 
     def finish(self, whole: _Closed) -> LevelErrors:
-        inner, (totals, _, tally) = self.solution, whole
+        inner, (totals, labels, tally) = self.solution, whole
+        warn_spelled_twice(labels, [name := str(self._name)])
         n_numbers, (by_cluster, sizes, _) = inner.basis.n_numbers, tally.factors[0]
-        sums, counts = np.hstack(list(by_cluster[:, :, :QUAD])), {"": int(np.count_nonzero(sizes))}
+        sums, counts = np.hstack(list(by_cluster[:, :, :QUAD])), {name: int(np.count_nonzero(sizes))}
         errors = clustered_errors(inner, totals, square := sandwich.square(sums), counts, ())
         assert tally.cells is not None
         (clusters, levels), _, weights = tally.cells.listed()
@@ -203,7 +210,7 @@ class _Clustering(SecondPass[_Closed, LevelErrors]):
             mixed[:, j] = np.bincount(levels, scores * sums[clusters, j])
         meat = Meat(square[:n_numbers, :n_numbers], mixed, levels, clusters, scores)
         # The scores add up to zero: those of all clusters, and those of each level's pairs.
-        max_rank = min(counts[""] - 1, len(scores) - len(mixed) + n_numbers)
+        max_rank = min(counts[name] - 1, len(scores) - len(mixed) + n_numbers)
         return LevelErrors(self.wide, errors, meat, cluster_factor(inner, counts, ()) / inner.nobs, max_rank)
 
     def _new_pairs(self) -> _Pairs:
