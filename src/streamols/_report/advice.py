@@ -7,7 +7,7 @@ from keyword import iskeyword
 from math import sqrt
 from shlex import quote
 
-from streamols._inference.assumptions import SHRINKAGE, Check, Checks, Finding
+from streamols._inference.assumptions import SHRINKAGE, Check, Checks, Finding, surveyed
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
 from streamols._report.formatting import number
@@ -29,7 +29,7 @@ _CLOCK = 1000  # a mean of so many standard deviations leaves a plain square few
 
 class Adviser:
     def __init__(self, checks: Checks, solution: Solution, summary: ResidualSummary, flags: bool) -> None:
-        self._checks, self._solution, self._summary, self._flags = checks, solution, summary, flags
+        self._checks, self._solution, self._summary, self._flags = checks, surveyed(solution), summary, flags
         self._errors = solution.robust.label if solution.robust else ""
         deletion = checks.outliers.deletion
         self._outliers_dominate = deletion is not None and deletion.spread <= SHRINKAGE
@@ -115,10 +115,10 @@ class Adviser:
         rows = sorted({*check.deletion.rows, *self._solution.spec.excluded_rows})
         without = self._say(f"exclude_rows={rows}", f"--exclude-rows {' '.join(map(str, rows))}")
         them = "that row" if len({*check.deletion.rows}) == 1 else "those rows"
-        return (
-            f"Check {them} for mistakes, and compare the fit with {without}. "
-            "Outliers can set off the other checks."
-        )
+        others = "Outliers can set off the other checks."
+        if self._solution.absorption and not self._solution.basis.has_leverage and them == "those rows":
+            others += f" They also shift the rows that share their levels, so begin with row {check.row}."
+        return f"Check {them} for mistakes, and compare the fit with {without}. {others}"
 
     def _independence(self, check: Check) -> str | None:
         absorbed = [term[0] for term in self._solution.spec.absorbed if len(term) == 1]
