@@ -1,9 +1,11 @@
 """Write a run's races into docs/benchmarks.md, and draw the README's chart.
 
 Run `pytest benchmarks --benchmark-json=run.json`, then `python benchmarks/publish.py run.json`.
+A file that was not run keeps its table.
 """
 
 import json
+import re
 import sys
 from dataclasses import fields
 from pathlib import Path
@@ -63,7 +65,11 @@ def draw(outcomes):
 
 if __name__ == "__main__":
     files = read(sys.argv[1])
-    draw(files["test_arrays.py"])
+    if "test_arrays.py" in files:
+        draw(files["test_arrays.py"])
     page = DOCS / "benchmarks.md"
-    sections = "".join(f"\n### `{name}`\n\n{table(outcomes)}\n" for name, outcomes in files.items())
-    page.write_text(page.read_text(encoding="utf-8").partition(HEADING)[0] + HEADING + sections, "utf-8")
+    text, _, races = page.read_text(encoding="utf-8").partition(HEADING)
+    tables = dict(re.findall(r"### `(.+)`\n\n((?:\|.*\n)+)", races))
+    tables |= {name: f"{table(outcomes)}\n" for name, outcomes in files.items()}
+    sections = "".join(f"\n### `{name}`\n\n{tables[name]}" for name in sorted(tables))
+    page.write_text(text + HEADING + sections, "utf-8")

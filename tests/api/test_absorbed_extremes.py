@@ -152,3 +152,10 @@ def test_effects_whose_normalization_does_not_settle_are_said_to_be_one_choice()
     assert_allclose(
         result.predict(frame), so.regress(frame, formula="y ~ a | worker").predict(frame), atol=1e-9
     )
+
+
+@pytest.mark.parametrize("cluster", ["state", "firm", "year"])
+def test_a_coarser_factor_changes_no_clustered_error(cluster):
+    frame = panel(n_workers=60).assign(state=lambda f: f.firm // 2)
+    ours, expected = (so.regress(frame, formula=f, cluster=cluster) for f in (TWO + " + state", TWO))
+    assert_allclose(ours.std_errors, expected.std_errors, rtol=1e-10)

@@ -16,7 +16,8 @@ def opened(request):
 
 @pytest.mark.parametrize("name", ["result", "clustered"])
 def test_a_result_has_its_figures(opened, name):
-    assert str(opened(name).summary()) == str(models()[name].summary())
+    saved, fresh = (" ".join(str(result.summary()).split()) for result in (opened(name), models()[name]))
+    assert saved == fresh.replace("clustered by wait", "clustered")  # version 2 did not name the variable
 
 
 def test_models_go_on_fitting(opened):

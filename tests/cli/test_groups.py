@@ -47,6 +47,8 @@ def test_each_group_has_its_own_report(frame, path, flags, kind):
         ["2024-01-31 10:00:00.5", "2024-01-31 10:00:01"],
         ["007", "08"],
         [0.1, 0.25],
+        [0.1, 1e-7],
+        ["-1", "01"],
         [True, False],
         [2**62, 2**62 + 1],
     ],
@@ -106,3 +108,23 @@ def test_predictions_at_given_values(frame, path):
 )
 def test_values_that_make_no_point_are_refused(path, words, cause):
     assert cause in command(path, "-y", "y", "-x", "x", "z", "--predict-at", *words).err
+
+
+def test_rows_without_a_key_are_counted(frame, path):
+    frame.assign(year=frame.year.where(frame.index % 10 > 0)).to_csv(path, index=False)
+    printed = command(path, "-y", "y", "-x", "x", "--by", "year", "--where", "z > 0")
+    assert f"missing value of year: {(frame.z[::10] > 0).sum()}." in printed.out
+
+
+def test_a_warning_names_its_group(path):
+    assert (
+        "for year = 2021, x = 50"
+        in command(path, "-y", "y", "-x", "x", "--by", "year", "--predict-at", "50").err
+    )
+
+
+def test_a_point_may_give_a_variable_that_the_steps_leave_out(path):
+    flags = ["--stepwise", "--p-enter", "1e-6", "--predict-at", "x=1", "z=2"]
+    found = as_json(path, "-y", "y", "-x", "x", "z", *flags)
+    assert found["terms"] == ["Intercept", "x"]
+    assert_allclose(found["predicted_at"]["fitted"], sum(found["params"]))

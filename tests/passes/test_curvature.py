@@ -101,7 +101,26 @@ def test_with_instruments_no_square_is_tested(frame):
 @pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + I(x**2)"])
 def test_only_a_value_far_outside_the_data_gets_a_note(examples, formula):
     solution = so.regress(examples / "seven-points.csv", formula=formula)._solution
-    assert not extrapolation_notes(solution, [11, 24, 30])
-    high, low = extrapolation_notes(solution, [100, 14, -20])
-    assert high.startswith("100 lies far outside the data: there x is 16 standard deviations above")
+    assert not extrapolation_notes(solution, {"x": [11, 24, 30]})
+    high, low = extrapolation_notes(solution, {"x": [100, 14, -20]})
+    assert high.startswith("x = 100 lies far outside the data: there x is 16 standard deviations above")
     assert "7 standard deviations below" in low
+
+
+@pytest.mark.parametrize(("n_levels", "n_lone"), [(20, 50), (300, 1), (300, 60)])
+def test_levels_of_one_row_are_no_grave_outliers(n_levels, n_lone):
+    codes = np.r_[np.repeat(np.arange(n_levels), 5), n_levels + np.arange(n_lone)]
+    x, y = np.random.default_rng(2).normal(size=(2, len(codes)))
+    rows = {"g": [f"g{code}" for code in codes], "x": x, "y": y}
+    assert so.regress(rows, formula="y ~ x + g").diagnose(rows).assumptions["verdict"][2] == "doubtful"
+
+
+@pytest.mark.parametrize(("formula", "verdict"), [("y ~ a + b", "looks fine"), ("y ~ 0 + a + b", "violated")])
+def test_collinearity_is_that_of_the_fitted_model(frame, formula, verdict):
+    rows = frame.assign(a=frame.a + 1000, b=frame.b + 1000, y=np.sin(frame.index))
+    assert so.regress(rows, formula=formula).diagnose(rows).assumptions["verdict"][-1] == verdict
+
+
+def test_a_level_is_a_value_to_predict_at():
+    result = so.regress({"arm": [*"aabb"], "y": [1, 2, 7, 8]}, "y")
+    assert str(result.explain(predict_at="b")) == str(result.explain(predict_at={"arm": "b"}))

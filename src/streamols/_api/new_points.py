@@ -8,11 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from streamols._data.labels import spell
 from streamols._data.opening import Data
 from streamols._inference.solution import Solution
 
 
 def as_points(solution: Solution, values: Any) -> Data:
+    columns = solution.for_prediction[0].spec.predictor_columns
+    texts = [values] if isinstance(values, str) else values
+    if len(columns) == 1 and isinstance(texts, list | tuple) and columns[0] in solution.design.factors:
+        levels = solution.design.factors[columns[0]].levels
+        if {*map(str, texts)} <= {*map(spell, levels)}:  # and so no files
+            values = {columns[0]: list(texts)}
     return Data(_as_rows(values), reading=solution.summary.reading)
 
 

@@ -61,6 +61,8 @@ class Analysis:
             self.data = self.data.with_roles(roles)
         self.blocks = list(map(self._terms, args.block or ()))
         self.alpha = args.alpha or 0.05
+        self.prefix = ""
+        """Of warnings, to name a group."""
 
     def of_fit(self, fitted: Result) -> Analysis:
         """Of a group's fit, for what needs no rows."""
@@ -148,14 +150,14 @@ class Analysis:
     def points(self) -> dict[str, Any] | None:
         if not self.args.predict_at:
             return None
-        points = read_points(self.args.predict_at, self.result._solution)
+        points = read_points(self.args.predict_at, self.result._solution, self.design.spec.predictor_columns)
         for note in extrapolation_notes(self.result._solution, points):
-            warn(note)
+            warn(self.prefix + note)
         return points
 
     @cached
     def predicted(self) -> Table:
-        table: Table = self.result.intervals(self.points, self.alpha, keep=True)
+        table: Table = self.result.intervals(self.points, self.alpha, keep=True, **given(self.args, "unseen"))
         return table
 
     @cached

@@ -27,7 +27,6 @@ _NEEDS = {
     "p_remove": "stepwise",
     "force": "stepwise",
     "predictions": "predict",
-    "unseen": "predict",
     "dfbetas": "influence",
     "seed": "bootstrap",
     "partial_plots": "html",
@@ -85,6 +84,8 @@ def parse(argv: Sequence[str] | None) -> Namespace:
         raise UsageError(f"{_flag(option)} takes one model: in place of --by, choose a group with --where")
     if (args.keep or args.keep_all) and not (args.predict or args.influence or args.casewise is not None):
         raise UsageError("--keep needs --predict or --influence, or --casewise")
+    if args.unseen and not (args.predict or args.predict_at):
+        raise UsageError("--unseen needs --predict or --predict-at")
     if args.weights and args.no_weights:
         raise UsageError("give either --weights or --no-weights")
     if len(dict(args.baseline or ())) < len(set(args.baseline or ())):

@@ -45,9 +45,9 @@ class Split:
 
     def document(self, diagnose: bool) -> Document:
         parts: list[Part] = [Heading(self._fits.table.title, unfolded=True)]
-        parts.append(self._table.select(title="", max_rows=None))
+        parts += [self._table.select(title="", max_rows=None), *self._notes()]
         for key, report in self._each(lambda analysis: analysis.document(diagnose)):
-            name = ", ".join(f"{column} = {spell(v)}" for column, v in zip(self._columns, key, strict=True))
+            name = self._name(key)
             if isinstance(report, ValueError):
                 parts += [Heading(name), f"There is no report: {report}."]
             else:
@@ -72,6 +72,23 @@ class Split:
             file.write(render_sections(self._fits.table.title, self.document(self._args.diagnose)).encode())
             file.flush()
 
+    def _name(self, key: Key) -> str:
+        return ", ".join(f"{column} = {spell(v)}" for column, v in zip(self._columns, key, strict=True))
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if n_keyless := self._fits._groups.n_keyless:
+            notes.append(f"Left out for a missing value of {' or '.join(self._columns)}: {n_keyless:,}.")
+        if (
+            self._whole.design.spec.label_columns(self._fits._groups.design.factors)
+            and "aliased" in self._fits.status
+        ):
+            notes.append(
+                "A group that lacks a factor's baseline has no estimate for it here. Its own report takes "
+                "another baseline, so its coefficients do not compare with the other groups'."
+            )
+        return notes
+
     def _asks(self, *options: str) -> bool:
         return any(value is not False for value in given(self._args, *options).values())
 
@@ -88,7 +105,7 @@ class Split:
             return self._whole.of_fit(self._fits[key])
         values = dict(zip(self._columns, map(_comparable, key), strict=True))
         tests = [f"`{column}` == {value!r}" for column, value in values.items()]
-        codes = [column for column, value in values.items() if isinstance(value, str) and value.isdecimal()]
+        codes = [column for column, value in zip(self._columns, key, strict=True) if isinstance(value, str)]
         group = self._whole.with_options(
             where=" and ".join(tests + [f"({self._args.where})"] * bool(self._args.where)),
             categorical=[*(self._args.categorical or ()), *codes],
@@ -102,7 +119,9 @@ class Split:
         reports: list[tuple[Key, Report | ValueError]] = []
         for key in self._fits.keys if len(self._fits) <= MAX_REPORTS else ():
             try:
-                reports.append((key, report(self._analysis(key))))
+                analysis = self._analysis(key)
+                analysis.prefix = f"for {self._name(key)}, "
+                reports.append((key, report(analysis)))
             except ValueError as error:
                 reports.append((key, error))
         errors = [error for _, error in reports if isinstance(error, ValueError)]
@@ -113,5 +132,7 @@ class Split:
 
 def _comparable(value: Any) -> float | str:
     """As a condition writes it."""
+    if isinstance(value, np.timedelta64):
+        return float(value / np.timedelta64(1, "D"))
     value = value.item() if isinstance(value, np.number | np.bool_) else value
     return value if isinstance(value, int | float) else spell(value)

@@ -15,16 +15,20 @@ from streamols._data.source import Schema
 from streamols._inference.solution import Solution
 
 
-def read_points(words: Sequence[str], solution: Solution) -> dict[str, Any]:
-    """Each word is COLUMN=VALUE, or a further value of the last column. A single value serves every row."""
+def read_points(words: Sequence[str], solution: Solution, offered: Sequence[str]) -> dict[str, Any]:
+    """Each word is COLUMN=VALUE, or a further value of the last column. A single value serves every row.
+
+    Of the `offered` columns, steps or a group may have left some out of the model.
+    """
     design = solution.for_prediction[0]
     columns = design.spec.predictor_columns
+    schema = Schema(list(dict.fromkeys([*columns, *offered])), loose=True)
     texts: dict[str, list[str]] = {}
     name = columns[0] if len(columns) == 1 else None
     for word in words:
         given, equals, value = word.partition("=")
-        if equals and (name is None or Schema(columns, loose=True).find(given) or len(columns) > 1):
-            name, word = Schema(columns, loose=True).resolve(given), value
+        if equals and (schema.find(given) or len(columns) != 1):
+            name, word = schema.resolve(given), value
         if name is None:
             raise UsageError(f"--predict-at needs COLUMN=VALUE for each of {listing(columns)}")
         texts.setdefault(name, []).append(word)
@@ -46,7 +50,7 @@ def _value(column: str, kind: str, text: str) -> Any:
             raise UsageError(f"--predict-at needs a date such as 2024-01-31 for {column!r}, not {text!r}")
         return date
     try:
-        if isfinite(number := float(text)):
+        if isfinite(number := float({"true": "1", "false": "0"}.get(text.lower(), text))):
             return np.timedelta64(round(number * 86_400e6), "us") if kind == "duration" else number
     except ValueError:
         pass

@@ -204,14 +204,14 @@ def _outliers(solution: Solution, summary: ResidualSummary) -> Check:
     alone = None
     for i in np.flatnonzero(decisive)[::-1]:
         alone = Check(Finding.DECISIVE, effect=float(leverages[i]), row=int(strong["row"][i]))
-        if i >= summary.n_unit_leverage or not solution.design.factors:
+        if i >= summary.n_unit_leverage or not (solution.design.factors or solution.absorption):
             return alone
     n_joint = min(max(int(summary.nobs // ROWS_PER_JOINT_ROW), 1), MAX_JOINT_ROWS)
     for deletion in islice(deletions(solution, summary.suspects), n_joint):
         is_one = len(deletion.rows) == 1
         if (
             is_one
-            and strong["cooks_distance"][summary.n_unit_leverage] >= COOKS_DISTANCE
+            and (strong["cooks_distance"][summary.n_unit_leverage :] >= COOKS_DISTANCE).any()
             and deletion.pvalue < ALPHA
         ):
             return Check(Finding.INFLUENTIAL, deletion=deletion)

@@ -31,7 +31,8 @@ def inflations(solution: Solution, squares: Mapping[int, Square]) -> list[Inflat
     columns = main_effects(solution, solution.kept_columns)
     if len(columns) + bool(wide) < 2:
         return []
-    fit = _core.solve(solution.within, columns, solution.responses, True)
+    centred = bool(solution.spec.intercept or solution.design.factors or solution.absorption)
+    fit = _core.solve(solution.within, columns, solution.responses, centred)
     whole = _core.solve(wide.state.others, columns, solution.responses, True) if wide else fit
     root, inverse = whole.root(), fit.inverse_root() * whole.column_norms()[:-1, None]
     names, aliased = _names(solution, columns, squares), set(fit.aliased)

@@ -49,7 +49,8 @@ def white_errors(solution: Solution, totals: Floats, meat: Floats, kind: str) ->
 def cluster_factor(solution: Solution, counts: Mapping[str, int], nested: Collection[int]) -> float:
     count, df = min(counts.values()), solution.df_resid or nan
     if solution.absorption and nested:
-        spared = sum(solution.absorption.n_levels[factor] - 1 for factor in nested)
+        counted = set(nested).difference(solution.absorption.spanned)
+        spared = sum(solution.absorption.n_levels[factor] - 1 for factor in counted)
         df = solution.nobs - max(solution.n_parameters - spared, solution.df_model + 1) or nan
     return count / (count - 1) * (solution.nobs - 1) / df
 

@@ -37,6 +37,7 @@ class Groups(NamedTuple):
     missing: Mapping[str, int] = {}
     """Of the factors only."""
     reading: Reading | None = None
+    n_keyless: int = 0
 
     @property
     def has_rows(self) -> bool:
@@ -88,7 +89,8 @@ class Grouping(Pass[_Pile, Groups]):
             int(usable.sum()),
             0 if selected is None else rows.n_rows - np.count_nonzero(selected),
         )
-        part = Groups(design, keys, sums, roundoff * bool(n_used), int(n_excluded))
+        n_keyless = int(rows.n_rows - n_excluded - counts.sum())
+        part = Groups(design, keys, sums, roundoff * bool(n_used), int(n_excluded), n_keyless=n_keyless)
         if not design.factors or n_used + n_excluded == rows.n_rows:
             return (part,)
         part = part._replace(missing=encoded.count_missing(design.factors))
@@ -113,7 +115,16 @@ class Grouping(Pass[_Pile, Groups]):
             records.merge_records(sums, own, moved.records)
             roundoff = np.maximum(roundoff, moved.roundoff)
         missing = sum((Counter(part.missing) for part in whole), Counter[str]())
-        return Groups(design, keys, sums, roundoff, sum(part.n_excluded for part in whole), missing)
+        return Groups(
+            design,
+            keys,
+            sums,
+            roundoff,
+            sum(part.n_excluded for part in whole),
+            missing,
+            None,
+            sum(part.n_keyless for part in whole),
+        )
 
 
 def _check_size(design: Design, n_groups: int) -> None:

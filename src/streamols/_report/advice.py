@@ -95,7 +95,7 @@ class Adviser:
             base = f"({base} {'-' if mean > 0 else '+'} {number(abs(mean), 15)})"
         elif len(variables) > 1:
             base = f"({base})"
-        return f"add I({base}**2) to {self._say('the formula', '--formula')}"
+        return f"add I({base}**2) to {self._say('the formula', 'the model, written as a --formula')}"
 
     def _outliers(self, check: Check) -> str | None:
         if check.finding is Finding.SLIGHT:

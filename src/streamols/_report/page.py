@@ -141,7 +141,7 @@ def render_page(title: str, document: Document, figures: Mapping[str, Figure]) -
         fit=[] if fit is None else fit.rounded(_FIT_DIGITS).printed(),
         verdicts=[] if verdicts is None else list(_verdicts(verdicts)),
         folds=sorted(folds, key=lambda fold: not fold.is_open),
-        images=[(description, _encoded(figure)) for description, figure in figures.items()],
+        images=[(printable(description), _encoded(figure)) for description, figure in figures.items()],
     )
 
 

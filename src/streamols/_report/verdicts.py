@@ -112,7 +112,8 @@ def _outliers(check: Check, solution: Solution, summary: ResidualSummary) -> str
         )
     elif check.finding is Finding.SLIGHT:
         largest = f": the largest Cook's distance is {number(summary.influential['cooks_distance'][0], 2)}"
-        sentences.append(f"No few rows sway the fit{largest * solution.basis.has_leverage}.")
+        what = "the slopes" if solution.absorption else "the fit"
+        sentences.append(f"No few rows sway {what}{largest * solution.basis.has_leverage}.")
     return " ".join(sentences)
 
 
