@@ -22,7 +22,7 @@ def read_points(words: Sequence[str], solution: Solution, offered: Sequence[str]
     """
     design = solution.for_prediction[0]
     columns = design.spec.predictor_columns
-    schema = Schema(list(dict.fromkeys([*columns, *offered])), loose=True)
+    schema = Schema(tuple(dict.fromkeys([*columns, *offered])), loose=True)
     texts: dict[str, list[str]] = {}
     name = columns[0] if len(columns) == 1 else None
     for word in words:
