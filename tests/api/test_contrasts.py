@@ -227,3 +227,13 @@ def test_the_summary_takes_digits_a_level_and_the_covariances(examples):
 def test_a_tiny_covariance_is_not_taken_for_noise(trial):
     result = so.regress(trial.assign(x=trial.x * 1e20), "y", ["x"])
     assert f"{result.cov_params()[0, 1]:.6g}" in result.summary(covariance=True)
+
+
+def test_a_term_is_known_as_the_formula_spelled_it(examples):
+    result = so.regress(examples / "seven-points.csv", formula="y ~ x + I(x**2)")
+    assert_allclose(result.contrast("2*I(x**2)").estimate, 2 * result.params[2])
+
+
+def test_a_bootstrapped_contrast_names_its_kind_of_interval(examples):
+    data = examples / "pizza.csv"
+    assert "t intervals" in so.regress(data, "sales").bootstrap(data, 200).contrast("population").title

@@ -348,6 +348,7 @@ def test_the_two_rules_share_their_sums():
 def test_a_pairwise_fit_is_explained_without_its_rows():
     result = so.regress(frame := gappy(18, 2, share=0.1), "y", missing="pairwise")
     assert str(result.explain(frame)) == str(result.explain())
+    assert "not those of any rows" in str(result.explain())
 
 
 @both_rules

@@ -106,7 +106,9 @@ def _places(solution: Solution) -> dict[str, int]:
         for j, key in enumerate(design.keys)
         if not baselines.isdisjoint(key) and design.variables(j) in products
     }
-    return places | {name: j for j, name in enumerate(terms)}
+    # The formula's parser puts spaces round operators, where its user may have typed none.
+    tight = {name.replace(" ", ""): j for j, name in enumerate(terms) if name in solution.spec.computed}
+    return tight | places | {name: j for j, name in enumerate(terms)}
 
 
 def _spelled(terms: Sequence[str], weights: Floats) -> str:

@@ -50,7 +50,9 @@ def contrasts(solution: Solution, asked: Restrictions, alpha: float) -> Contrast
         **_limits(solution, estimate, std_error, alpha),
     }
     headers = headers_at(alpha) | {"contrast": "Contrast", "estimate": "Estimate", "against": "Against"}
-    return Contrasts(columns, "Contrasts", headers=headers, missing="undefined", max_rows=None)
+    is_resampled = solution.robust is not None and solution.robust.samples is not None
+    title = "Contrasts" + ", with t intervals from the bootstrap's errors" * is_resampled
+    return Contrasts(columns, title, headers=headers, missing="undefined", max_rows=None)
 
 
 def marginal_means(solution: Solution, name: object, alpha: float) -> Table:

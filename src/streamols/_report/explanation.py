@@ -37,6 +37,11 @@ def explain(solution: Solution, rows: UsedRows | None = None, new: NewRows | Non
     if legend := [f"{symbol} is {name}" for symbol, name in meanings if symbol != name]:
         parts.append(Lines(legend))
     parts += [notes.rows(solution), *notes.conventions(solution)]
+    if solution.spec.gap_rule == "pairwise":
+        parts.append(
+            "The sums below are not those of any rows. They follow from the pairwise means, standard "
+            "deviations and correlations, at the smallest pair's n."
+        )
     if not unknowns:
         return Document([*parts, "The model has no terms, so there is nothing to solve."])
     if rows is not None and is_line(solution):
