@@ -36,6 +36,8 @@ class Split:
                 "--by takes no absorbed factors, instruments or --missing mean or pairwise: choose a group "
                 "with --where"
             )
+        self._analyses: dict[Key, Analysis] = {}
+        """Kept, since the text and the page share their passes."""
         self._fits = fit_groups(whole.design, whole.data, list(whole.keys), tuples=True)
         if len(self._fits) > MAX_REPORTS and self._asks(*_FROM_ROWS, *_FROM_SUMS):
             raise ValueError(
@@ -119,9 +121,10 @@ class Split:
         reports: list[tuple[Key, Report | ValueError]] = []
         for key in self._fits.keys if len(self._fits) <= MAX_REPORTS else ():
             try:
-                analysis = self._analysis(key)
-                analysis.prefix = f"for {self._name(key)}, "
-                reports.append((key, report(analysis)))
+                if key not in self._analyses:
+                    self._analyses[key] = self._analysis(key)
+                    self._analyses[key].prefix = f"for {self._name(key)}, "
+                reports.append((key, report(self._analyses[key])))
             except ValueError as error:
                 reports.append((key, error))
         errors = [error for _, error in reports if isinstance(error, ValueError)]
