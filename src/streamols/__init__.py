@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from streamols._api.config import show_config
 from streamols._api.estimator import LinearRegression
 from streamols._api.loading import load
+from streamols._api.penalized import ElasticNet, Lasso, Ridge
 from streamols._api.protocol import NotFittedError
 from streamols._api.regress import regress
 from streamols._api.result import Result
-from streamols._api.ridge import Ridge
 from streamols._api.steps import Steps
 from streamols._inference.aliasing import AliasedWarning
 from streamols._report.table import Table
@@ -18,11 +18,16 @@ __version__ = "0.1.0"
 __all__ = [
     "AliasedWarning",
     "Diagnostics",
+    "ElasticNet",
+    "ElasticNetCV",
     "GroupedResult",
+    "Lasso",
+    "LassoCV",
     "LinearRegression",
     "NotFittedError",
     "Result",
     "Ridge",
+    "RidgeCV",
     "RollingResult",
     "Steps",
     "Table",
@@ -37,7 +42,10 @@ __all__ = [
 # These are imported on first use, so that a short program starts sooner.
 _LATE = {
     "Diagnostics": "diagnostics",
+    "ElasticNetCV": "validated",
     "GroupedResult": "groups",
+    "LassoCV": "validated",
+    "RidgeCV": "validated",
     "RollingResult": "rolling",
     "compare": "comparison",
     "regress_by": "groups",
@@ -49,6 +57,7 @@ if TYPE_CHECKING:
     from streamols._api.diagnostics import Diagnostics
     from streamols._api.groups import GroupedResult, regress_by
     from streamols._api.rolling import RollingResult, rolling
+    from streamols._api.validated import ElasticNetCV, LassoCV, RidgeCV
 else:
 
     def __getattr__(name: str) -> object:

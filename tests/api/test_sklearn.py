@@ -19,6 +19,7 @@ from sklearn.utils import estimator_checks
 
 import streamols as so
 
+PENALIZED = "Ridge", "Lasso", "ElasticNet"
 both = pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
 
 
@@ -35,7 +36,7 @@ def in_both_libraries(name, outcome):
     )
 
 
-@both
+@pytest.mark.parametrize("name", ["LinearRegression", *PENALIZED, *(f"{name}CV" for name in PENALIZED)])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_estimator_checks_pass(name):
     outcomes = estimator_checks.check_estimator(getattr(so, name)(), on_fail=None)

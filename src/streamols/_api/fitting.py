@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -57,8 +58,10 @@ def array_design(shapes: tuple[tuple[int, ...], ...], options: Options, implied:
     return design_of(specify(data, None if implied else free_columns(data.heading, options), options))
 
 
-def sum_rows(design: Design, data: Data, is_bound: bool = False) -> Summary:
-    task = Summing(design, is_bound)
+def sum_rows(
+    design: Design, data: Data, is_bound: bool = False, summing: Callable[[Design, bool], Summing] = Summing
+) -> Summary:
+    task = summing(design, is_bound)
     if design.spec.absorbed:
         from streamols._passes.absorbing import Absorbing
 
@@ -67,7 +70,7 @@ def sum_rows(design: Design, data: Data, is_bound: bool = False) -> Summary:
         return run(task, data)
     summary, spec = run_first(task, data)
     if (reading := data.source.reading) is not None:  # how its files spell numbers and dates
-        summary = Summary(summary.design, summary.parts, summary.missing, reading, summary.tallies)
+        summary = summary.with_reading(reading)
     return summary.respecified(spec)
 
 

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 from streamols._api.estimator import LinearRegression
 from streamols._api.parameters import decode
+from streamols._api.penalized import ElasticNet, Lasso, Ridge
 from streamols._api.result import Result
-from streamols._api.ridge import Ridge
+from streamols._api.streaming import StreamingRegressor
 from streamols._inference.saving import restore_solution
+from streamols._model.folds import Folded, summary_of
 from streamols._model.saving import SIGNATURE, unpack, well_formed
 
-_ESTIMATORS: dict[str, type[LinearRegression | Ridge]] = {
-    "LinearRegression": LinearRegression,
-    "Ridge": Ridge,
-}
 
-
-def load(path: str | os.PathLike[str]) -> LinearRegression | Ridge | Result:
+def load(path: str | os.PathLike[str]) -> Any:
     """The estimator or `Result` that `save` wrote, ready to predict or to take more rows. It runs no code.
 
     >>> import pathlib, tempfile
@@ -39,9 +37,20 @@ def load(path: str | os.PathLike[str]) -> LinearRegression | Ridge | Result:
     with well_formed(what):
         if saved.header["model"] == "Result":
             return Result(restore_solution(saved))
-        model = _ESTIMATORS[saved.header["model"]](
+        model = _estimators()[saved.header["model"]](
             **{name: decode(v) for name, v in saved.header["params"].items()}
         )
-    if saved.summary is not None:
-        model._fitted, model._latest = saved.summary, []
+        if (summary := summary_of(saved)) is not None:
+            if isinstance(summary, Folded) != hasattr(model, "cv"):
+                raise ValueError("its folds do not match its estimator")
+            model._fitted, model._latest = summary, []
     return model
+
+
+def _estimators() -> dict[str, type[StreamingRegressor]]:
+    from streamols._api.validated import ElasticNetCV, LassoCV, RidgeCV
+
+    return {
+        kind.__name__: kind
+        for kind in (LinearRegression, Ridge, Lasso, ElasticNet, RidgeCV, LassoCV, ElasticNetCV)
+    }

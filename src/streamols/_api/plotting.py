@@ -28,7 +28,7 @@ from streamols._passes.prediction import TermValues
 from streamols._passes.running import run
 from streamols._passes.second import Together
 from streamols._report import notes
-from streamols._report.canvas import figure_of, given_axes, new_axes
+from streamols._report.canvas import axes_for, figure_of, given_axes, new_axes
 from streamols._report.fit_plot import (
     Predictions,
     draw_against_fitted,
@@ -125,9 +125,8 @@ def _evaluated(name: str, solution: Solution, variable: Variable, grid: Floats) 
 
 def plot_partial(solution: Solution, data: Data, terms: Any, ax: Any) -> Figure:
     require("matplotlib", "plot")
-    passes, axes = _partial_passes(solution, terms), None if ax is None else given_axes(ax)
-    if axes and len(axes) != len(passes):
-        raise ValueError(f"there are {len(passes)} plot(s) to draw, but ax has {len(axes)} axes")
+    passes = _partial_passes(solution, terms)
+    axes = None if ax is None else axes_for(len(passes), ax)
     scatters = run(Together(passes), data)
     axes = axes or new_axes(len(passes))
     for target, task, scatter in zip(axes, passes, scatters, strict=True):
@@ -185,9 +184,7 @@ def plot_diagnostics(solution: Solution, summary: ResidualSummary, kind: Any, ax
     for name in kinds:
         if name not in KINDS:
             raise unknown_name("kind of plot", name, list(KINDS))
-    axes = axes or new_axes(len(kinds))
-    if len(axes) != len(kinds):
-        raise ValueError(f"there are {len(kinds)} plot(s) to draw, but ax has {len(axes)} axes")
+    axes = axes_for(len(kinds), ax)
     for target, name in zip(axes, kinds, strict=True):
         draw_residuals(target, name, summary, solution.n_parameters)
     return figure_of(axes[0])

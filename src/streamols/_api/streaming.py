@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from operator import attrgetter
 from threading import Lock
@@ -15,21 +16,27 @@ from streamols import _core
 from streamols._api.fitting import array_design, checked, sum_rows
 from streamols._api.parameters import encode
 from streamols._api.protocol import Regressor, check_names, check_width, not_fitted
+from streamols._data.batch import Role
 from streamols._data.memory import array_schema
 from streamols._data.opening import Data
 from streamols._inference.arithmetic import Floats
+from streamols._inference.penalty import NO_PENALTY, Penalty
 from streamols._inference.solution import Solution, solve
 from streamols._inference.wide import solve_quickly
-from streamols._model.design import design_of
+from streamols._model.design import Design, design_of
+from streamols._model.folds import summary_of
 from streamols._model.options import GAP_RULES, Columns, Options, check_options
 from streamols._model.saving import pack, unpack, write
 from streamols._model.selection import require_own_response
 from streamols._model.spec import Spec
 from streamols._model.specifying import free_columns, specify
 from streamols._model.summary import Summary
+from streamols._passes.fitting import Summing
 from streamols._passes.prediction import FinitePrediction
 from streamols._passes.running import run, short_cut
 from streamols._passes.scoring import Scoring
+
+Roles = Mapping[Role, Any] | None
 
 # Rows are summed outside the lock. One for all models leaves each free to be copied and pickled.
 _swapping = Lock()
@@ -65,10 +72,7 @@ class StreamingRegressor(Regressor):
         """Forget all earlier rows, and fit these. `X` is 2-D; `y` has one column or several."""
         summary = self._sum(X, y, sample_weight, None)
         summary.require_rows()
-        summary.require_meant()
-        with _swapping:
-            self._fitted, self._latest = summary, []
-        return self
+        return self._start_from(summary)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add any number of rows. If it fails, the model stays as it was."""
@@ -76,7 +80,7 @@ class StreamingRegressor(Regressor):
         # By the short cut: a chunk of a few rows cannot afford a summary of its own.
         if earlier is not None and (rows := short_cut(earlier.design, X, y, sample_weight)) and X.ndim == 2:
             options = earlier.design.spec.options
-            if options.formula is None and options == check_options(*_parameters_of(self)):
+            if options.formula is None and options == self._options():
                 try:
                     summary = earlier.with_rows(rows)
                     with _swapping:
@@ -136,7 +140,7 @@ class StreamingRegressor(Regressor):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if state.get("_fitted") is not None:
-            self._fitted, self._latest = unpack(state["_fitted"], "the pickled state").summary, []
+            self._fitted, self._latest = summary_of(unpack(state["_fitted"], "the pickled state")), []
 
     @property
     def coef_(self) -> Floats:
@@ -189,37 +193,56 @@ class StreamingRegressor(Regressor):
         return next(kind for kind in cls.__mro__ if kind.__module__ == "streamols")
 
     def _options(self) -> Options:
-        self._penalty()
+        self._check_penalty()
         return check_options(*_parameters_of(self))
 
-    def _penalty(self) -> float:
-        return 0.0
+    def _check_penalty(self) -> None:
+        self._penalty()
+
+    def _penalty(self) -> Penalty:
+        return NO_PENALTY
+
+    def _start_from(self, summary: Summary) -> Self:
+        summary.require_meant()
+        with _swapping:
+            self._fitted, self._latest = summary, []
+        return self
 
     def _seen(self) -> Summary:
         if (summary := self._fitted) is None:
             raise not_fitted(self)
         return summary
 
+    def _current(self, is_penalized: bool, seen: Summary | None = None) -> Summary:
+        """The rows so far, under the options as they are now."""
+        if not (summary := seen or self._seen()).n_rows:
+            raise not_fitted(self)
+        if is_penalized and summary.design.spec.instruments:
+            raise ValueError("a penalty does not go with instruments: use LinearRegression")
+        return _under(self._options(), summary)
+
     def _solution(self) -> Solution:
         summary, options, penalty = self._seen(), self._options(), self._penalty()
         for solved, its_options, solution in (latest := self._latest):
-            if solved is summary and its_options == options and solution.ridge == penalty:
+            if (
+                solved is summary
+                and its_options == options
+                and (solution.penalty == penalty or not (penalty or solution.penalty))
+            ):
                 return solution
-        if not summary.n_rows:
-            raise not_fitted(self)
-        if penalty and summary.design.spec.instruments:
-            raise ValueError("a penalty does not go with instruments: use LinearRegression")
-        current = _under(options, summary)
+        current = self._current(bool(penalty), summary)
         if penalty or not current.design.factors:
-            solution = checked(solve(current, ridge=penalty, slopes_only=True))
+            solution = checked(solve(current, penalty=penalty, slopes_only=True))
         else:
             solution = checked(solve_quickly(current, slopes_only=True))
         latest[:] = [(summary, options, solution)]
         return solution
 
-    def _open(self, X: Any, y: Any, weights: Any, earlier: Summary | None, is_fitting: bool) -> Data:
+    def _open(
+        self, X: Any, y: Any, weights: Any, earlier: Summary | None, is_fitting: bool, others: Roles = None
+    ) -> Data:
         """The data, with its columns checked as scikit-learn does. A formula finds its own by name."""
-        data = Data(X, y, weights, None, None, earlier.reading if earlier else None, False)
+        data = Data(X, y, weights, others, None, earlier.reading if earlier else None, False)
         spec = earlier.design.spec if earlier else None
         if (
             type(X) is np.ndarray
@@ -248,16 +271,24 @@ class StreamingRegressor(Regressor):
             check_width(self, len(names), len(spec.predictor_columns))
         return data
 
-    def _sum(self, X: Any, y: Any, weights: Any, earlier: Summary | None) -> Summary:
+    def _sum(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        earlier: Summary | None,
+        others: Roles = None,
+        summing: Callable[[Design, bool], Summing] = Summing,
+    ) -> Summary:
         options = self._options()
         earlier = earlier if earlier and earlier.n_read else None
         if earlier:
             _require_like_sums(options, earlier.design.spec)
         if y is None and options.formula is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        data = self._open(X, y, weights, earlier, is_fitting=True)
+        data = self._open(X, y, weights, earlier, is_fitting=True, others=others)
         if (shapes := data.array_shapes) and shapes[0] != (0,):
-            return sum_rows(array_design(shapes, options, implied=False), data)
+            return sum_rows(array_design(shapes, options, implied=False), data, False, summing)
         if options.formula is None and not data.heading.rest():
             shape = (data.source.n_rows or 0, 0)
             raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
@@ -273,8 +304,8 @@ class StreamingRegressor(Regressor):
             )
         is_bound = y is None or data.source.paths
         if earlier and earlier.n_rows and is_bound and earlier.design.spec.terms == spec.terms:
-            return sum_rows(replace(earlier.design, spec=spec), data, is_bound=True)
-        return sum_rows(design_of(spec), data)
+            return sum_rows(replace(earlier.design, spec=spec), data, True, summing)
+        return sum_rows(design_of(spec), data, False, summing)
 
     def _add(self, later: Summary) -> Self:
         options = self._options()

@@ -15,6 +15,7 @@ from streamols._core import Fit, Moments
 from streamols._core.residuals.basis import Basis
 from streamols._core.residuals.derived import Derivation
 from streamols._inference.arithmetic import Floats, quotient, squared
+from streamols._inference.penalty import NO_PENALTY, Penalty, Problem
 from streamols._inference.robust_errors import RobustErrors
 from streamols._model.design import Coding, Design, columns_of
 from streamols._model.summary import Summary
@@ -41,7 +42,7 @@ def solve(
     coding: Coding | None = None,
     responses: Sequence[int] | None = None,
     robust: RobustErrors | None = None,
-    ridge: float = 0.0,
+    penalty: Penalty = NO_PENALTY,
     slopes_only: bool = False,
 ) -> Solution:
     """By default, of the whole model."""
@@ -56,16 +57,30 @@ def solve(
         stages, moments = instrumented(design, coding, moments)
     if absorption:
         moments = _with_means(moments, None)
-    settings = spec.intercept and not absorption, spec.options.tolerance, ridge, slopes_only
-    fit = _core.solve(moments, columns, responses, *settings)
+    problem = Problem(moments, columns, responses, spec.intercept and not absorption, summary.moments)
+    settings = spec.options.tolerance, slopes_only
+    fit = penalty.solve(problem, *settings)
     # The core leaves out the later of dependent columns. To have it leave out another, that is made zero.
     if design.factors and fit.aliased and fit.column_norms()[fit.aliased].any():
         order = design.by_precedence(columns)
-        going = {order[j] for j in _core.solve(moments, order, responses, *settings).aliased}
+        going = {order[j] for j in penalty.solve(problem._replace(predictors=order), *settings).aliased}
         if going != {columns[j] for j in fit.aliased}:
             blanked = moments.take([-1 if j in going else j for j in range(moments.width)])
-            fit = _core.solve(blanked, columns, responses, *settings)
-    return Solution(summary, coding, responses, fit, moments, robust, ridge, stages)
+            fit = penalty.solve(problem._replace(moments=blanked), *settings)
+    return Solution(summary, coding, responses, fit, moments, robust, penalty, stages)
+
+
+def problem_of(summary: Summary) -> Problem:
+    """Of a whole model without instruments."""
+    design, absorption = summary.design, summary.absorption
+    moments = _with_means(absorption.within, None) if absorption else summary.moments
+    return Problem(
+        moments,
+        design.predictors,
+        design.responses,
+        design.spec.intercept and not absorption,
+        summary.moments,
+    )
 
 
 def _with_means(moments: Moments, source: Moments | None) -> Moments:
@@ -98,18 +113,18 @@ class Solution:
         fit: Fit,
         moments: Moments,
         robust: RobustErrors | None = None,
-        ridge: float = 0.0,
+        penalty: Penalty = NO_PENALTY,
         stages: Stages | None = None,
     ) -> None:
         self.summary, self.coding, self.responses, self.fit = summary, coding, responses, fit
-        self.robust, self.ridge, self.stages = robust, ridge, stages
+        self.robust, self.penalty, self.stages = robust, penalty, stages
         self.design = design = summary.design
         self.spec, self.moments, self.intercept = design.spec, moments, fit.has_intercept
         self.absorption = summary.absorption
         self.predictors = design.predictors if coding is design.coding else columns_of(coding)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return solve, (self.summary, self.coding, self.responses, self.robust, self.ridge)
+        return solve, (self.summary, self.coding, self.responses, self.robust, self.penalty)
 
     @property
     def observed(self) -> Moments | ByLevel:
@@ -133,12 +148,21 @@ class Solution:
         assert self.absorption is not None
         observed = self.absorption.moments
         moments, tolerance = _with_means(self.fit.moments, observed), self.spec.options.tolerance
-        fit = _core.solve(moments, self.predictors, self.responses, True, tolerance, self.ridge)
+        fit = self.penalty.solve(
+            Problem(moments, self.predictors, self.responses, True, self.summary.moments), tolerance
+        )
         return Solution(self.summary, self.coding, self.responses, fit, _with_means(self.moments, observed))
 
     def with_errors(self, robust: RobustErrors | None) -> Solution:
         return Solution(
-            self.summary, self.coding, self.responses, self.fit, self.moments, robust, 0.0, self.stages
+            self.summary,
+            self.coding,
+            self.responses,
+            self.fit,
+            self.moments,
+            robust,
+            self.penalty,
+            self.stages,
         )
 
     def with_terms(self, names: Sequence[str]) -> Solution:

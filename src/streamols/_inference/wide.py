@@ -18,6 +18,7 @@ from streamols._core.levels import by_level, indicators, within
 from streamols._core.solve.correlation import correlate
 from streamols._inference.arithmetic import Floats, length, quotient, squared
 from streamols._inference.distributions import Test, f_test
+from streamols._inference.penalty import NO_PENALTY
 from streamols._inference.robust_errors import RobustErrors
 from streamols._inference.solution import Solution, solve
 from streamols._model.design import Coding, columns_of
@@ -41,7 +42,7 @@ def solve_quickly(
     design = summary.design
     if design.wide and (wide := _solve_wide(summary, coding, responses or design.responses)):
         return wide
-    return solve(summary, coding, responses, None, 0.0, slopes_only)
+    return solve(summary, coding, responses, None, NO_PENALTY, slopes_only)
 
 
 def with_rows(solution: Solution, later: Summary) -> Solution:
@@ -83,7 +84,7 @@ class WideSolution(Solution):
     ) -> None:
         self.summary, self.coding, self.responses = summary, coding, responses
         self.design, self.spec, self.predictors = summary.design, summary.design.spec, columns_of(coding)
-        self.intercept, self.ridge, self.stages, self.absorption = True, 0.0, None, None
+        self.intercept, self.penalty, self.stages, self.absorption = True, NO_PENALTY, None, None
         self.state, self.inner, self.robust = state, inner, None
         assert inner.absorption is not None
         self.effects, self.weights = inner.absorption.effects, state.level_weights

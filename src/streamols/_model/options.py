@@ -51,6 +51,12 @@ def check_choice(name: str, value: object, choices: tuple[str, ...]) -> str:
     return value
 
 
+def check_flag(name: str, value: object) -> bool:
+    if type(value) not in (bool, np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def check_count(name: str, value: object) -> int | None:
     if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1):
         raise ValueError(f"{name} must be None or a whole number from 1, not {value!r}")
@@ -78,8 +84,7 @@ def _check(*values: Any) -> Options:
         if not isinstance(text := getattr(given, name), str | None):
             raise TypeError(f"{name} must be a string such as {example!r}, not a {type(text).__name__}")
     for name in ("fit_intercept", "durbin_watson"):
-        if type(flag := getattr(given, name)) not in (bool, np.bool_):
-            raise ValueError(f"{name} must be True or False, not {flag!r}")
+        check_flag(name, getattr(given, name))
     baseline, tolerance = given.baseline or {}, given.tolerance
     if not isinstance(baseline, Mapping):
         raise ValueError(f"baseline must map columns to levels, as {{'cut': 'Ideal'}} does, not {baseline!r}")

@@ -49,6 +49,9 @@ def pack(
 ) -> list[Any]:
     """Buffers to be written in order. `about` joins the header, and `more` the arrays."""
     arrays = {**summary.state.to_arrays(), **more} if summary else {}
+    if summary:
+        described, own = summary.extras()
+        about, arrays = {**about, **described}, {**arrays, **own}
     if summary and summary.tallies:
         from streamols._model.saved_tallies import to_arrays
 

@@ -160,6 +160,13 @@ class Summary:
         tallies = self.tallies and self.tallies.renamed(self.design, design)
         return Summary(design, ((design, self.state),), missing, self.reading, tallies)
 
+    def with_reading(self, reading: Reading) -> Summary:
+        return Summary(self.design, self.parts, self.missing, reading, self.tallies)
+
+    def extras(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        """What a subclass adds to the saved header, and to the arrays."""
+        return {}, {}
+
     def missing_counts(self) -> dict[str, int]:
         """For every variable, the responses first."""
         spec = self.design.spec

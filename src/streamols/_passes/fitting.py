@@ -39,7 +39,7 @@ class Summing(Pass[Summary, Summary]):
                 spec.options.n_threads,
                 exact=bool(spec.absorbed or spec.instruments),
             )
-        missing = _count_missing(encoded, moments) if moments.n_dropped else {}
+        missing = count_missing(encoded, moments) if moments.n_dropped else {}
         in_use = encoded.design_in_use(moments.n_rows)
         return Summary(in_use, ((design, wide or moments),), missing)
 
@@ -59,10 +59,10 @@ def _sum_pairs(encoded: Encoded) -> Summary:
 
     design = encoded.design
     pairs = summarise(encoded.rows, design.spec.options.n_threads)
-    return Summary(design, ((design, pairs),), _count_missing(encoded, pairs.counts))
+    return Summary(design, ((design, pairs),), count_missing(encoded, pairs.counts))
 
 
-def _count_missing(encoded: Encoded, moments: _core.Moments) -> dict[str, int]:
+def count_missing(encoded: Encoded, moments: _core.Moments) -> dict[str, int]:
     missing = missing_by_name(encoded.design, moments)
     missing |= encoded.count_missing(name for name in encoded.design.spec.predictors if name not in missing)
     return {name: n for name, n in missing.items() if n}

@@ -48,6 +48,14 @@ def given_axes(ax: Any) -> list[Axes]:
     return axes
 
 
+def axes_for(n_panels: int, ax: Any) -> list[Axes]:
+    """The given ones, or else new ones."""
+    axes = new_axes(n_panels) if ax is None else given_axes(ax)
+    if len(axes) != n_panels:
+        raise ValueError(f"there are {n_panels} plot(s) to draw, but ax has {len(axes)} axes")
+    return axes
+
+
 def figure_of(ax: Axes) -> Figure:
     return ax.figure.figure  # a subfigure's figure is the whole one
 

@@ -1,13 +1,15 @@
 # Poisson counts that depend only on a seed, a row's number and a sample's number.
 #
-# Each row has its own stream of the SplitMix64 generator (Steele, Lea and Flood, 2014), which can be read at
-# any place. A count is the inverse of the distribution function at the leading 53 bits.
+# Each row has its own stream of random bits. A count is the inverse of the distribution function at the
+# leading 53.
 #
 # Contract: that is exact up to a mean of TABLED_MEAN. Beyond, a count is a rounded normal variable with the
 # Poisson's skewness.
 
 from libc.math cimport M_PI, cos, exp, floor, log, sqrt
 from libc.stdint cimport int16_t, int64_t, uint64_t
+
+from streamols._core.arithmetic.mixing cimport random_bits
 
 
 cdef enum:
@@ -21,13 +23,6 @@ ctypedef struct Poisson:
     double mean
     int64_t[MAX_COUNT + 1] bounds  # a uniform below bounds[k] gives at most k
     int16_t[1 << GUIDE_BITS] guide  # the least count for a uniform's leading bits
-
-
-cdef inline uint64_t random_bits(uint64_t stream, uint64_t place) noexcept nogil:
-    cdef uint64_t x = stream + (place + 1) * 0x9E3779B97F4A7C15ULL
-    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL
-    x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL
-    return x ^ (x >> 31)
 
 
 cdef inline uint64_t stream_of(uint64_t seed, uint64_t row) noexcept nogil:

@@ -4,12 +4,13 @@ cimport cython
 from libc.stdint cimport intptr_t, uint64_t
 
 from streamols._core.arena cimport copy_vector, new_matrix
+from streamols._core.arithmetic.mixing cimport random_bits
 from streamols._core.arithmetic.simd cimport LANES, round_up, vabs, vec, vload, vstore, vsum, vzero
 from streamols._core.kernels.tiles cimport HELD, Operands, fast_strip
 from streamols._core.residuals.basis cimport Basis
 from streamols._core.residuals.measures cimport gains_of
 from streamols._core.residuals.poisson cimport (
-    TABLED_MEAN, Poisson, large_count, random_bits, set_mean, stream_of, tabled_count,
+    TABLED_MEAN, Poisson, large_count, set_mean, stream_of, tabled_count,
 )
 from streamols._core.residuals.whitened cimport Whitened, new_whitened, whiten
 from streamols._core.rows.block cimport fill

@@ -1,0 +1,99 @@
+"""A penalty on the slopes, and the fits that follow from one state as it changes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from sys import float_info
+from typing import NamedTuple
+
+import numpy as np
+
+from streamols import _core
+from streamols._core import Fit, Moments
+from streamols._inference.arithmetic import Floats
+
+# A grid of alphas ends at this share of the one that leaves no term, as scikit-learn's does.
+_LASSO_RANGE = 1e-3
+# A ridge's runs from this multiple of the largest sum of squares to this share of the least variance.
+_HEAVY_RIDGE, _LIGHT_RIDGE = 100.0, 1e-3
+
+
+class Problem(NamedTuple):
+    """What a penalty is put on."""
+
+    moments: Moments
+    predictors: Sequence[int]
+    responses: Sequence[int]
+    intercept: bool
+    observed: Moments
+    """Before any factor was absorbed. They give the total weight, and the columns' variances."""
+
+
+class Penalty(NamedTuple):
+    alpha: float = 0.0
+    l1_ratio: float = 0.0
+    per_row: bool = False
+    """Whether it is added to half the mean squared error, as the lasso's is, and not to the sum of
+    squares."""
+    positive: bool = False
+    standardize: bool = False
+
+    def __bool__(self) -> bool:
+        return self.alpha > 0 or self.positive
+
+    def solve(self, problem: Problem, tolerance: float = 0.0, slopes_only: bool = False) -> Fit:
+        lasso, ridge = self._weights(problem, self.alpha) if self.alpha else (0.0, 0.0)
+        if not (lasso or self.positive or (ridge and self.standardize)):
+            return _core.solve(*problem[:4], tolerance, min(ridge, float_info.max), slopes_only)
+        from streamols._core.solve.penalized import Penalized
+
+        return Penalized(*problem[:4], self._spreads(problem), self.positive).solve(lasso, ridge)
+
+    def path(self, problem: Problem, alphas: Floats) -> Floats:
+        """Response × alpha × predictor. The alphas must fall."""
+        from streamols._core.solve.penalized import Penalized
+
+        n_free = 0 if self.positive else int(np.count_nonzero(alphas == 0))
+        weights = np.array(
+            [self._weights(problem, alpha) for alpha in alphas[: len(alphas) - n_free].tolist()]
+        )
+        solver = Penalized(*problem[:4], self._spreads(problem), self.positive)
+        slopes = solver.path(*weights.reshape(-1, 2).T.copy())
+        if n_free:
+            plain = NO_PENALTY.solve(problem, slopes_only=True).slopes
+            slopes = np.concatenate([slopes, *[plain[:, None]] * n_free], axis=1)
+        return slopes
+
+    def grid(self, problem: Problem, count: int) -> Floats:
+        """Falling alphas, from next to no fit to next to least squares."""
+        from streamols._core.solve.penalized import lasso_for_no_terms
+
+        spreads, weight = self._spreads(problem), problem.observed.weight
+        if self.l1_ratio:
+            most = lasso_for_no_terms(*problem[:4], spreads, self.positive) / weight / self.l1_ratio
+            least = most * _LASSO_RANGE
+        else:
+            moments, columns = problem.moments, list(problem.predictors)
+            about = moments.means()[columns] * np.sqrt(moments.weight) * (not problem.intercept)
+            squares = (np.hypot(moments.norms()[columns], about) / spreads) ** 2 / (
+                weight if self.per_row else 1
+            )
+            most = _HEAVY_RIDGE * squares.max(initial=0.0)
+            least = _LIGHT_RIDGE * squares[squares > 0].min(initial=most) / max(weight, 1.0)
+        if not np.isfinite(most):
+            raise ValueError("the alphas for values so large exceed float64: give the columns another unit")
+        return np.geomspace(most, least, count) if least > 0 else np.geomspace(1.0, _LASSO_RANGE, count)
+
+    def _weights(self, problem: Problem, alpha: float) -> tuple[float, float]:
+        """Of Σ |b| and of ½·Σ b², beside half the sum of squares."""
+        weight = problem.observed.weight if self.per_row else 1.0
+        return alpha * self.l1_ratio * weight, alpha * (1 - self.l1_ratio) * weight
+
+    def _spreads(self, problem: Problem) -> Floats:
+        if not self.standardize:
+            return np.ones(len(problem.predictors))
+        deviations = problem.observed.norms()[list(problem.predictors)] / np.sqrt(problem.observed.weight)
+        return np.where(deviations > 0, deviations, 1.0)
+
+
+NO_PENALTY = Penalty()
