@@ -127,5 +127,5 @@ class Regressor:
             estimator_type="regressor",
             target_tags=TargetTags(required=True, multi_output=True),
             regressor_tags=RegressorTags(),
-            input_tags=InputTags(allow_nan=getattr(self, "missing", "raise") != "raise"),
+            input_tags=InputTags(sparse=True, allow_nan=getattr(self, "missing", "raise") != "raise"),
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from streamols._data.columns import Column, plain_numbers, to_column
 from streamols._data.errors import UnusableCell, UnusableType
 from streamols._data.labels import Labels
+from streamols._data.sparse import SparseColumn
 
 Arguments = ParamSpec("Arguments")
 Converted = TypeVar("Converted")
@@ -95,7 +97,7 @@ class Batch(NamedTuple):
         if self.n_rows <= _SMALL_BUFFER:
             yield self
             return
-        n_converted = sum(not in_place or plain_numbers(series) is None for series in columns)
+        n_converted = sum(not (in_place and _needs_no_room(series)) for series in columns)
         if in_place and not n_converted:
             yield self
             return
@@ -106,16 +108,20 @@ class Batch(NamedTuple):
             seams, step = set(), max(step // 16, _SMALL_BUFFER)
         starts = [row for span in pairwise(sorted(seams | {0, self.n_rows})) for row in range(*span, step)]
         for start, stop in pairwise([*starts, self.n_rows]):
-            yield self if len(starts) == 1 else self._rows(start, stop)
+            yield self if len(starts) == 1 else self.rows(start, stop)
 
-    def _rows(self, start: int, stop: int) -> Batch:
+    def rows(self, start: int, stop: int) -> Batch:
         part = {name: series[start:stop] for name, series in self.columns.items()}
-        return Batch(
-            part, stop - start, self.first_row + start, lambda row: self._place(start, row), self.progress
-        )
+        selected = None if self.selected is None else self.selected[start:stop]
+        locate = partial(self._place, start)
+        return Batch(part, stop - start, self.first_row + start, locate, self.progress, None, selected)
 
     def _place(self, start: int, row: int) -> str:
         return self.locate(start + row) if self.locate else f"row {self.first_row + start + row}"
+
+
+def _needs_no_room(series: Series) -> bool:
+    return type(series) is SparseColumn or plain_numbers(series) is not None
 
 
 def _buffer_lengths(series: Series) -> list[int]:

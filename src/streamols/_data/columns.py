@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from streamols._data.adapters import arrow, pandas, polars
 from streamols._data.adapters.objects import Column, from_numpy, has_huge_floats
-from streamols._data.errors import UnusableType
 from streamols._data.labels import Labels
+from streamols._data.sparse import SparseColumn
 
-__all__ = ["Column", "as_array", "is_a", "plain_numbers", "stored_column", "to_column"]
+__all__ = ["Column", "as_array", "is_a", "is_sparse", "plain_numbers", "stored_column", "to_column"]
 
 
 def is_a(value: Any, library: str, *classes: str) -> bool:
@@ -26,12 +26,15 @@ def _descends(cls: type, library: str, classes: tuple[str, ...]) -> bool:
     return module is not None and issubclass(cls, tuple(getattr(module, name, ()) for name in classes))
 
 
+def is_sparse(data: object) -> bool:
+    """Whether it is one of SciPy's sparse arrays or matrices, or of those that Dask prefers."""
+    return is_a(data, "scipy.sparse", "spmatrix", "sparray") or is_a(data, "sparse", "SparseArray")
+
+
 def as_array(values: Any) -> NDArray[Any]:
     """An array-like as an array, with no copy if it is one and no loss if it is a list."""
     if isinstance(values, np.ndarray):
         return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
-    if is_a(values, "scipy.sparse", "spmatrix", "sparray"):
-        raise UnusableType("sparse data is not supported: pass dense chunks of it, from toarray()")
     has_masks = isinstance(values, list | tuple) and values and is_a(values[0], "numpy.ma", "MaskedArray")
     try:
         array = np.ma.array(values) if has_masks else np.asarray(values)
@@ -68,6 +71,8 @@ def to_column(series: Any, as_labels: bool = False) -> Column:
 def stored_column(series: Any, as_labels: bool) -> Column:
     if isinstance(series, np.ndarray):
         return from_numpy(series, as_labels)
+    if type(series) is SparseColumn:
+        return series.unpacked()
     if (numbers := plain_numbers(series)) is not None:
         return numbers
     if is_a(series, "pandas.api.extensions", "ExtensionArray"):

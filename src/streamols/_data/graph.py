@@ -14,6 +14,7 @@ from uuid import uuid4
 import numpy as np
 
 from streamols._data.batch import Batch, Role, Series
+from streamols._data.columns import is_sparse
 from streamols._data.memory import InMemory, Joined, in_memory, is_dask, require_rows
 from streamols._data.request import Request
 from streamols._data.source import Schema
@@ -123,7 +124,7 @@ class Graph:
         self.inputs = list(zip(self._data.keys, *columns, strict=True))
 
     def _count(self, collections: Sequence[_Blocks]) -> list[list[int]]:
-        unknown = [[self.add("count", len, row[0]) for row in c.keys] for c in collections if not c.lengths]
+        unknown = [[self.add("count", _count_rows, row[0]) for row in c.keys] for c in collections if not c.lengths]
         counts = iter(self.compute(self.add("counts", list, unknown)) if unknown else ())
         return [collection.lengths or next(counts) for collection in collections]
 
@@ -182,7 +183,13 @@ def _same(value: Any) -> Any:
     return value
 
 
+def _count_rows(block: Any) -> int:
+    return int(block.shape[0])  # a sparse matrix has no len
+
+
 def _cut(start: int, stop: int, block: Any) -> Any:
+    if is_sparse(block):  # values beside the data are read whole anyway
+        block = block.toarray() if hasattr(block, "toarray") else block.todense()
     return getattr(block, "iloc", block)[start:stop]
 
 

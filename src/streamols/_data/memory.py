@@ -11,11 +11,12 @@ import numpy as np
 
 from streamols._data.adapters import arrow
 from streamols._data.batch import KEPT, Batch, Name, Role, Series, Y
-from streamols._data.columns import as_array, is_a
+from streamols._data.columns import as_array, is_a, is_sparse
 from streamols._data.errors import UnusableType
 from streamols._data.reading import Reading
 from streamols._data.request import Request
 from streamols._data.source import Schema, Source
+from streamols._data.sparse import SparseColumn, compressed
 from streamols._data.zones import holds_zoned, unclear_zone
 
 
@@ -111,7 +112,7 @@ def is_table(data: object) -> bool:
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
     return (
-        (isinstance(data, Mapping) and not hasattr(data, "toarray"))  # one sparse format is a dict
+        (isinstance(data, Mapping) and not is_sparse(data))  # one sparse format is a dict
         or is_a(data, "pandas", "DataFrame")
         or is_a(data, "polars", "DataFrame")
         or is_a(data, "pyarrow", "Table", "RecordBatch")
@@ -157,6 +158,10 @@ def in_memory(data: Any, stem: str = "x") -> InMemory:
         return InMemory(
             Schema((str(name) if named else stem,), named, True), lambda _: series, len(data), labels
         )
+    if type(data) is not np.ndarray and is_sparse(data):
+        rows = compressed(data, stem)
+        schema = array_schema(stem, rows.n_columns, len(data.shape) < 2)
+        return InMemory(schema, partial(SparseColumn, rows, range(rows.n_rows)), rows.n_rows)
     array = as_array(data)
     if array.dtype == object and array.ndim == 0 and not np.isscalar(data) and not hasattr(data, "isoformat"):
         kind = type(data).__name__

@@ -14,7 +14,7 @@ import numpy as np
 
 from streamols._data.adapters import arrow
 from streamols._data.batch import WEIGHT, Batch, Y
-from streamols._data.columns import is_a
+from streamols._data.columns import is_a, is_sparse
 from streamols._data.errors import unknown_name
 from streamols._data.memory import InMemory, Joined, frame_schema, in_memory, is_table
 from streamols._data.request import Request
@@ -123,11 +123,11 @@ class ArrowStream(Stream):
 def holds_chunks(data: object) -> bool:
     """A list may hold chunks or rows. A row's items are scalars."""
     if not isinstance(data, list | tuple | range):
-        return isinstance(data, Iterable) and not hasattr(data, "__array__") and not hasattr(data, "toarray")
+        return isinstance(data, Iterable) and not hasattr(data, "__array__") and not is_sparse(data)
     first = data[0] if data else None
     if isinstance(first, tuple) and first:
         return hasattr(first[0], "__len__") and not isinstance(first[0], str | bytes)
-    return is_table(first) or (isinstance(first, np.ndarray) and first.ndim == 2)
+    return is_table(first) or ((isinstance(first, np.ndarray) or is_sparse(first)) and first.ndim == 2)
 
 
 def _open_chunk(chunk: Any, first: Schema | None) -> Source:

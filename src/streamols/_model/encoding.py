@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,17 @@ from numpy.typing import NDArray
 from streamols._core import BadCell, Rows
 from streamols._core.rows.codes import Recoded
 from streamols._data.batch import WEIGHT, Batch, Mask, Name, Role, title
-from streamols._data.columns import Column, plain_numbers
+from streamols._data.columns import Column, plain_numbers, to_column
 from streamols._data.errors import MAX_TERMS, UnusableType, listing
 from streamols._data.keys import as_labels
 from streamols._data.labels import Labels, as_floats, as_numbers, coding_on, missing_in, spell
+from streamols._data.sparse import SparseColumn
 from streamols._model.design import Design, bind, too_many_levels
 from streamols._model.expressions import parse
 from streamols._model.factor import Factor, declared_order
 from streamols._model.operations import widened
 from streamols._model.selection import filtered
+from streamols._model.sparse import sparse_rows
 from streamols._model.spec import Term
 
 Codes = NDArray[np.int32] | Recoded
@@ -37,7 +39,10 @@ _NO_BATCH = Batch({}, 0)
 
 
 class Encoded(NamedTuple):
-    """Plain arrays have only `design`, `rows` and the predictors in `dense`."""
+    """Plain arrays have only `design`, `rows` and the predictors in `dense`.
+
+    For a pass that `takes_sparse`, a predictor may be a `SparseColumn`, and `rows` are then `SparseRows`.
+    """
 
     design: Design
     rows: Rows
@@ -47,6 +52,11 @@ class Encoded(NamedTuple):
     dense: Sequence[NDArray[Any]] = ()
     cells: Sequence[tuple[Codes, int, int]] = ()
     """For each product with factors: a row's cell, the number of cells, and the dense multiplier or -1."""
+
+    def selecting(self, selected: Mask) -> Encoded:
+        """With other rows that count."""
+        rows = _rows_of(self.dense, self.numbers.get(WEIGHT), self.cells, selected)
+        return self._replace(rows=rows, batch=self.batch._replace(selected=selected))
 
     def named(self, error: BadCell) -> ValueError:
         """The core's complaint about a cell, with the variable at fault."""
@@ -58,7 +68,7 @@ class Encoded(NamedTuple):
             if (
                 self.codes[name][row : row + 1][0] < 0
                 if name in self.codes
-                else not np.isfinite(as_floats(self.numbers[name][row : row + 1])[0])
+                else not np.isfinite(as_floats(cast(Any, to_column(self.numbers[name][row : row + 1])))[0])
             ):
                 return self.batch.fault(name, row, PROBLEMS[error.problem])
         return self.batch.fault(
@@ -141,8 +151,19 @@ def encode(batch: Batch, design: Design, unseen: str | None) -> Encoded:
         codes[name] = column.recoded({code: places.get(level, other) for code, level in levels[name].items()})
     dense = [_product([numbers[name] for name in term], batch.n_rows) for term in design.dense]
     cells = [_cells(term, design, codes) for term in design.crossed]
-    rows = Rows(dense, numbers.get(WEIGHT), cells, batch.selected)
+    rows = _rows_of(dense, numbers.get(WEIGHT), cells, batch.selected)
     return Encoded(design, rows, batch, numbers, codes, dense, cells)
+
+
+def _rows_of(
+    dense: Sequence[Any],
+    weights: NDArray[Any] | None,
+    cells: Sequence[tuple[Codes, int, int]],
+    selected: Mask | None,
+) -> Rows:
+    if SparseColumn in map(type, dense):
+        return cast(Rows, sparse_rows(dense, weights, selected))
+    return Rows(dense, weights, cells, selected)
 
 
 class _Reader:
@@ -180,7 +201,9 @@ class _Reader:
         batch, spec = self.batch, self._spec
         is_factor = name in spec.categorical or (not self._is_fitting and name in self._design.factors)
         is_plain = not is_factor and name not in self._design.kinds
-        if is_plain and (numbers := plain_numbers(batch.columns.get(name))) is not None:
+        series = batch.columns.get(name)
+        stays_sparse = type(series) is SparseColumn and name != WEIGHT and name not in spec.responses
+        if is_plain and (numbers := series if stays_sparse else plain_numbers(series)) is not None:
             self.numbers[name] = numbers
             self.columns_read.append(str(name))
             return

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from streamols import _core
+from streamols._core.moments.sparse import summarise_sparse
+from streamols._core.rows.sparse import SparseRows
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded
 from streamols._model.summary import Summary, missing_by_name
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Summing(Pass[Summary, Summary]):
-    in_place = True
+    in_place = takes_sparse = True
 
     def __init__(self, design: Design, is_bound: bool = False) -> None:
         self.design, self.is_bound = design, is_bound
@@ -31,6 +33,8 @@ class Summing(Pass[Summary, Summary]):
             wide = summarise(encoded)
         if wide:
             moments = wide.others
+        elif isinstance(encoded.rows, SparseRows):
+            moments = summarise_sparse(encoded.rows, spec.allow_missing, spec.options.n_threads)
         else:
             moments = _core.summarise(
                 encoded.rows,

@@ -105,6 +105,10 @@ class Prediction(OverNewRows[list[Floats], Floats]):
     in_place = True
     stays_finite = False
 
+    def __init__(self, solution: Solution, unseen: str) -> None:
+        super().__init__(solution, unseen)
+        self.takes_sparse = type(self).on_batch is Prediction.on_batch  # others read the columns themselves
+
     def on_batch(self, encoded: Encoded) -> list[Floats]:
         return [self.predicted(encoded, self.stays_finite)]
 

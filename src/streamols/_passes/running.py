@@ -15,6 +15,7 @@ from streamols._data.source import Part, Source
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded, encode
 from streamols._model.selection import Selection, select
+from streamols._model.sparse import cut_sparse, has_sparse
 
 Total = TypeVar("Total")
 
@@ -34,6 +35,8 @@ class Pass(ABC, Generic[Part, Total]):
     """Whether it must see the batches in order, in the calling process."""
     in_place = False
     """Whether it needs no room for plain numbers, however many."""
+    takes_sparse = False
+    """Whether `on_batch` takes `SparseRows`. If not, sparse data is unpacked a block at a time."""
     keys: Sequence[Role] = ()
     """The roles whose values are labels, such as the cluster."""
 
@@ -103,7 +106,11 @@ def _work_on_all(task: Pass[Part, Total], selection: Selection, batches: Iterabl
 
 
 def _add(task: Pass[Part, Total], so_far: Any, batch: Batch) -> Any:
-    for rows in batch.cut(task.in_place and task.design.is_plain):
+    if has_sparse(batch):
+        pieces = cut_sparse(batch, task.design, task.takes_sparse)
+    else:
+        pieces = batch.cut(task.in_place and task.design.is_plain)
+    for rows in pieces:
         encoded = task.prepared(encode(rows, task.design, task.unseen))
         try:
             so_far = task.add(so_far, encoded)

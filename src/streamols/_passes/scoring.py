@@ -19,6 +19,7 @@ class Scoring(Pass[Moments, float]):
     """As scikit-learn defines it: centred, 1 or 0 for a constant response, and NaN for a single row."""
 
     takes_arrays = False
+    takes_sparse = True
 
     def __init__(self, solution: Solution) -> None:
         self.solution, self.design, self.unseen = solution, solution.design, solution.spec.options.unseen

@@ -17,6 +17,7 @@ from streamols._core.rows.block cimport ROW_MULTIPLE, Block, screen, set_unusabl
 from streamols._core.rows.rows cimport Rows
 from streamols._core.solve.fit cimport Fit
 
+from streamols._core.residuals.sparse_predictor import evaluate_sparse
 from streamols._core.threads import cut, fold
 
 cnp.import_array()
@@ -188,13 +189,17 @@ cdef evaluate_fit(Fit fit, Rows rows, places, response_places, bint allow_missin
     return job.array
 
 
-def predict(Fit fit not None, Rows rows not None, places, bint allow_missing=False, n_threads=None):
+def predict(Fit fit not None, rows not None, places, bint allow_missing=False, n_threads=None):
+    if not isinstance(rows, Rows):
+        return evaluate_sparse(fit, rows, places, (), allow_missing, n_threads)
     return evaluate_fit(fit, rows, places, (), allow_missing, n_threads)
 
 
 def residuals(
-    Fit fit not None, Rows rows not None, places, response_places, bint allow_missing=False, n_threads=None
+    Fit fit not None, rows not None, places, response_places, bint allow_missing=False, n_threads=None
 ):
     if len(response_places) != fit.n_responses:
         raise ValueError("each response needs a place")
+    if not isinstance(rows, Rows):
+        return evaluate_sparse(fit, rows, places, response_places, allow_missing, n_threads)
     return evaluate_fit(fit, rows, places, response_places, allow_missing, n_threads)

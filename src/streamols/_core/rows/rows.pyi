@@ -35,6 +35,8 @@ class Rows:
     def keys(self) -> tuple[NDArray[np.int32], ...]: ...
     def with_keys(self, keys: Sequence[NDArray[np.int32]]) -> Rows:
         """With the codes of absorbed factors, for a second pass."""
+    def require_sound(self, allow_missing: bool) -> None:
+        """Raise `BadCell` for the first cell that cannot be used, if there is one."""
     def usable(self, start: int, stop: int) -> NDArray[np.bool_]:
         """Which of these rows are selected, complete and of positive weight."""
 

@@ -250,6 +250,9 @@ cdef class Rows:
                 start += block.count
         return np.asarray(usable).view(bool)
 
+    def require_sound(self, bint allow_missing):
+        self.raise_fault(allow_missing)
+
     def with_keys(self, keys):
         cdef Rows keyed = self.view()
         keyed.keys = tuple([np.ascontiguousarray(codes, np.int32) for codes in keys])
