@@ -14,7 +14,7 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t
 from streamols._core.arena cimport Arena, new_arena, new_matrix, new_vector
 from streamols._core.arithmetic cimport dd, qdd
 from streamols._core.arithmetic.qdd cimport QUAD, RECORD
-from streamols._core.arithmetic.simd cimport HI, LO, prefetch
+from streamols._core.arithmetic.simd cimport HI, LO, PADDING, prefetch
 from streamols._core.moments.exact cimport unit_for
 from streamols._core.moments.moments cimport Moments, new_moments
 from streamols._core.moments.sums cimport Sums, centre, product_of, set_product
@@ -36,7 +36,8 @@ cdef enum:  # what the census knows of a column
 
 
 cdef enum:
-    AHEAD = 12  # listed entries whose rows are being fetched
+    AHEAD = 32  # listed entries whose rows are being fetched
+    LISTED_PER_LINE = 10
 
 
 ctypedef packed struct Listed:
@@ -70,8 +71,9 @@ cdef class Census:
                 for k in range(end - first):
                     j = index_at(entries.columns, first + k)
                     facts[j, <int>WEIGHT] += weight.hi
-                    facts[j, <int>LEAST] = min(facts[j, <int>LEAST], values[k])
-                    facts[j, <int>MOST] = max(facts[j, <int>MOST], values[k])
+                    if not facts[j, <int>LEAST] <= values[k] <= facts[j, <int>MOST]:
+                        facts[j, <int>LEAST] = min(facts[j, <int>LEAST], values[k])
+                        facts[j, <int>MOST] = max(facts[j, <int>MOST], values[k])
                     if entries.values.wide:
                         facts[j, <int>LOW_BITS] += fabs(entries.lo[k])
 
@@ -140,7 +142,21 @@ cdef class PairSums:
         with nogil:
             for i in range(first, stop):
                 for k in range(n_stretches):
+                    self.fetch_column(<Stretch>packed[k], min(i + 1, stop - 1), k, n_stretches)
                     self.add_column(<Stretch>packed[k], i)
+
+    cdef void fetch_column(self, Stretch stretch, Py_ssize_t i, Py_ssize_t k, Py_ssize_t n) noexcept nogil:
+        """What the stretch has for column i, and the k-th of n parts of that column's sums."""
+        cdef Py_ssize_t j
+        prefetch(&stretch.records[i * self.n_records, 0], 0, 2)
+        for j from stretch.bounds[i] <= j < stretch.ends[i] + AHEAD by LISTED_PER_LINE:
+            prefetch(&stretch.listed[j], 0, 2)
+        if (stretch.ends[i] - stretch.bounds[i]) * n * PADDING < i:  # most of the sums will not be touched
+            return
+        for j from k * PADDING <= j < i by n * PADDING:
+            prefetch(&self.moments.values.products[HI, i, j], 1, 2)
+            if not self.counts_only:
+                prefetch(&self.moments.values.products[LO, i, j], 1, 2)
 
     cdef void add_column(self, Stretch stretch, Py_ssize_t i) noexcept nogil:
         """The products of column i's entries with those before them in their rows."""
@@ -149,6 +165,7 @@ cdef class PairSums:
         cdef const Listed* listed = &stretch.listed[0]
         cdef const uint16_t* slots = &stretch.slots[0]
         cdef const double* values = &stretch.values[0]
+        cdef bint counts_only = self.counts_only
         cdef Py_ssize_t n, k, own, j
         cdef dd.Pair left
         for k in range(i * self.n_records, (i + 1) * self.n_records):
@@ -156,7 +173,7 @@ cdef class PairSums:
         for n in range(stretch.bounds[i], stretch.ends[i]):
             own = listed[n].first + listed[n].n_before
             prefetch(slots + listed[n + AHEAD].first, 0, 3)
-            if self.counts_only:
+            if counts_only:
                 for k in range(listed[n].first, own):
                     hi[slots[k]] += 1.0
                 continue
@@ -349,6 +366,7 @@ cdef class Stretch:
                 self.slots[n_entries] = <uint16_t>i
                 if n_entries > row_first:
                     listed[ends[i]] = Listed(<uint32_t>row_first, <uint16_t>(n_entries - row_first))
+                    prefetch(&listed[ends[i] + LISTED_PER_LINE], 1, 2)
                     ends[i] += 1
                 right = qdd.record(partners, row * n_records)
                 if counts_only:

@@ -6,7 +6,8 @@
 from streamols._core.arena cimport new_pair_vector
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport HI, LANES, vec, vload, vmuladd, vsplat, vstore, vsum, vzero
-from streamols._core.kernels.cholesky cimport Cholesky, new_cholesky
+from streamols._core.kernels.banded cimport factorise_in_bands
+from streamols._core.kernels.cholesky cimport Cholesky
 
 
 cdef enum:
@@ -18,21 +19,15 @@ cdef extern from *:
     const double CONVERGED "1e-22"  # a step's share of the solution
 
 
-cdef inline Cholesky factorise_shifted(Cholesky gram):
-    """`gram` is loaded but not factorised. None if some column might be aliased."""
-    cdef Cholesky rough = new_cholesky(gram.n_pivots, gram.n_pivots, False, False)
+cdef inline bint factorise_shifted(Cholesky gram, double[:, ::1] rough, n_threads) except -1:
+    """`gram` is loaded but not factorised. False if some column might be aliased."""
     cdef double noise = 0.0
     cdef double shift = LEAST_SHIFT
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i
     for i in range(gram.n_pivots):
         noise += gram.noise[i] ** 2
         shift = max(shift, 2.0 * noise, 2.0 * gram.floors[i])
-    for i in range(gram.n_pivots):
-        for j in range(i + 1):
-            rough.lower[HI, i, j] = gram.lower[HI, i, j]
-        rough.lower[HI, i, i] -= shift
-    rough.factorise()
-    return None if rough.count_aliased() else rough
+    return factorise_in_bands(gram.lower[HI, :gram.n_pivots], shift, rough, n_threads)
 
 
 cdef inline void substitute_roughly(
@@ -68,16 +63,16 @@ cdef inline void subtract_product(
 
 
 cdef inline bint refine(
-    Cholesky rough, Cholesky gram, const double[:, ::1] right, double[:, ::1] solution
+    const double[:, ::1] rough, Cholesky gram, const double[:, ::1] right, double[:, ::1] solution
 ) except -1:
     """Solve G·solution = right, into zeros. False if that is too slow."""
-    cdef double[:, ::1] step = new_pair_vector(rough.arena, gram.stride)
-    cdef double[:, ::1] left = new_pair_vector(rough.arena, gram.stride)
+    cdef double[:, ::1] step = new_pair_vector(gram.arena, gram.stride)
+    cdef double[:, ::1] left = new_pair_vector(gram.arena, gram.stride)
     cdef double moved, size
     cdef Py_ssize_t j
     vdd.add_multiple(left, dd.of(1.0), right, gram.n_pivots)
     for _ in range(MAX_REFINEMENTS):
-        substitute_roughly(rough.lower[HI], left[HI], step[HI])
+        substitute_roughly(rough[:gram.n_pivots], left[HI], step[HI])
         vdd.add_multiple(solution, dd.of(1.0), step, gram.n_pivots)
         moved = size = 0.0
         for j in range(gram.n_pivots):

@@ -11,6 +11,7 @@ def solve(
     tolerance: float = 0.0,
     ridge: float = 0.0,
     slopes_only: bool = False,
+    n_threads: int | None = 1,
 ) -> Fit:
     """Regress some columns on others. A predictor that depends on earlier ones is aliased.
 

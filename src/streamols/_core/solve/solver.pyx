@@ -3,8 +3,8 @@
 from libc.float cimport DBL_MIN
 from libc.math cimport isfinite, sqrt
 
+from streamols._core.arena cimport Arena, new_arena, new_matrix
 from streamols._core.arithmetic cimport dd, vdd
-from streamols._core.kernels.cholesky cimport Cholesky
 from streamols._core.kernels.rank cimport above_noise
 from streamols._core.moments.moments cimport Moments
 from streamols._core.moments.sums cimport Sums, mean_of, product_of
@@ -61,12 +61,13 @@ cdef int conclude(Fit fit, Sums sums, Py_ssize_t target, dd.Pair explained) exce
     return 0
 
 
-cdef bint solve_by_refinement(Fit fit, Sums sums) except -1:
+cdef bint solve_by_refinement(Fit fit, Sums sums, n_threads) except -1:
     """False if the problem is too ill-conditioned for that. The factor is left as it was loaded."""
-    cdef Cholesky rough = factorise_shifted(fit.factor)
+    cdef Arena arena = new_arena()
+    cdef double[:, ::1] rough = new_matrix(arena, fit.factor.stride, fit.factor.stride)
     cdef double[:, ::1] right, slopes
     cdef Py_ssize_t target
-    if rough is None:
+    if not factorise_shifted(fit.factor, rough, n_threads):
         return False
     for target in range(fit.n_responses):
         right = fit.factor.lower[:, fit.n_predictors + target]
@@ -79,14 +80,14 @@ cdef bint solve_by_refinement(Fit fit, Sums sums) except -1:
 
 def solve(
     Moments moments not None, predictors, responses, bint intercept=True, double tolerance=0.0,
-    double ridge=0.0, bint slopes_only=False,
+    double ridge=0.0, bint slopes_only=False, n_threads=1,
 ):
     cdef Fit fit = new_fit(moments, predictors, responses, intercept)
     cdef Sums sums = cross_products(moments, intercept)
     cdef Py_ssize_t target
     load_gram(fit, sums, tolerance, ridge)
     slopes_only &= fit.n_predictors >= REFINES_FROM + PREDICTORS_PER_RESPONSE * fit.n_responses
-    fit.factorised = not (slopes_only and solve_by_refinement(fit, sums))
+    fit.factorised = not (slopes_only and solve_by_refinement(fit, sums, n_threads))
     if fit.factorised:
         fit.factor.factorise()
         for target in range(fit.n_responses):
