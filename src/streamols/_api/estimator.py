@@ -32,6 +32,7 @@ class LinearRegression(StreamingRegressor):
         categorical: Columns of numbers to take as factors. Text and categorical columns always are.
         numeric: Columns of categories or text to take as the numbers or dates that they spell.
         baseline: The reference level of some factors, as `{"cut": "Ideal"}`. By default, the first.
+        half_life: In rows. A row that `a` others follow weighs 0.5 ** (a / half_life), so the fit follows drift.
         tolerance: Also leave out a column whose 1 − R² on the earlier ones is below this.
         durbin_watson: Also keep the sums that this statistic needs.
         unseen: What `predict` makes of a new level: `"raise"`, `"nan"` or `"baseline"`.
@@ -52,12 +53,13 @@ class LinearRegression(StreamingRegressor):
         categorical: Columns = (),
         numeric: Columns = (),
         baseline: Mapping[str, Any] | None = None,
+        half_life: float | None = None,
         tolerance: float | None = None,
         durbin_watson: bool = False,
         unseen: str = "raise",
         n_threads: int | None = None,
     ) -> None:
-        self.absorb = absorb
+        self.absorb, self.half_life = absorb, half_life
         self.formula, self.where, self.fit_intercept, self.missing = formula, where, fit_intercept, missing
         self.weight_kind, self.categorical, self.numeric, self.baseline = (
             weight_kind,

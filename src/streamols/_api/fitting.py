@@ -18,6 +18,7 @@ from streamols._model.selection import require_own_response
 from streamols._model.specifying import free_columns, specify
 from streamols._model.summary import Summary, require_meant
 from streamols._passes.comparing import run_first
+from streamols._passes.discounting import Discounting
 from streamols._passes.fitting import Summing
 from streamols._passes.running import run
 
@@ -63,6 +64,8 @@ def sum_rows(design: Design, data: Data, is_bound: bool = False) -> Summary:
         from streamols._passes.absorbing import Absorbing
 
         task = Absorbing(design, is_bound)
+    elif design.spec.options.half_life:
+        task = Discounting(design, is_bound)
     if type(data.data) is np.ndarray and design.spec.positions:
         return run(task, data)
     summary, spec = run_first(task, data)
@@ -91,12 +94,13 @@ def sum_more(summary: Summary, data: Data) -> Summary:
 def checked(solution: Solution) -> Solution:
     """Of the whole model, once it is known to be the one meant."""
     design, missing = solution.design, solution.summary.missing
+    nobs = solution.summary.n_rows if design.spec.options.half_life else solution.nobs
     if missing:
         kept = {name for column in solution.kept_columns for name in design.variables(column)}
         idle = {name for column in solution.aliased_columns for name in design.variables(column)} - kept
-        require_meant(design, solution.nobs, missing, solution.observed.n_dropped, idle)
+        require_meant(design, nobs, missing, solution.observed.n_dropped, idle)
     elif design.factors:
-        require_meant(design, solution.nobs, missing, 0)
+        require_meant(design, nobs, missing, 0)
     if design.spec.absorbed and (tallies := solution.summary.tallies):
         warn_spelled_twice(tallies.whole(design).levels, design.spec.absorbed_variables)
     warn_aliased(solution)

@@ -56,6 +56,7 @@ class StreamingRegressor(Regressor):
     durbin_watson = False
     unseen = "raise"
     absorb: Columns = ()
+    half_life: float | None = None
 
     _fitted: Summary | None = None
     _latest: list[tuple[Summary, Options, Solution]]
@@ -94,13 +95,15 @@ class StreamingRegressor(Regressor):
         if self._kind() is not other._kind():
             raise ValueError(f"a {type(other).__name__} cannot merge into a {type(self).__name__}")
         ours, theirs = self._options(), other._options()
-        for name in ("fit_intercept", "weight_kind", "durbin_watson"):
+        for name in ("fit_intercept", "weight_kind", "durbin_watson", "half_life"):
             if getattr(ours, name) != getattr(theirs, name):
                 raise ValueError(f"models that differ in {name} cannot merge")
         if ours.missing != theirs.missing and {ours.missing, theirs.missing}.intersection(GAP_RULES):
             raise ValueError("models that differ in missing cannot merge")
         if (later := other._fitted) is None:
             return self
+        if later.n_read:
+            _require_like_sums(theirs, later.design.spec)
         if not (self._fitted and self._fitted.n_read) and _model_of(ours) != _model_of(theirs):
             raise ValueError("models that differ in formula or where, or in absorb, cannot merge")
         return self._add(later)
@@ -325,11 +328,15 @@ def _under(options: Options, summary: Summary) -> Summary:
 
 
 def _require_like_sums(options: Options, spec: Spec) -> None:
-    if (options.missing in GAP_RULES) != bool(spec.gap_rule):
-        raise ValueError(
-            f"the rows so far were summed for missing={spec.options.missing!r}, and cannot serve for "
-            f"{options.missing!r}: set it back, or call fit"
-        )
+    for name, is_unlike in [
+        ("missing", (options.missing in GAP_RULES) != bool(spec.gap_rule)),
+        ("half_life", options.half_life != spec.options.half_life),
+    ]:
+        if is_unlike:
+            raise ValueError(
+                f"the rows so far were summed for {name}={getattr(spec.options, name)!r}, and cannot serve for "
+                f"{getattr(options, name)!r}: set it back, or call fit"
+            )
 
 
 def _in_order(spec: Spec, names: list[str]) -> list[str]:

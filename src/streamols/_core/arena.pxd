@@ -37,6 +37,8 @@ cdef class Arena:
     cdef Page* roomiest
 
     cdef void* zeros(self, Py_ssize_t count, Py_ssize_t item_size) except NULL
+    # For a large array that is written before it is read, and that zeroing would slow.
+    cdef double* unwritten(self, Py_ssize_t count) except NULL
 
 
 # The same for a field, in place: returning a view copies its struct, which would double the cost of a one-row

@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uintptr_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
 cnp.import_array()
@@ -55,6 +55,17 @@ cdef inline Py_ssize_t room_in(const Page* page) noexcept:
     return page.capacity - page.used if page else -1
 
 
+cdef Page* new_page(Py_ssize_t n_bytes, int size_class, bint zeroed) except NULL:
+    cdef size_t size = n_bytes + sizeof(Page) + CACHE_LINE
+    cdef Page* page = <Page*>(calloc(size, 1) if zeroed else malloc(size))
+    if page == NULL:
+        raise MemoryError(f"cannot allocate {n_bytes / 1e6:,.0f} MB")
+    if HUGE_PAGES_FROM <= n_bytes <= HUGE_PAGES_UP_TO:
+        madvise(<void*>aligned(<uintptr_t>page, SYSTEM_PAGE), n_bytes - SYSTEM_PAGE, MADV_HUGEPAGE)
+    page[0] = Page(NULL, size_class, n_bytes, 0)
+    return page
+
+
 cdef Page* fetch_page(Py_ssize_t n_bytes) except NULL:
     cdef int size_class = 0 if SHARES_PAGES else N_CLASSES
     while size_class < N_CLASSES and n_bytes > SMALLEST_PAGE << size_class:
@@ -64,13 +75,7 @@ cdef Page* fetch_page(Py_ssize_t n_bytes) except NULL:
             n_spares[size_class] -= 1
             return spares[size_class][n_spares[size_class]]
         n_bytes = SMALLEST_PAGE << size_class
-    cdef Page* page = <Page*>calloc(n_bytes + sizeof(Page) + CACHE_LINE, 1)
-    if page == NULL:
-        raise MemoryError(f"cannot allocate {n_bytes / 1e6:,.0f} MB")
-    if HUGE_PAGES_FROM <= n_bytes <= HUGE_PAGES_UP_TO:
-        madvise(<void*>aligned(<uintptr_t>page, SYSTEM_PAGE), n_bytes - SYSTEM_PAGE, MADV_HUGEPAGE)
-    page[0] = Page(NULL, size_class, n_bytes, 0)
-    return page
+    return new_page(n_bytes, size_class, True)
 
 
 cdef void release(Page* page) noexcept:
@@ -101,6 +106,12 @@ cdef class Arena:
                 self.roomiest = page
         page.used += n_bytes
         return contents(page) + page.used - n_bytes
+
+    cdef double* unwritten(self, Py_ssize_t count) except NULL:
+        cdef Page* page = new_page(count * sizeof(double), N_CLASSES, False)
+        page.previous = self.newest
+        self.newest = page
+        return <double*>contents(page)
 
     def __dealloc__(self):
         cdef Page* page

@@ -150,7 +150,7 @@ class Design:
     def wide(self) -> str | None:
         """A factor of so many levels that it is summed and solved as an absorbed one is, if any."""
         spec = self.spec
-        if not self.factors or self.is_literal or spec.absorbed or spec.instruments:
+        if not self.factors or self.is_literal or spec.absorbed or spec.instruments or spec.options.half_life:
             return None
         name = max(self.factors, key=lambda name: len(self.factors[name].levels))
         if (n_levels := len(self.factors[name].levels)) < WIDE_LEVELS or spec.options.durbin_watson:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from numbers import Integral, Real
+from sys import float_info
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class Options(NamedTuple):
     durbin_watson: bool = False
     unseen: str = "raise"
     absorb: tuple[str | int, ...] = ()
+    half_life: float | None = None
 
 
 def as_tuple(names: Any) -> tuple[Any, ...]:
@@ -99,7 +101,14 @@ def _check(*values: Any) -> Options:
         bool(given.durbin_watson),
         check_choice("unseen", given.unseen, UNSEEN),
         _columns(given.absorb),
+        _half_life(given.half_life),
     )
+
+
+def _half_life(value: Any) -> float | None:
+    if value is not None and (isinstance(value, bool) or not (isinstance(value, Real) and 0 < value <= float_info.max)):  # type: ignore[operator]
+        raise ValueError(f"half_life must be None or a positive, finite number of rows, not {value!r}")
+    return None if value is None else float(value)
 
 
 def _columns(names: object) -> tuple[str | int, ...]:

@@ -183,6 +183,8 @@ def _restore(described: Json, arrays: Arrays) -> Summary:
         state = by_level.from_arrays(arrays, moments, design)
     if (state.width, state.serial) != (len(design.keys), spec.options.durbin_watson):
         raise ValueError("its sums do not match its variables")
+    if moments.half_life != (spec.options.half_life or 0.0):
+        raise ValueError("its sums do not match its half-life")
     if reading is not None:
         reading = Reading.from_dict(reading)
     tallies = None

@@ -142,6 +142,14 @@ class Spec:
             ]:
                 if found:
                     raise ValueError(f"missing={self.gap_rule!r} does not go with {what}: use missing='drop'")
+        if self.options.half_life:
+            for found, what in [
+                (self.absorbed, "absorbed factors, whose sums by level do not fade: list a factor as a term"),
+                (self.gap_rule, f"missing={self.gap_rule!r}, whose sums do not fade: use missing='drop'"),
+                (self.options.durbin_watson, "durbin_watson=True, which is undefined for discounted rows"),
+            ]:
+                if found:
+                    raise ValueError(f"half_life does not go with {what}")
         if self.absorbed and self.options.durbin_watson:
             raise ValueError("with absorbed factors, Durbin-Watson takes a second pass: diagnose() gives it")
         for term, count in Counter([*self.terms, *((name,) for name in self.responses)]).items():
@@ -179,6 +187,7 @@ class Spec:
             ("fit_intercept", [self.intercept], [later.intercept]),
             ("weight_kind", *(["frequency" if spec.frequency else "precision"] for spec in (self, later))),
             ("durbin_watson", [self.options.durbin_watson], [later.options.durbin_watson]),
+            ("half_life", [self.options.half_life], [later.options.half_life]),
         ]:
             if ours != theirs:
                 raise ValueError(

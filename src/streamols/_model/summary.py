@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 from streamols import _core
 from streamols._core import Moments, Rows
+from streamols._core.moments.discounting import effective, summarise_discounted
 from streamols._data.errors import listing
 from streamols._data.reading import Reading
 from streamols._model.design import Design
+from streamols._model.factor import Factor
 from streamols._model.spec import Spec, renaming
 
 if TYPE_CHECKING:
@@ -38,7 +40,9 @@ class Summary:
         tallies: The sums by the levels of absorbed factors, if there are any, and rows.
     """
 
-    __slots__ = ("design", "missing", "parts", "reading", "tallies")
+    __slots__ = ("_effective", "design", "missing", "parts", "reading", "tallies")
+
+    _effective: tuple[Moments, float]
 
     def __init__(
         self,
@@ -72,6 +76,19 @@ class Summary:
         if type(state) is Moments:
             return state
         return pairs.completed(self.design) if (pairs := self.pairs) else cast("ByLevel", state).expanded
+
+    @property
+    def effective(self) -> tuple[Moments, float]:
+        """For inference on discounted rows: the moments with the discounts scaled to count as frequencies, and
+        the number of observations."""
+        if not hasattr(self, "_effective"):
+            self._effective = effective(self.moments, self.design.spec.frequency)
+        return self._effective
+
+    @property
+    def counted(self) -> Moments:
+        """The moments as inference counts them. A penalty is weighed against `moments`."""
+        return self.effective[0] if self.design.spec.options.half_life else self.moments
 
     @property
     def pairs(self) -> Pairs | None:
@@ -138,9 +155,11 @@ class Summary:
         """For a design without factors. It spares a few rows the cost of a summary of their own."""
         design, earlier, missing = self.design, self.moments, self.missing
         options = design.spec.options
-        moments = _core.summarise(
-            rows, options.missing == "drop", options.durbin_watson, options.n_threads, earlier
-        )
+        drops = options.missing == "drop"
+        if options.half_life:
+            moments = summarise_discounted(rows, options.half_life, drops, options.n_threads, earlier)
+        else:
+            moments = _core.summarise(rows, drops, options.durbin_watson, options.n_threads, earlier)
         if moments.n_dropped != earlier.n_dropped:
             before, after = (Counter(missing_by_name(design, part)) for part in (earlier, moments))
             missing = Counter(missing) + (after - before)
@@ -149,7 +168,25 @@ class Summary:
     def followed_by(self, later: Summary) -> Summary:
         """With the rows of another fit, which must be of the same model."""
         spec = self.design.spec.followed_by(later.design.spec, self.n_read)
-        return self.respecified(spec).merge(later)
+        return self.respecified(spec).merge(later).without_faded_levels()
+
+    def without_faded_levels(self) -> Summary:
+        """A level whose rows have all been discounted to nothing is no level, unless it is a named baseline."""
+        design, options = self.design, self.design.spec.options
+        if not (options.half_life and design.factors and self.n_rows):
+            return self
+        shares: Counter[tuple[str, str | None]] = Counter()
+        for key, mean in zip(design.keys, self.moments.means().tolist(), strict=True):
+            if all(level is not None for _, level in key):
+                shares.update(dict.fromkeys(key, mean))
+        named = {level for _, level in options.baseline}
+        if not (faded := {pair for pair, share in shares.items() if not share and pair[1] not in named}):
+            return self
+        factors = {
+            name: Factor.of((level for level in factor.levels if (name, level) not in faded), factor.declared)
+            for name, factor in design.factors.items()
+        }
+        return Summary(replace(design, factors=factors), self.parts, self.missing, self.reading)
 
     def respecified(self, spec: Spec) -> Summary:
         """With other options, or other names in the same order."""
@@ -179,7 +216,7 @@ class Summary:
     def require_meant(self) -> None:
         if self.design.factors:
             moments = self.state
-            nobs = moments.weight if self.design.spec.frequency else moments.n_rows
+            nobs = moments.weight if self.design.spec.frequency and not self.design.spec.options.half_life else moments.n_rows
             require_meant(self.design, nobs, self.missing, moments.n_dropped)
         elif pairs := self.pairs:
             pairs.completed(self.design)

@@ -77,6 +77,13 @@ def rows(solution: Solution) -> str:
             spec.excluded_rows
         )
         text += f" Excluded by {' and '.join(rules)}: {moments.n_excluded:,}."
+    if half_life := spec.options.half_life:
+        kind = "frequency" if solution.frequency else "precision"
+        own = f" beside their {kind} weights" * (spec.is_weighted or bool(solution.log_weight))
+        return (
+            f"{text} Rows are discounted with a half-life of {half_life:,.10g} rows{own}, and count as "
+            f"{count(solution.nobs)} observations."
+        )
     if not solution.is_weighted:
         return text
     column = (

@@ -66,7 +66,7 @@ cdef inline specialised outer_tiles(
     cdef int taken
     while first < stop:
         vectors = strips.values + first * stride
-        corner = out + (strip * out_stride + first) * LANES
+        corner = out + first * LANES
         taken = tile_width(stop - first)
         if taken == TILE:
             outer_tile(vectors, scalars, stride, strips.n_rows, TILE, n_scalars, corner, out_stride, ahead)
@@ -77,6 +77,22 @@ cdef inline specialised outer_tiles(
         else:
             outer_tile(vectors, scalars, stride, strips.n_rows, 1, n_scalars, corner, out_stride, ahead)
         first += taken
+
+
+cdef inline specialised strip_products(
+    const Strips* strips, Py_ssize_t strip, Py_ssize_t first, Py_ssize_t stop,
+    double* out, Py_ssize_t out_stride, Lookahead* ahead,
+) noexcept nogil:
+    """Add one strip's products with strips `first` to `stop`. `out` is the row of its first column."""
+    cdef Py_ssize_t n_scalars = strips.n_columns - strip * LANES
+    if n_scalars <= 2:
+        outer_tiles(strips, strip, 2, first, stop, out, out_stride, ahead)
+    elif LANES == 8 and n_scalars <= 4:
+        outer_tiles(strips, strip, LANES // 2, first, stop, out, out_stride, ahead)
+    elif LANES == 8 and n_scalars <= 6:
+        outer_tiles(strips, strip, LANES * 3 // 4, first, stop, out, out_stride, ahead)
+    else:
+        outer_tiles(strips, strip, LANES, first, stop, out, out_stride, ahead)
 
 
 cdef inline Py_ssize_t count_outer_steps(Py_ssize_t n_columns, Py_ssize_t n_rows) noexcept nogil:
@@ -96,17 +112,9 @@ cdef inline void add_outer_products(
 ) noexcept nogil:
     """Add the lower triangle of the Gram matrix to `out`, which is padded to whole strips both ways."""
     cdef Py_ssize_t n_strips = (strips.n_columns + LANES - 1) // LANES
-    cdef Py_ssize_t panel, first, strip, stop, n_scalars
+    cdef Py_ssize_t panel, first, strip, stop
     for panel in range((n_strips + PANEL - 1) // PANEL):
         first = panel * PANEL
         for strip in range(first, n_strips):
             stop = min(first + PANEL, strip + 1)
-            n_scalars = strips.n_columns - strip * LANES
-            if n_scalars <= 2:
-                outer_tiles(strips, strip, 2, first, stop, out, out_stride, ahead)
-            elif LANES == 8 and n_scalars <= 4:
-                outer_tiles(strips, strip, LANES // 2, first, stop, out, out_stride, ahead)
-            elif LANES == 8 and n_scalars <= 6:
-                outer_tiles(strips, strip, LANES * 3 // 4, first, stop, out, out_stride, ahead)
-            else:
-                outer_tiles(strips, strip, LANES, first, stop, out, out_stride, ahead)
+            strip_products(strips, strip, first, stop, out + strip * LANES * out_stride, out_stride, ahead)

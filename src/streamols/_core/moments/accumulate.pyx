@@ -3,7 +3,9 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isfinite
+from libc.stdint cimport int64_t
 
+from streamols._core.moments.ageing cimport add_discounts, aged_by
 from streamols._core.moments.exact cimport add_block_exactly
 from streamols._core.moments.fast cimport RunningGram, add_block, finish, new_running_gram
 from streamols._core.moments.levels cimport derive_heaviest, sum_levels
@@ -12,6 +14,7 @@ from streamols._core.moments.moments cimport Moments, new_moments
 from streamols._core.moments.plan cimport (
     BUDGET, Plan, is_worthwhile, levels_meet_budget, meets_budget, new_plan, restore, revise,
 )
+from streamols._core.moments.short cimport add_short_chunk, is_short
 from streamols._core.rows.block cimport Block, block_rows, new_block, pack, screen
 from streamols._core.rows.layout cimport Layout, count_levels, roundoff_of
 from streamols._core.rows.rows cimport Rows
@@ -293,13 +296,18 @@ def summarise(
 ):
     cdef Moments moments = None
     cdef bint is_merged = False
+    cdef int64_t next_check = 0
     if earlier is not None:
         require_alike(earlier, rows.layout.width, serial)
         if is_one_plain_row(rows) and not serial:
             moments = new_moments(earlier.width, False)
             is_merged = add_row(moments, earlier, &rows.layout)
+        elif not (serial or exact) and is_short(rows, earlier):
+            moments = add_short_chunk(earlier, rows, n_threads, &next_check)
+            is_merged = moments is not None
     if not is_merged:
         moments = sum_columns(rows, allow_missing, serial, exact, n_threads)
+        moments.next_check = next_check
     note_reading(moments, rows)
     if earlier is None:
         return within_range(moments)
@@ -313,8 +321,14 @@ def summarise(
 
 def merge(Moments earlier not None, Moments later not None):
     require_alike(earlier, later.width, later.serial)
+    if earlier.half_life != later.half_life:
+        raise ValueError("only moments of the same half-life can merge")
+    if earlier.half_life:
+        earlier = aged_by(earlier, later)
     cdef Moments merged = new_moments(earlier.width, earlier.serial)
     merge_runs(merged, earlier, later)
     inherit(merged, earlier)
     inherit(merged, later)
+    if earlier.half_life:
+        add_discounts(merged, earlier, later.discount_sums)
     return within_range(merged)

@@ -14,6 +14,16 @@ from streamols._core.rows.layout cimport Layout
 from streamols._core.rows.strips cimport Strips
 
 
+cdef enum:
+    STRIPS_FROM = 19  # the width from which outer products beat inner ones
+
+
+cdef extern from *:
+    # The plan multiplies two sums of squares, which must neither overflow nor underflow.
+    const double MOST_SQUARES "1e130"
+    const double MOST_ORIGIN "1e65"
+
+
 @cython.final
 cdef class RunningGram:
     cdef Moments moments  # its products are plain Gram matrices until `finish`

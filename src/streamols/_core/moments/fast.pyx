@@ -27,14 +27,7 @@ cdef enum:
     FLUSH_BLOCKS = 64  # blocks that are added in float64 before they go to double-double
     CROWDED_FROM = 3  # factors
     CROWDED_VECTORS = 64  # in a column of their block
-    STRIPS_FROM = 19  # the width from which outer products beat inner ones
     STRIP_ROWS = 128  # strips need no sums across lanes at a tile's end, so their blocks can be short
-
-
-cdef extern from *:
-    # The plan multiplies two sums of squares, which must neither overflow nor underflow.
-    const double MOST_SQUARES "1e130"
-    const double MOST_ORIGIN "1e65"
 
 
 @cython.final

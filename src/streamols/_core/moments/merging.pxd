@@ -4,7 +4,7 @@ from libc.math cimport isfinite
 
 from streamols._core.arithmetic cimport dd
 from streamols._core.arithmetic.simd cimport HI
-from streamols._core.moments.moments cimport Moments
+from streamols._core.moments.moments cimport ALLOWED, SPENT, Moments
 from streamols._core.moments.sums cimport add_outer_product, clear_sums, merge_means, merge_sums
 from streamols._core.rows.gather cimport gather
 from streamols._core.rows.layout cimport Layout
@@ -76,6 +76,11 @@ cdef inline void inherit(Moments moments, Moments part) noexcept nogil:
         moments.missing[j] += part.missing[j]
     for j in range(moments.width):
         moments.roundoff[j] = max(moments.roundoff[j], part.roundoff[j])
+    if part.next_check:
+        moments.next_check = max(moments.next_check, part.next_check)
+        for j in range(moments.width):
+            moments.allowance[<int>SPENT, j] += part.allowance[<int>SPENT, j]
+            moments.allowance[<int>ALLOWED, j] += part.allowance[<int>ALLOWED, j]
 
 
 cdef inline bint add_row(Moments out, Moments earlier, const Layout* layout) noexcept nogil:

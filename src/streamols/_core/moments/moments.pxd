@@ -12,6 +12,16 @@ from streamols._core.arithmetic cimport dd
 from streamols._core.moments.sums cimport Sums, norm_of, set_product
 
 
+# Sums over the rows in use, each with its own weight w and its discount d. Σ w·d is the weight of the moments.
+cdef enum:
+    DISCOUNTS, SQUARED_DISCOUNTS, WEIGHTED_SQUARED_DISCOUNTS, DISCOUNTED_LOG_WEIGHTS  # d, d², w·d², d·ln w
+    N_DISCOUNT_SUMS
+
+
+cdef enum:  # see short.pyx
+    SPENT, ALLOWED
+
+
 @cython.final
 cdef class Moments:
     cdef readonly Py_ssize_t width
@@ -21,6 +31,15 @@ cdef class Moments:
     cdef Sums values  # its arena holds the views below too
     cdef double[::1] roundoff  # for each column, the unit roundoff of the coarsest dtype it came in
     cdef Py_ssize_t[::1] missing  # cells, for each column and then the weights
+
+    # The error budget of short chunks:
+    cdef double[:, ::1] allowance  # SPENT and ALLOWED, for each column
+    cdef int64_t next_check  # the number of rows from which it may be raised
+
+    # Only if rows are discounted:
+    cdef readonly double half_life  # else 0
+    cdef int64_t n_idle  # selected rows since the last one in use
+    cdef dd.Pair[N_DISCOUNT_SUMS] discount_sums
 
     # Only if something was taken out of the columns, whose rounding is still in them:
     cdef double[:, ::1] former_lengths  # about the mean, and about zero

@@ -16,6 +16,7 @@ class Moments:
     weight: float
     log_weight: float  # Σ ln w
     rounded: bool  # some rows took the fast tile
+    half_life: float  # in rows; 0 if they are not discounted
 
     def __init__(self, width: int, serial: bool = False) -> None: ...
     def missing_counts(self) -> NDArray[np.int64]:

@@ -8,7 +8,9 @@ from streamols._core.arena cimport (
     open_vector,
 )
 from streamols._core.arithmetic cimport dd
-from streamols._core.moments.sums cimport mean_of, new_point, new_sums, norm_of, product_of
+from streamols._core.moments.sums cimport (
+    mean_of, new_point, new_sums, new_unwritten_sums, norm_of, product_of,
+)
 
 import numpy as np
 
@@ -86,6 +88,27 @@ cdef int check_sums(arrays, Py_ssize_t width) except -1:
     return 0
 
 
+cdef int import_allowance(Moments moments, arrays) except -1:
+    cdef const double[:, ::1] allowance = checked(arrays, "allowance", (2, moments.width))
+    cdef Py_ssize_t j
+    moments.next_check = checked_counts(arrays, "next_check", 1)[0]
+    for j in range(moments.width):
+        dd.set_item(moments.allowance, j, dd.item(allowance, j))
+    return 0
+
+
+cdef int import_discounts(Moments moments, arrays) except -1:
+    cdef const double[:, ::1] sums = checked(arrays, "discount_sums", (N_DISCOUNT_SUMS, 2))
+    cdef Py_ssize_t k
+    moments.half_life = checked(arrays, "half_life", (1,))[0]
+    moments.n_idle = checked_counts(arrays, "idle", 1)[0]
+    for k in range(N_DISCOUNT_SUMS):
+        moments.discount_sums[k] = dd.pair(sums[k, 0], sums[k, 1])
+        if moments.n_rows and k != DISCOUNTED_LOG_WEIGHTS and sums[k, 0] <= 0.0:
+            raise ValueError("the sums of the discounts must be positive")
+    return 0
+
+
 def from_arrays(arrays):
     cdef Py_ssize_t width = len(arrays["scales"])
     check_sums(arrays, width)
@@ -104,6 +127,10 @@ def from_arrays(arrays):
     for j in range(width):
         moments.roundoff[j] = roundoff[j]
     import_sums(moments.values, arrays, "")
+    if "allowance" in arrays:
+        import_allowance(moments, arrays)
+    if "half_life" in arrays:
+        import_discounts(moments, arrays)
     if moments.serial:
         import_sums(moments.steps, arrays, "step_")
         first, last = np.split(checked(arrays, "edges", (4, width + 1)), 2)
@@ -117,11 +144,12 @@ def from_arrays(arrays):
 @cython.no_gc
 @cython.freelist(8)
 cdef class Moments:
-    def __cinit__(self, Py_ssize_t width, bint serial=False):
+    def __cinit__(self, Py_ssize_t width, bint serial=False, bint unwritten=False):
         cdef Arena arena = new_arena()
         self.width = width
         self.serial = serial
-        self.values = new_sums(arena, width)
+        self.values = new_unwritten_sums(arena, width) if unwritten else new_sums(arena, width)
+        open_pair_vector(self.allowance, arena, width)
         open_vector(self.roundoff, arena, width)
         open_indices(self.missing, arena, width + 1)
         if serial:
@@ -170,6 +198,7 @@ cdef class Moments:
                 raise IndexError(f"no column {sources[j]} among {self.width}")
             if sources[j] >= 0:
                 out.roundoff[j] = self.roundoff[sources[j]]
+                dd.set_item(out.allowance, j, dd.item(self.allowance, sources[j]))
         for j in range(out.width + 1):
             if sources[j] >= 0:
                 out.missing[j] = self.missing[sources[j]]
@@ -179,6 +208,8 @@ cdef class Moments:
         out.n_rows, out.n_dropped = self.n_rows, self.n_dropped
         out.n_read, out.n_excluded = self.n_read, self.n_excluded
         out.log_weight, out.rounded = self.log_weight, self.rounded
+        out.next_check, out.half_life, out.n_idle = self.next_check, self.half_life, self.n_idle
+        out.discount_sums = self.discount_sums
         take_sums(out.values, self.values, sources)
         if self.former_lengths.shape[0]:
             out.former_lengths = new_pair_vector(out.values.arena, out.width)
@@ -196,6 +227,15 @@ cdef class Moments:
         arrays["missing"] = copy_indices(self.missing)
         arrays["log_weight"] = np.array([self.log_weight])
         arrays["roundoff"] = copy_vector(self.roundoff)
+        if self.next_check:
+            arrays["allowance"] = copy_matrix(self.allowance)
+            arrays["next_check"] = np.array([self.next_check], dtype=np.int64)
+        if self.half_life:
+            arrays["half_life"] = np.array([self.half_life])
+            arrays["idle"] = np.array([self.n_idle], dtype=np.int64)
+            arrays["discount_sums"] = np.array(
+                [[self.discount_sums[k].hi, self.discount_sums[k].lo] for k in range(N_DISCOUNT_SUMS)]
+            )
         if self.serial:
             arrays |= export_sums(self.steps, "step_")
             arrays["edges"] = np.vstack([copy_matrix(self.first), copy_matrix(self.last)])

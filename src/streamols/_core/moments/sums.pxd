@@ -33,6 +33,8 @@ cdef class Sums:
 
 
 cdef Sums new_sums(Arena arena, Py_ssize_t width)
+# Whose lower triangle of products is yet to be written, in whole vectors.
+cdef Sums new_unwritten_sums(Arena arena, Py_ssize_t width)
 cdef Sums new_point(Arena arena, Py_ssize_t width)  # only a weight and means
 
 

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from streamols._core.arena cimport open_pair_matrix, open_pair_vector, open_vector
+from streamols._core.arena cimport open_pair_matrix, open_pair_vector, open_vector, view_cube
 from streamols._core.arithmetic.simd cimport round_up
 
 
@@ -23,12 +23,24 @@ cdef Sums new_point(Arena arena, Py_ssize_t width):
     return sums
 
 
-cdef Sums new_sums(Arena arena, Py_ssize_t width):
+cdef Sums without_products(Arena arena, Py_ssize_t width):
     cdef Sums sums = new_point(arena, width)
     open_vector(sums.scale, arena, sums.stride)
-    open_pair_matrix(sums.products, arena, width + 1, sums.stride)
     open_pair_vector(sums.gap, arena, sums.stride)
     open_pair_vector(sums.pull, arena, sums.stride)
     open_vector(sums.shrink, arena, sums.stride)
     open_vector(sums.other_shrink, arena, sums.stride)
+    return sums
+
+
+cdef Sums new_sums(Arena arena, Py_ssize_t width):
+    cdef Sums sums = without_products(arena, width)
+    open_pair_matrix(sums.products, arena, width + 1, sums.stride)
+    return sums
+
+
+cdef Sums new_unwritten_sums(Arena arena, Py_ssize_t width):
+    cdef Sums sums = without_products(arena, width)
+    cdef double* products = arena.unwritten(2 * (width + 1) * sums.stride)
+    sums.products = view_cube(products, sizeof(double), 2, width + 1, sums.stride)
     return sums

@@ -17,12 +17,15 @@ ctypedef struct Strips:
     Py_ssize_t n_adjacent  # leading strips that lie side by side in each row of the caller's array
 
 
-cdef inline void open_strips(Strips* strips, Arena arena, Block block) except *:
-    cdef const Column* columns = block.layout.columns
+cdef inline Py_ssize_t count_adjacent(const Column* columns, Py_ssize_t width) noexcept:
     cdef Py_ssize_t run = 1
-    while run < block.width and are_neighbours(columns + run - 1, columns + run):
+    while run < width and are_neighbours(columns + run - 1, columns + run):
         run += 1
-    strips.n_adjacent = run // LANES
+    return run // LANES
+
+
+cdef inline void open_strips(Strips* strips, Arena arena, Block block) except *:
+    strips.n_adjacent = count_adjacent(block.layout.columns, block.width)
     strips.n_columns = block.width + 1
     strips.stride = (round_up(block.capacity, LANES) + 1) * LANES
     strips.values = <double*>arena.zeros((block.width // LANES + 1) * strips.stride, sizeof(double))
