@@ -71,7 +71,15 @@ def spoil(X, y, weights, how):
 
 @pytest.mark.parametrize(
     "how",
-    ["a near-perfect fit", "columns that come to agree", "a jump", "a heavy row", "a late column", "extreme sizes", "gaps"],
+    [
+        "a near-perfect fit",
+        "columns that come to agree",
+        "a jump",
+        "a heavy row",
+        "a late column",
+        "extreme sizes",
+        "gaps",
+    ],
 )
 def test_rows_that_break_the_budget_go_the_exact_way(rng, how):
     X, y, weights = rng.normal(size=(900, 25)), rng.normal(size=900), np.ones(900)

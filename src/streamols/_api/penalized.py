@@ -71,6 +71,7 @@ class _GivenPenalty(PenalizedRegressor):
     alpha: float = 1.0
     _: KW_ONLY
     absorb: Columns = ()
+    half_life: float | None = None
 
 
 class Ridge(_GivenPenalty):

@@ -35,7 +35,8 @@ class Validation(NamedTuple):
         if not np.isfinite(means).all():
             raise ValueError("the squared errors exceed float64: give the response another unit")
         ratio, place = divmod(int(np.argmax(means <= means.min() * (1 + 1e-12))), means.shape[1])
-        return self.penalties[ratio]._replace(alpha=float(self.alphas[ratio, place]))
+        penalty: Penalty = self.penalties[ratio]
+        return penalty._replace(alpha=float(self.alphas[ratio, place]))
 
 
 def validate(folded: Folded, penalties: Sequence[Penalty], alphas: Floats) -> Validation:

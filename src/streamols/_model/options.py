@@ -111,7 +111,9 @@ def _check(*values: Any) -> Options:
 
 
 def _half_life(value: Any) -> float | None:
-    if value is not None and (isinstance(value, bool) or not (isinstance(value, Real) and 0 < value <= float_info.max)):  # type: ignore[operator]
+    if value is not None and (
+        isinstance(value, bool) or not (isinstance(value, Real) and 0 < value <= float_info.max)
+    ):  # type: ignore[operator]
         raise ValueError(f"half_life must be None or a positive, finite number of rows, not {value!r}")
     return None if value is None else float(value)
 

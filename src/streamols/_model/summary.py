@@ -223,7 +223,11 @@ class Summary:
     def require_meant(self) -> None:
         if self.design.factors:
             moments = self.state
-            nobs = moments.weight if self.design.spec.frequency and not self.design.spec.options.half_life else moments.n_rows
+            nobs = (
+                moments.weight
+                if self.design.spec.frequency and not self.design.spec.options.half_life
+                else moments.n_rows
+            )
             require_meant(self.design, nobs, self.missing, moments.n_dropped)
         elif pairs := self.pairs:
             pairs.completed(self.design)

@@ -3,7 +3,7 @@
 from streamols._core.moments.discounting import summarise_discounted
 from streamols._model.encoding import Encoded
 from streamols._model.summary import Summary
-from streamols._passes.fitting import Summing, _count_missing
+from streamols._passes.fitting import Summing, count_missing
 
 
 class Discounting(Summing):
@@ -16,7 +16,7 @@ class Discounting(Summing):
         moments = summarise_discounted(
             encoded.rows, half_life, spec.allow_missing, n_threads, exact=bool(spec.instruments)
         )
-        missing = _count_missing(encoded, moments) if moments.n_dropped else {}
+        missing = count_missing(encoded, moments) if moments.n_dropped else {}
         return Summary(encoded.design_in_use(moments.n_rows), ((design, moments),), missing)
 
     def finish(self, whole: Summary) -> Summary:

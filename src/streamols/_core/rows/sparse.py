@@ -104,7 +104,9 @@ class SparseRows:
         matrix = self.matrix
         first = int(matrix.starts[0])
         with np.errstate(over="ignore"):
-            values = matrix.values[first : first if matrix.is_finite else matrix.starts[-1]].astype(float, copy=False)
+            values = matrix.values[first : first if matrix.is_finite else matrix.starts[-1]].astype(
+                float, copy=False
+            )
         bad = np.flatnonzero(~np.isfinite(values))
         bad = bad[self.places[matrix.columns[first + bad]] >= 0]
         rows = np.searchsorted(matrix.starts, (first + bad).astype(matrix.starts.dtype), side="right") - 1
