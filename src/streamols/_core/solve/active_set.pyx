@@ -5,20 +5,20 @@ cimport cython
 from streamols._core.arena cimport new_arena, open_indices, open_pair_matrix, open_pair_vector, open_vector
 from streamols._core.arithmetic cimport vdd
 from streamols._core.arithmetic.simd cimport (
-    HI, LANES, LO, PADDING, round_up, specialised, staggered, vload, vmuladd, vsplat, vzero,
+    HI, LANES, LO, PADDING, round_up, specialised, staggered, vload, vmuladd, vsplat,
 )
 from streamols._core.solve.refinement cimport substitute_roughly
 
 
 cdef enum:
-    CHAINS = 4  # sums that advance together, so that none waits for its own last step
+    ROWS_AT_ONCE = 8  # so that no sum waits for its own last step
 
 
 cdef ActiveSet new_active_set(const double[:, :, ::1] gram, Py_ssize_t width):
     cdef ActiveSet active = ActiveSet.__new__(ActiveSet)
     cdef Arena arena = new_arena()
     active.arena, active.gram = arena, gram
-    cdef Py_ssize_t stride = staggered(width + CHAINS)
+    cdef Py_ssize_t stride = staggered(width + 1)
     open_vector(active.ridge, arena, width)
     open_indices(active.columns, arena, width)
     open_pair_matrix(active.lower, arena, width, stride)
@@ -29,36 +29,41 @@ cdef ActiveSet new_active_set(const double[:, :, ::1] gram, Py_ssize_t width):
     return active
 
 
-cdef inline specialised eliminate(ActiveSet active, Py_ssize_t i, bint exact) noexcept nogil:
-    """Forward substitution with row i of the factor, in every lane of the panel."""
-    cdef double[:, :, ::1] panel = active.panel
-    cdef const double[:, :, ::1] lower = active.lower
-    cdef vdd.Pair[CHAINS] sums
-    cdef vdd.Pair total
-    cdef Py_ssize_t j, lane
-    cdef int k
-    for k in range(CHAINS):
-        sums[k] = vdd.of(vzero())
-        vdd.set_entry(panel, i + k, 0, sums[k])
-    for j from 0 <= j < i by CHAINS:
-        for k in range(CHAINS):
-            if exact:
-                sums[k] = vdd.add_product(
-                    sums[k], vdd.splat(dd.entry(lower, i, j + k)), vdd.entry(panel, j + k, 0)
-                )
-            else:
-                sums[k].hi = vmuladd(vsplat(lower[HI, i, j + k]), vload(&panel[HI, j + k, 0]), sums[k].hi)
-    for lane in range(active.n_staged):
-        dd.set_entry(panel, i, lane, dd.entry(active.gram, active.staged[lane], active.columns[i]))
-    total = vdd.entry(panel, i, 0)
+cdef inline specialised take_out(
+    vdd.Pair* total, ActiveSet active, Py_ssize_t i, Py_ssize_t j, bint exact
+) noexcept nogil:
+    """Subtract L[i, j] times row j of the panel."""
     if exact:
-        for k in range(CHAINS):
-            total = vdd.subtract(total, sums[k])
-        total = vdd.divide(total, vdd.splat(dd.entry(lower, i, i)))
+        total[0] = vdd.add_product(
+            total[0], vdd.splat(dd.negated(dd.entry(active.lower, i, j))), vdd.entry(active.panel, j, 0)
+        )
     else:
-        total.hi = total.hi - ((sums[0].hi + sums[1].hi) + (sums[2].hi + sums[3].hi))
-        total = vdd.of(total.hi / vsplat(lower[HI, i, i]))
-    vdd.set_entry(panel, i, 0, total)
+        total.hi = vmuladd(vsplat(active.lower[HI, i, j]), -vload(&active.panel[HI, j, 0]), total.hi)
+
+
+cdef inline specialised eliminate(ActiveSet active, Py_ssize_t first, int n_rows, bint exact) noexcept nogil:
+    """Forward substitution with some rows of the factor, in every lane of the panel."""
+    cdef vdd.Pair[ROWS_AT_ONCE] rows
+    cdef Py_ssize_t j, lane, part
+    cdef int k
+    for k in range(n_rows):
+        j = active.columns[first + k]
+        for part in range(1 + exact):
+            for lane in range(active.n_staged):
+                active.panel[part, first + k, lane] = active.gram[part, active.staged[lane], j]
+    for k in range(n_rows):
+        rows[k] = vdd.entry(active.panel, first + k, 0)
+    for j in range(first):
+        for k in range(n_rows):
+            take_out(&rows[k], active, first + k, j, exact)
+    for k in range(n_rows):
+        for j in range(first, first + k):
+            take_out(&rows[k], active, first + k, j, exact)
+        if exact:
+            rows[k] = vdd.divide(rows[k], vdd.splat(dd.entry(active.lower, first + k, first + k)))
+        else:
+            rows[k].hi = rows[k].hi / vsplat(active.lower[HI, first + k, first + k])
+        vdd.set_entry(active.panel, first + k, 0, rows[k])
 
 
 cdef inline dd.Pair combine(dd.Pair a, dd.Pair x, dd.Pair b, dd.Pair y, bint exact) noexcept nogil:
@@ -112,12 +117,16 @@ cdef class ActiveSet:
         cdef Py_ssize_t lane = self.next_lane()
         cdef double[:, ::1] row = self.lower[:, self.size]
         cdef Py_ssize_t i
-        for i in range(self.n_eliminated, self.size):
+        cdef int count
+        while self.n_eliminated < self.size:
+            count = ROWS_AT_ONCE if self.size - self.n_eliminated >= ROWS_AT_ONCE else 1
             if self.exact:
-                eliminate(self, i, True)
+                eliminate(self, self.n_eliminated, count, True)
+            elif count == 1:
+                eliminate(self, self.n_eliminated, 1, False)
             else:
-                eliminate(self, i, False)
-        self.n_eliminated = self.size
+                eliminate(self, self.n_eliminated, ROWS_AT_ONCE, False)
+            self.n_eliminated += count
         for i in range(self.size):
             row[HI, i] = self.panel[HI, i, lane]
             if self.exact:

@@ -40,12 +40,14 @@ cdef class Descent:
     cdef bint expect_pivot(self, double share) noexcept nogil
 
     cdef void update_pull(self) noexcept nogil
+    cdef void follow_step(self) noexcept nogil
     cdef double weigh_imbalance(self) noexcept nogil
-    cdef double staleness(self) noexcept nogil
+    cdef bint can_afford_step(self) noexcept nogil
+    cdef bint stays_stale(self) noexcept nogil
     cdef void refactorise(self) noexcept nogil
     cdef void leave(self, Py_ssize_t position) noexcept nogil
     cdef Py_ssize_t advance(self, Py_ssize_t count, dd.Pair* length, bint all_block) noexcept nogil
-    cdef bint take_newton_step(self) noexcept nogil
+    cdef bint take_newton_step(self, bint is_thorough) noexcept nogil
     cdef double excess(self, Py_ssize_t j, double* sign) noexcept nogil
     cdef bint admit(self) noexcept nogil
     cdef bint break_ties(self) noexcept nogil

@@ -7,7 +7,7 @@ from libc.math cimport INFINITY, copysign
 from streamols._core.arena cimport new_arena, open_pair_vector, open_vector
 from streamols._core.arithmetic cimport vdd
 from streamols._core.arithmetic.simd cimport (
-    HI, LANES, LO, PADDING, round_up, vec, vload, vmuladd, vsplat, vstore,
+    HI, LANES, LO, PADDING, round_up, vec, vload, vmuladd, vsplat, vstore, vsum, vzero,
 )
 from streamols._core.kernels.rank cimport add_noise, is_aliased
 from streamols._core.solve.active_set cimport new_active_set
@@ -26,10 +26,11 @@ cdef extern from *:
 
 cdef enum:
     ROWS_AT_ONCE = 4
+    FEW_COLUMNS = 128  # their Gram matrix stays in cache
     # A new ridge would need a new factor. The old one still gives steps that descend, only shorter ones.
     MOST_STALENESS = 16
-    STALE_STEPS_EXPECTED = 4
-    FACTORISING_SPEEDUP = 16  # of its products, which stay in cache, over those of a step
+    STALE_STEPS_EXPECTED = 3
+    COLUMNS_PER_STALE_STEP = 64  # a new factor costs as much as a step for every so many
     MAX_ROUNDS_PER_COLUMN = 100
     WORK_PER_TURN = 1 << 27  # between looks for Ctrl-C
 
@@ -96,14 +97,16 @@ cdef class Descent:
         cdef Py_ssize_t work = 0
         cdef Py_ssize_t _
         cdef bint is_smooth = False  # the last move was a whole step, by a factor that is up to date
+        cdef bint is_complete = False  # no column asked to join after it
         self.n_stale_steps = STALE_STEPS_EXPECTED
         before = imbalance = self.weigh_imbalance()
         for _ in range(MAX_ROUNDS_PER_COLUMN * (self.width + 1)):
             if imbalance > self.tolerance:
-                is_smooth = self.take_newton_step()
-                self.update_pull()
+                is_smooth = self.take_newton_step(is_complete)
+                self.follow_step()
                 before, imbalance = imbalance, self.weigh_imbalance()
-            if self.admit():
+            is_complete = not self.admit()
+            if not is_complete:
                 is_smooth = False
             elif is_smooth and imbalance > max(self.tolerance, LEAST_GAIN * before):
                 if self.active.exact:
@@ -139,6 +142,25 @@ cdef class Descent:
             dd.set_item(self.pull, j, dd.item(self.right, j))
         subtract_listed(self, 0)
 
+    cdef void follow_step(self) noexcept nogil:
+        """`update_pull`. Where few columns are idle only their rows are read, since a step knows the rest."""
+        cdef vec total, other
+        cdef Py_ssize_t i, j
+        if self.least_pivot < PULL_IS_EXACT_BELOW or 2 * self.active.size < max(self.width, FEW_COLUMNS):
+            self.update_pull()
+            return
+        for i in range(self.active.size):
+            j = self.active.columns[i]
+            self.pull[HI, j] = self.imbalance[HI, i] + self.ridge[j] * self.slopes[HI, j]
+            dd.set_item(self.pull, j, dd.exact_sum(self.pull[HI, j], self.signs[j] * self.lasso[j]))
+        for j in range(self.width):
+            if not self.signs[j]:
+                total = other = vzero()
+                for i from 0 <= i < self.width by LANES:
+                    total = vmuladd(vload(&self.gram[HI, j, i]), vload(&self.slopes[HI, i]), total)
+                    total, other = other, total
+                dd.set_item(self.pull, j, dd.of(self.right[HI, j] - vsum(total + other)))
+
     cdef double weigh_imbalance(self) noexcept nogil:
         """By how much each active column misses its optimality condition. Returns the most."""
         cdef double terms = 1.0
@@ -157,14 +179,23 @@ cdef class Descent:
         )
         return most
 
-    cdef double staleness(self) noexcept nogil:
-        """The factor's ridge over the true one."""
+    cdef bint can_afford_step(self) noexcept nogil:
+        """One more by a stale factor, until they have cost this run as much as a new one."""
+        self.n_stale_steps += 1
+        return self.n_stale_steps * COLUMNS_PER_STALE_STEP < self.active.size
+
+    cdef bint stays_stale(self) noexcept nogil:
+        """Whether the factor is of an earlier ridge, after bringing it up to date if that pays."""
         cdef Py_ssize_t i, j
-        for i in range(self.active.n_listed):
+        for i in range(self.active.size):
             j = self.active.columns[i]
             if self.active.ridge[j] != self.ridge[j]:
-                return self.active.ridge[j] / self.ridge[j]
-        return 1.0
+                if self.active.ridge[j] < MOST_STALENESS * self.ridge[j] and self.can_afford_step():
+                    return True
+                self.refactorise()
+                self.weigh_imbalance()
+                break
+        return False
 
     cdef void refactorise(self) noexcept nogil:
         cdef Py_ssize_t j
@@ -203,31 +234,30 @@ cdef class Descent:
                 self.signs[j] = copysign(1.0, slope.hi)
         return blocker
 
-    cdef bint take_newton_step(self) noexcept nogil:
-        """True if the step was whole, and the factor up to date."""
-        cdef Py_ssize_t size = self.active.size
-        cdef double staleness = self.staleness()
+    cdef bint take_newton_step(self, bint is_thorough) noexcept nogil:
+        """True if the step was whole, and the factor up to date. If `is_thorough`, short ones repeat."""
         cdef bint is_whole = True
-        cdef dd.Pair length, left
-        cdef Py_ssize_t i, blocker
-        if staleness != 1.0:
-            self.n_stale_steps += 1
-            if staleness > MOST_STALENESS or (
-                self.n_stale_steps * FACTORISING_SPEEDUP * (size + self.width) > size * size
-            ):
-                self.refactorise()
-                self.weigh_imbalance()
-                staleness = 1.0
+        cdef bint is_stale = self.stays_stale()
+        cdef double most, surplus
+        cdef dd.Pair length, left, missed
+        cdef Py_ssize_t i, j, blocker
         while True:
             self.active.solve(self.imbalance, self.step)
             length = dd.of(1.0)
             blocker = self.advance(self.active.size, &length, False)
-            if blocker < 0:
-                return is_whole and staleness == 1.0
-            self.leave(blocker)
-            is_whole, left = False, dd.subtract(dd.of(1.0), length)
+            most, left = 0.0, dd.subtract(dd.of(1.0), length)
             for i in range(self.active.size):
-                dd.set_item(self.imbalance, i, dd.multiply(left, dd.item(self.imbalance, i + (i >= blocker))))
+                j = self.active.columns[i]
+                surplus = length.hi * (self.active.ridge[j] - self.ridge[j]) * self.step[HI, i]
+                if i != blocker:
+                    missed = dd.add_product(dd.of(surplus), left, dd.item(self.imbalance, i))
+                    dd.set_item(self.imbalance, i - (0 <= blocker < i), missed)
+                    most = max(most, abs(missed.hi))
+            if blocker >= 0:
+                self.leave(blocker)
+                is_whole = False
+            elif not (is_stale and is_thorough and 2 * most > self.tolerance and self.can_afford_step()):
+                return is_whole and not is_stale
 
     cdef double excess(self, Py_ssize_t j, double* sign) noexcept nogil:
         """Of an idle column's pull over its penalty, in the direction that it would take."""
