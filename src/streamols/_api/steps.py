@@ -95,7 +95,7 @@ class Steps(Generic[Model]):
         `min_tolerance`, the least in that model. A factor of more than one column has only its F test's `p`,
         and its multiple `partial` correlation.
         """
-        search = _search(self._whole, self._names)
+        search = Search(self._whole, self._names)
         numbers, names, figures = [], [], []
         for number, step in enumerate(self._steps, 1):
             if len(search.inside) + len(step.entered) == len(self._names) and number == len(self):
@@ -167,7 +167,7 @@ def stepwise(
     _check_rule(method, p_enter, p_remove)
     names = whole.vocabulary.check(whole.coding)
     whole.vocabulary.check_sides(names, whole.responses[0])
-    search, steps, containing = _search(whole, names), [], whole.vocabulary.containing(names)
+    search, steps, containing = Search(whole, names), [], whole.vocabulary.containing(names)
     forced = _forced(whole.vocabulary.check(keep), names, containing)
     block = [names[j] for j in forced]
     if method == "backward":
@@ -195,11 +195,6 @@ def _forced(
             raise ValueError(f"keep takes whole terms of the model, {listing(names)}, not {name!r}")
     kept = set(map(names.index, keep))
     return tuple(j for j, outer in enumerate(containing) if j in kept or not kept.isdisjoint(outer))
-
-
-def _search(whole: Solution, names: Sequence[str]) -> Search:
-    """It takes each term's columns when it is alone. With those of any other terms, they span that model."""
-    return Search(whole, [whole.vocabulary.code([name])[name] for name in names])
 
 
 def _check_rule(method: object, p_enter: float, p_remove: float) -> None:

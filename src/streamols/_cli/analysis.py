@@ -128,6 +128,10 @@ class Analysis:
         return self.full_model.blocks(*self.blocks) if self.blocks else None
 
     @cached
+    def subsets(self) -> Table:
+        return self.full_model.best_subsets(self.args.best_subsets)
+
+    @cached
     def result(self) -> Result:
         args, result = self.args, self.full_model if self.steps is None else self.steps.final
         if args.bootstrap:
@@ -177,6 +181,8 @@ class Analysis:
         args = self.args
         document = self.result.summary(args.digits, self.alpha, covariance=args.covariance)
         document += Document([*([self.contrasts] if args.contrast else []), *self.marginal_means.values()])
+        if args.best_subsets:
+            document += Document([Heading("Best subsets", unfolded=True), self.subsets.select(title="")])
         if self.steps is not None:
             document = self.steps.summary(args.digits, self.alpha) + document
         if self.args.explain:
@@ -204,6 +210,8 @@ class Analysis:
         if args.covariance:
             values["coefficient_covariance"] = self.result.coefficient_covariance.to_dict()
             values["coefficient_correlation"] = self.result.coefficient_correlation.to_dict()
+        if args.best_subsets:
+            values["best_subsets"] = self.subsets.to_dict()
         if self.steps is not None:
             values["steps"] = self.steps.to_dict()
         if self.points:

@@ -40,7 +40,7 @@ _SETTLED = (
 )  # fmt: skip
 _ONE_MODEL = ("predict", "influence", "effects", "save", "partial_plots")
 NEED_ROWS = ("diagnose", "robust", "cluster", "lags", "influence", "html", "casewise", "bootstrap")
-ANSWERS = ("contrast", "marginal_means", "covariance")
+ANSWERS = ("contrast", "marginal_means", "covariance", "best_subsets")
 _EXAMPLES = """examples:
   streamols sales.csv -y sales -x population
   streamols 'part-*.parquet' --formula 'log(price) ~ log(carat) + cut' --diagnose --html report.html
@@ -231,6 +231,14 @@ def _steps(add: Callable[..., Any]) -> None:
 def _answers(add: Callable[..., Any]) -> None:
     add("--contrast", action="append", metavar="TEXT", help="estimate and test, as in 'arm[B] - arm[A]'")
     add("--marginal-means", action="append", metavar="FACTOR", help="adjusted means of a factor, or of a:b")
+    add(
+        "--best-subsets",
+        nargs="?",
+        const=sys.maxsize,
+        type=_whole(1),
+        metavar="N",
+        help="the best model of each size, up to N terms (default: all)",
+    )
     add("--covariance", action="store_true", help="the coefficients' covariances and correlations")
 
 

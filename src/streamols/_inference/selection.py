@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamols import _core
-from streamols._core.solve import sweeping
+from streamols._core.solve import sweeping, tableau
 from streamols._inference.arithmetic import Floats, length, quotient, squared
 from streamols._inference.distributions import f_tail, log_f_tail
 from streamols._inference.hypotheses import of_last
@@ -52,15 +52,24 @@ def gain_of_last(solution: Solution, count: int) -> Gain:
     return Gain(added, left, len(gaps), solution.df_resid)
 
 
-class Search:
-    """A model that starts empty, and some terms that may enter it, each given by columns that span it."""
+def spans(solution: Solution, names: Sequence[str]) -> list[Sequence[int]]:
+    """Each term's columns when it is alone. With those of any other terms, they span that model."""
+    return [solution.vocabulary.code([name])[name] for name in names]
 
-    def __init__(self, solution: Solution, terms: Sequence[Sequence[int]]) -> None:
-        settings = (solution.responses[0], solution.intercept, solution.spec.options.tolerance)
-        self._sweep = sweeping.Sweep(solution.moments, terms, *settings)
-        self._solution, self._terms = solution, terms
+
+def candidates(solution: Solution, terms: Sequence[Sequence[int]]) -> tableau.Candidates:
+    settings = (solution.responses[0], solution.intercept, solution.spec.options.tolerance)
+    return tableau.Candidates(solution.moments, terms, *settings)
+
+
+class Search:
+    """A model that starts empty, and some terms that may enter it."""
+
+    def __init__(self, solution: Solution, names: Sequence[str]) -> None:
+        self._solution, self._terms = solution, spans(solution, names)
+        self._sweep = sweeping.Sweep(candidates(solution, self._terms))
         self._df = solution.nobs - solution.intercept - solution.n_absorbed
-        self._sizes = np.array([len(columns) for columns in terms])
+        self._sizes = np.array([len(columns) for columns in self._terms])
         self.inside: set[int] = set()
 
     def take(self, step: Step) -> None:

@@ -1,20 +1,11 @@
-from collections.abc import Sequence
-
-from streamols._core.moments.moments import Moments
+from streamols._core.solve.tableau import Candidates
 
 class Sweep:
-    """A model that starts empty. Each term is some columns of the moments, and they may overlap."""
+    """A model that starts empty."""
 
     rank: int  # without the intercept
 
-    def __init__(
-        self,
-        moments: Moments,
-        terms: Sequence[Sequence[int]],
-        response: int,
-        intercept: bool,
-        tolerance: float,
-    ) -> None: ...
+    def __init__(self, candidates: Candidates) -> None: ...
     def enter(self, term: int) -> None: ...
     def remove(self, term: int) -> None: ...
     def trial(self, term: int) -> tuple[int, float, float, float]:
