@@ -11,7 +11,6 @@ from streamols._api.from_sums import FromSums
 from streamols._data.keys import as_objects
 from streamols._inference.solution import Solution
 from streamols._inference.subsets import best_of_each_size, mallows_cp
-from streamols._inference.wide import solve_quickly
 from streamols._report.regression_tables import titled
 from streamols._report.table import Table
 
@@ -24,16 +23,15 @@ def best_subsets(whole: Solution, max_terms: Any) -> Table:
     vocabulary = whole.vocabulary
     names = vocabulary.check(whole.coding)
     vocabulary.check_sides(names, whole.responses[0])
-    chosen = best_of_each_size(whole, names, min(int(max_terms or len(names)), len(names)))
-    solutions = [solve_quickly(whole.summary, vocabulary.code(terms), whole.responses) for terms in chosen]
+    solutions = best_of_each_size(whole, names, min(int(max_terms or len(names)), len(names)))
     models = list(map(FromSums, solutions))
     columns = {
-        "size": np.arange(1, len(chosen) + 1),
-        "terms": as_objects(chosen),
+        "size": np.arange(1, len(models) + 1),
+        "terms": as_objects([list(solution.coding) for solution in solutions]),
         "rsquared": [model.rsquared for model in models],
         "rsquared_adj": [model.rsquared_adj for model in models],
         "cp": [mallows_cp(solution, whole) for solution in solutions],
         "aic": [model.aic for model in models],
         "bic": [model.bic for model in models],
     }
-    return titled(f"Best subsets for {whole.response}", columns, max_rows=None)
+    return titled(f"The best model of each size for {whole.response}", columns, max_rows=None)

@@ -52,7 +52,7 @@ def gain_of_last(solution: Solution, count: int) -> Gain:
     return Gain(added, left, len(gaps), solution.df_resid)
 
 
-def spans(solution: Solution, names: Sequence[str]) -> list[Sequence[int]]:
+def spans(solution: Solution, names: Sequence[str]) -> list[tuple[int, ...]]:
     """Each term's columns when it is alone. With those of any other terms, they span that model."""
     return [solution.vocabulary.code([name])[name] for name in names]
 

@@ -9,6 +9,8 @@ from math import comb, nan
 from streamols._core.solve import subsets
 from streamols._inference.selection import candidates, spans
 from streamols._inference.solution import Solution
+from streamols._inference.wide import solve_quickly
+from streamols._model.design import Coding
 
 MAX_TERMS = 50
 MAX_MODELS = 10**8
@@ -16,7 +18,7 @@ MAX_MODELS = 10**8
 MAX_COLUMNS = 2000
 
 
-def best_of_each_size(whole: Solution, names: Sequence[str], max_terms: int) -> list[list[str]]:
+def best_of_each_size(whole: Solution, names: Sequence[str], max_terms: int) -> list[Solution]:
     """`names` has interactions after their parts."""
     terms = spans(whole, names)
     _check_size(whole, terms, max_terms)
@@ -25,13 +27,14 @@ def best_of_each_size(whole: Solution, names: Sequence[str], max_terms: int) -> 
         for term in outer:
             parts[term].append(part)
 
-    def named(positions: list[int]) -> list[str]:
-        return [names[j] for j in positions]
+    def model(positions: list[int]) -> Solution:
+        coding: Coding = {names[j]: terms[j] for j in positions}
+        if whole.design.factors:  # their columns depend on the other terms
+            coding = whole.vocabulary.code(coding)
+        return solve_quickly(whole.summary, coding, whole.responses)
 
-    best = subsets.best_subsets(
-        candidates(whole, terms), parts, max_terms, lambda chosen: whole.with_terms(named(chosen)).fit
-    )
-    return list(map(named, best))
+    best = subsets.best_subsets(candidates(whole, terms), parts, max_terms, lambda chosen: model(chosen).fit)
+    return list(map(model, best))
 
 
 def mallows_cp(model: Solution, whole: Solution) -> float:

@@ -278,11 +278,12 @@ cdef class Search:
                 self.best[size, term] = self.inside[term]
         return 0
 
+    cdef list best_of(self, Py_ssize_t size):
+        return [term for term in range(self.n_terms) if self.best[size, term]]
+
 
 def best_subsets(Candidates candidates not None, parts, Py_ssize_t max_terms, solve):
     cdef Search search = Search(candidates, parts, max_terms, solve)
-    cdef Py_ssize_t size, term
+    cdef Py_ssize_t size
     search.visit(search.root(), 0, max_terms, 0.0)
-    return [
-        [term for term in range(search.n_terms) if search.best[size, term]] for size in range(1, max_terms + 1)
-    ]
+    return [search.best_of(size) for size in range(1, max_terms + 1)]

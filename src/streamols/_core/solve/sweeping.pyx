@@ -92,7 +92,8 @@ cdef class Sweep:
         return self.part
 
     cdef double residual(self, Tableau rows) noexcept:
-        return above_noise(rows.entries[HI, RESPONSE, RESPONSE], rows.term_size(RESPONSE, self.candidates.sizes))
+        cdef double size = rows.term_size(RESPONSE, self.candidates.sizes)
+        return above_noise(rows.entries[HI, RESPONSE, RESPONSE], size)
 
     cdef double admit(self, Tableau rows, Py_ssize_t first, Py_ssize_t stop) except -1:
         """Sweep those of some rows' columns that the rank rule keeps. Returns what they explain."""

@@ -52,9 +52,11 @@ cdef class Tableau:
     cdef double term_size(self, Py_ssize_t row, const double[::1] sizes) noexcept:
         """Σ |c[k]| · sizes[k], with c a column's coefficients on the swept ones, and 1 on itself."""
         cdef vec total = vzero()
+        cdef vec coefficients
         cdef Py_ssize_t k
         for k from 0 <= k < self.width by LANES:
-            total = vadd_noise(total, vload(&self.entries[HI, row, k]) * vload(&self.swept[k]), vload(&sizes[k]))
+            coefficients = vload(&self.entries[HI, row, k]) * vload(&self.swept[k])
+            total = vadd_noise(total, coefficients, vload(&sizes[k]))
         return sizes[self.columns[row]] + vsum(total)
 
     cdef int eliminate(self, Py_ssize_t pivot_row, double sign) except -1:
