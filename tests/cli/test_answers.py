@@ -35,3 +35,25 @@ def test_forced_terms_enter_first(run):
     assert (
         "--marginal-means needs" in run("shops.csv -y y --marginal-means kind --predict shops.csv").complaint
     )
+
+
+def test_best_subsets_are_those_of_the_library(run, shops):
+    expected = so.regress(shops, "y").best_subsets()
+    assert run("shops.csv -y y --best-subsets --json").json["best_subsets"]["terms"] == [*expected["terms"]]
+    assert run("shops.csv -y y --best-subsets 2 --robust --json").json["best_subsets"]["size"] == [1, 2]
+    assert " a, b " in run("shops.csv -y y --best-subsets 2").out
+    assert "from 1" in run("shops.csv -y y --best-subsets 0").complaint
+
+
+def test_a_file_to_predict_gets_one_warning_of_its_far_rows(run, shops, folder):
+    (folder / "far.csv").write_text("a,b\n0,0\n9,0\n1,-40\n,1\n")
+    done = run("shops.csv -y y -x a b --predict far.csv")
+    assert (done.status, done.out.count("\n"), done.err.count("\n")) == (0, 5, 1)
+    assert "row 2 to predict, the farthest of 2 such rows, lies far outside the data: there b is" in done.err
+    assert run("shops.csv -y y -x a b --predict shops.csv").err == ""
+
+
+def test_the_explanation_has_the_digits_asked_for(run, shops):
+    total = shops["a"].pow(2).sum()
+    assert f"Σx² = {total:.12g}\n" in run("shops.csv -y y -x a --explain").out
+    assert f"Σx² = {total:.4g}\n" in run("shops.csv -y y -x a --explain --digits 4").out

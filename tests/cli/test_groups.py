@@ -6,6 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 from calls import command
 from numpy.testing import assert_allclose
+from statsmodels.stats.stattools import durbin_watson
 
 import streamols as so
 
@@ -50,12 +51,14 @@ def test_each_group_has_its_own_report(frame, path, flags, kind):
         [0.1, 1e-7],
         ["-1", "01"],
         [True, False],
+        ["2024-01-31T10:00:00+02:00", "2024-01-31T11:00:00+02:00"],
+        pd.to_datetime(["2024-01-31 10:00", "2024-07-31 10:00"]).tz_localize("Europe/Oslo"),
         [2**62, 2**62 + 1],
     ],
 )
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
 def test_a_second_pass_finds_the_rows_of_any_key(frame, tmp_path, keys, ending):
-    path, frame = tmp_path / f"rows.{ending}", frame.assign(key=np.resize(keys, 120))
+    path, frame = tmp_path / f"rows.{ending}", frame.assign(key=[*keys] * 60)
     getattr(frame, f"to_{ending}")(path, index=False)
     once, twice = (as_json(path, "-y", "y", "-x", "x", "--by", "key", *f) for f in ([], ["--diagnose"]))
     assert [group["diagnostics"]["nobs"] for group in twice["groups"]] == [60, 60]
@@ -128,3 +131,47 @@ def test_a_point_may_give_a_variable_that_the_steps_leave_out(path):
     found = as_json(path, "-y", "y", "-x", "x", "z", *flags)
     assert found["terms"] == ["Intercept", "x"]
     assert_allclose(found["predicted_at"]["fitted"], sum(found["params"]))
+
+
+@pytest.fixture
+def uneven(frame, path, rng):
+    """Group 10 lacks the arm "a", and group 9 has only "b"."""
+    frame = frame.assign(key=np.resize([10, 9, 100], 120), arm=rng.choice([*"abc"], 120))
+    frame.loc[(frame.key == 10) & (frame.arm == "a"), "arm"] = "b"
+    frame.loc[frame.key == 9, "arm"] = "b"
+    frame.to_csv(path, index=False)
+    return frame
+
+
+@pytest.mark.parametrize("check", ["--diagnose", "--durbin-watson", "--casewise", "--explain"])
+def test_a_check_changes_neither_the_groups_nor_their_fits(uneven, path, check):
+    words = (path, "-f", "y ~ x + arm", "--by", "key", "--baseline", "arm=a", "--where", "z < 1")
+    plain, checked = (as_json(*words, *flags)["groups"] for flags in ([], [check]))
+    assert [group["key"] for group in checked] == [[9], [10], [100]]
+    for ours, theirs in zip(checked, plain, strict=True):
+        assert [ours[name] for name in ("terms", "nobs")] == [theirs[name] for name in ("terms", "nobs")]
+        assert_allclose(np.array(ours["params"], float), np.array(theirs["params"], float))
+    printed = " ".join(command(*words, check).out.split())
+    assert "`key`" not in printed
+    assert f"together: {(uneven.z >= 1).sum()}." in printed
+    assert "Excluded by" not in printed
+
+
+def test_a_group_keeps_the_order_and_the_numbers_of_its_rows(frame, path):
+    flags = ["--durbin-watson", "--casewise", "1", "--exclude-rows", "0", "4"]
+    for group in as_json(path, "-y", "y", "-x", "x", "--by", "shop name", *flags)["groups"]:
+        fit = smf.ols(
+            "y ~ x", frame[frame["shop name"] == group["key"][0]].drop([0, 4], errors="ignore")
+        ).fit()
+        assert group["durbin_watson"] == pytest.approx(durbin_watson(fit.resid))
+        assert group["casewise"]["row"] == fit.resid.index[abs(fit.resid) > fit.scale**0.5].tolist()
+
+
+def test_a_table_that_one_group_lacks_costs_it_only_that(uneven, path):
+    words = (path, "-f", "y ~ x + arm", "--by", "key", "--contrast", "arm[c] - arm[b]", "--marginal-means")
+    groups = as_json(*words, "arm")["groups"]
+    assert all(len(group["params"]) > 1 for group in groups)
+    assert "error" in groups[0]["marginal_means"]["arm"]
+    assert groups[2]["marginal_means"]["arm"]["level"] == ["a", "b", "c"]
+    assert "There are no marginal means of arm" in command(*words, "arm").out
+    assert "factor" in command(*words, "leg").err

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,10 @@ from streamols._core.batched.records import counts_of
 from streamols._data.batch import KEY, Role
 from streamols._data.columns import is_a
 from streamols._data.errors import UnknownKey, listing
-from streamols._data.keys import as_objects, parsed, sorting, typed
+from streamols._data.keys import Keys, as_objects, parsed, sorting, typed
+from streamols._data.one_group import OneGroup
 from streamols._data.opening import Data, StatedOptions
+from streamols._data.source import Source
 from streamols._inference.many import estimate_each, with_own_baselines
 from streamols._inference.solution import solve
 from streamols._model.design import Design
@@ -98,8 +100,8 @@ def fit_groups(design: Design, rows: Data, roles: list[Role], tuples: bool) -> G
         else:
             values = rows.schema.beside[place]
             names.append(values.names[0] if values.named else "key" + f" {j + 1}" * (len(roles) > 1))
-    groups = groups._replace(design=groups.design.respecified(spec), keys=keys, reading=rows.source.reading)
-    return GroupedResult(groups, names, tuples)
+    named = groups._replace(design=groups.design.respecified(spec), keys=keys, reading=rows.source.reading)
+    return GroupedResult(named, names, tuples, groups.keys)
 
 
 class GroupedResult(Fits):
@@ -113,8 +115,9 @@ class GroupedResult(Fits):
     array([1., 2.])
     """
 
-    def __init__(self, groups: Groups, names: Sequence[str], tuples: bool) -> None:
-        """`names` are those of the key's columns."""
+    def __init__(self, groups: Groups, names: Sequence[str], tuples: bool, as_read: Keys) -> None:
+        """`names` are those of the key's columns. `as_read` are the keys before any text was parsed."""
+        self._as_read = as_read
         self._groups, self._names, self._tuples, self._order = groups, names, tuples, sorting(groups.keys)
         estimates = estimate_each(groups.design, partial(groups.solve, self._order))
         super().__init__(groups.design, estimates, groups.n_excluded)
@@ -172,6 +175,11 @@ class GroupedResult(Fits):
         """Dates count in ticks, since equal ones of different types need not hash alike."""
         columns = [(c.astype(np.int64) if c.dtype.kind in "Mm" else c).tolist() for c in self._groups.keys]
         return dict(zip(zip(*columns, strict=True), range(len(self)), strict=True))
+
+    def _rows_of(self, key: Any, data: Source) -> Source:
+        """Where `by` named columns of the data."""
+        place = cast(int, self._find(key))
+        return OneGroup(data, self._names, [column[place : place + 1] for column in self._as_read])
 
     def _find(self, key: Any) -> int | None:
         parts = key if self._tuples and isinstance(key, tuple) else (key,)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamols._api.extrapolation import extrapolation_notes
+from streamols._api.extrapolation import Watch, extrapolation_notes
 from streamols._api.fitting import single_design
 from streamols._api.regress import fit_design
 from streamols._api.result import Result
+from streamols._api.row_tables import intervals
 from streamols._api.steps import Steps
 from streamols._cached import cached
 from streamols._cli.arguments import MODEL, given
@@ -27,7 +29,7 @@ from streamols._data.keys import as_objects
 from streamols._data.labels import spell
 from streamols._data.opening import Data
 from streamols._data.reading import Reading
-from streamols._data.source import Schema
+from streamols._data.source import Schema, Source
 from streamols._inference.aliasing import warn
 from streamols._model.design import Design
 from streamols._model.options import Options, checked_again
@@ -48,7 +50,7 @@ class Analysis:
         self,
         args: Namespace,
         saved: Result | None,
-        files: Files | None,
+        files: Source | None,
         open_new: Callable[[Reading | None], Files] | None,
     ) -> None:
         self.args, self.saved, self.files, self._open_new = args, saved, files, open_new
@@ -61,17 +63,15 @@ class Analysis:
             self.data = self.data.with_roles(roles)
         self.blocks = list(map(self._terms, args.block or ()))
         self.alpha = args.alpha or 0.05
-        self.prefix = ""
-        """Of warnings, to name a group."""
+        self.group: str | None = None
+        self.refusals: dict[str, ValueError] = {}
+        """Why a group lacks some of its tables."""
 
-    def of_fit(self, fitted: Result) -> Analysis:
-        """Of a group's fit, for what needs no rows."""
-        group = Analysis(self.args, fitted, None, None)
-        group.blocks = self.blocks
+    def of_group(self, name: str, fitted: Result, rows: Source) -> Analysis:
+        group = Analysis(self.args, None, rows, None)
+        group.group = name
+        vars(group).update(design=self.design, full_model=fitted)
         return group
-
-    def with_options(self, **options: Any) -> Analysis:
-        return Analysis(Namespace(**vars(self.args) | options), None, self.files, None)
 
     def _terms(self, words: list[str]) -> list[str]:
         if not self.files:
@@ -128,10 +128,6 @@ class Analysis:
         return self.full_model.blocks(*self.blocks) if self.blocks else None
 
     @cached
-    def subsets(self) -> Table:
-        return self.full_model.best_subsets(self.args.best_subsets)
-
-    @cached
     def result(self) -> Result:
         args, result = self.args, self.full_model if self.steps is None else self.steps.final
         if args.bootstrap:
@@ -156,7 +152,7 @@ class Analysis:
             return None
         points = read_points(self.args.predict_at, self.result._solution, self.design.spec.predictor_columns)
         for note in extrapolation_notes(self.result._solution, points):
-            warn(self.prefix + note)
+            warn(f"for {self.group}, {note}" if self.group else note)
         return points
 
     @cached
@@ -166,23 +162,45 @@ class Analysis:
 
     @cached
     def explanation(self) -> Document:
-        return self.result.explain(None if self.saved else self.files, predict_at=self.points)
+        from streamols._api.explaining import explain_with
+
+        rows = None if self.saved else self.result._data(self.files, None, None, None)
+        return explain_with(self.result._solution, rows, self.points, self.args.digits)
 
     @cached
-    def contrasts(self) -> Table:
-        return self.result.contrast(self.args.contrast, alpha=self.alpha)
+    def contrasts(self) -> Table | str:
+        return self._answer("contrasts", lambda: self.result.contrast(self.args.contrast, alpha=self.alpha))
 
     @cached
-    def marginal_means(self) -> dict[str, Table]:
-        names = self.args.marginal_means or ()
-        return {name: self.result.marginal_means(self._terms([name]), self.alpha) for name in names}
+    def marginal_means(self) -> dict[str, Table | str]:
+        return {
+            name: self._answer(
+                f"marginal means of {name}",
+                partial(self.result.marginal_means, self._terms([name]), self.alpha),
+            )
+            for name in self.args.marginal_means or ()
+        }
+
+    @cached
+    def subsets(self) -> Table | str:
+        return self._answer("best subsets", lambda: self.full_model.best_subsets(self.args.best_subsets))
+
+    def _answer(self, subject: str, tabulate: Callable[[], Table]) -> Table | str:
+        """A group that cannot give a table says why, and keeps the rest of its report."""
+        try:
+            return tabulate()
+        except ValueError as error:
+            if self.group is None:
+                raise
+            self.refusals[subject] = error
+            return f"There are no {subject}: {error}."
 
     def document(self, diagnose: bool) -> Document:
         args = self.args
         document = self.result.summary(args.digits, self.alpha, covariance=args.covariance)
         document += Document([*([self.contrasts] if args.contrast else []), *self.marginal_means.values()])
         if args.best_subsets:
-            document += Document([Heading("Best subsets", unfolded=True), self.subsets.select(title="")])
+            document += Document([Heading("Best subsets", unfolded=True), self.subsets])
         if self.steps is not None:
             document = self.steps.summary(args.digits, self.alpha) + document
         if self.args.explain:
@@ -204,20 +222,20 @@ class Analysis:
             values["alpha"], values["conf_int"] = args.alpha, plain(self.result.conf_int(args.alpha))
             values["coefficients"] = coefficients_at(self.result._solution, args.alpha).to_dict()
         if args.contrast:
-            values["contrasts"] = self.contrasts.to_dict()
+            values["contrasts"] = _as_values(self.contrasts)
         if args.marginal_means:
-            values["marginal_means"] = plain(self.marginal_means)
+            values["marginal_means"] = {name: _as_values(own) for name, own in self.marginal_means.items()}
         if args.covariance:
             values["coefficient_covariance"] = self.result.coefficient_covariance.to_dict()
             values["coefficient_correlation"] = self.result.coefficient_correlation.to_dict()
         if args.best_subsets:
-            values["best_subsets"] = self.subsets.to_dict()
+            values["best_subsets"] = _as_values(self.subsets)
         if self.steps is not None:
             values["steps"] = self.steps.to_dict()
         if self.points:
             values["predicted_at"] = self.predicted.to_dict()
         if args.explain:
-            values["explanation"] = str(self.explanation)
+            values["explanation"] = str(Document(self.explanation.parts, args.digits))
         if args.diagnose:
             values["diagnostics"] = self.diagnostics.to_dict()
         if args.casewise is not None:
@@ -239,9 +257,12 @@ class Analysis:
     def _predict(self, out: Any) -> Any:
         """Its files are opened only now, since the fit has found out how numbers are spelled."""
         assert self._open_new is not None
-        new = self._open_new(self.result._solution.summary.reading)
-        keep = self._kept(new.schema)
-        return self.result.intervals(new, keep=keep, out=out, **given(self.args, "alpha", "unseen"))
+        solution, unseen = self.result._solution, self.args.unseen or "raise"
+        new, watch = Data(self._open_new(solution.summary.reading)), Watch(solution)
+        table = intervals(solution, new, self.alpha, unseen, self._kept(new.schema), out, watch)
+        for note in watch.notes():
+            warn(note)
+        return table
 
     def _measure_influence(self, out: Any) -> None:
         keep = self._kept(self.data.schema)
@@ -273,3 +294,7 @@ class Analysis:
         if self.args.partial_plots is not None:
             figures |= partial_figures(self.result._solution, rows, self.args.partial_plots or None)
         return render_page(title, self.document(diagnose=True), figures)
+
+
+def _as_values(answer: Table | str) -> dict[str, Any]:
+    return {"error": answer} if isinstance(answer, str) else answer.to_dict()

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import IO, Any, TypeVar
 
-import numpy as np
-
+from streamols._api.fitting import checked_for_many, sum_rows
 from streamols._api.groups import fit_groups
+from streamols._api.result import Result
 from streamols._cached import cached
 from streamols._cli.analysis import Analysis
 from streamols._cli.arguments import ANSWERS, NEED_ROWS, given
 from streamols._cli.outputs import naming_faults
+from streamols._core.moments.moments import from_arrays
 from streamols._data.labels import spell
+from streamols._data.source import Source
+from streamols._inference.solution import solve
+from streamols._model.summary import Summary
 from streamols._report.document import Document, Heading, Part
 from streamols._report.plain import plain
 from streamols._report.table import Table
@@ -26,19 +30,14 @@ Report = TypeVar("Report")
 
 
 class Split:
-    """One pass fits all the groups. What needs their rows, or is not a plain fit, takes passes for each."""
+    """One pass fits all the groups. What needs their rows takes passes for each."""
 
     def __init__(self, whole: Analysis) -> None:
         self._whole, self._args, self._columns = whole, whole.args, list(whole.keys.values())
-        spec = whole.design.spec
-        if spec.absorbed or spec.instruments or spec.gap_rule:
-            raise ValueError(
-                "--by takes no absorbed factors, instruments or --missing mean or pairwise: choose a group "
-                "with --where"
-            )
+        design = checked_for_many(whole.design, "--by", "choose a group with --where")
         self._analyses: dict[Key, Analysis] = {}
         """Kept, since the text and the page share their passes."""
-        self._fits = fit_groups(whole.design, whole.data, list(whole.keys), tuples=True)
+        self._fits = fit_groups(design, whole.data, list(whole.keys), tuples=True)
         if len(self._fits) > MAX_REPORTS and self._asks(*_FROM_ROWS, *_FROM_SUMS):
             raise ValueError(
                 f"--by gives {len(self._fits):,} groups, and beyond {MAX_REPORTS} only their coefficients "
@@ -79,6 +78,8 @@ class Split:
 
     def _notes(self) -> list[str]:
         notes = []
+        if n_excluded := self._fits.n_excluded:
+            notes.append(f"Excluded from all the groups together: {n_excluded:,}.")
         if n_keyless := self._fits._groups.n_keyless:
             notes.append(f"Left out for a missing value of {' or '.join(self._columns)}: {n_keyless:,}.")
         if (
@@ -103,39 +104,37 @@ class Split:
         return table.select(*(name for name in table.columns if name not in stale))
 
     def _analysis(self, key: Key) -> Analysis:
-        if not self._asks(*_FROM_ROWS):
-            return self._whole.of_fit(self._fits[key])
-        values = dict(zip(self._columns, map(_comparable, key), strict=True))
-        tests = [f"`{column}` == {value!r}" for column, value in values.items()]
-        codes = [column for column, value in zip(self._columns, key, strict=True) if isinstance(value, str)]
-        group = self._whole.with_options(
-            where=" and ".join(tests + [f"({self._args.where})"] * bool(self._args.where)),
-            categorical=[*(self._args.categorical or ()), *codes],
-        )
-        if group.full_model.nobs != self._fits[key].nobs:
-            raise ValueError(f"the condition {group.args.where} does not pick the rows of its group")
-        return group
+        assert self._whole.files is not None
+        fitted, rows = self._fits[key], self._fits._rows_of(key, self._whole.files)
+        if self._args.durbin_watson:
+            fitted = _in_row_order(fitted, rows)
+        return self._whole.of_group(self._name(key), fitted, rows)
 
     def _each(self, report: Callable[[Analysis], Report]) -> list[tuple[Key, Report | ValueError]]:
-        """A group that cannot give its report gives the reason. If none can, the fault is the call's."""
+        """A group gives the reason for a report or a table that it lacks. If all do, the fault is the
+        call's."""
         reports: list[tuple[Key, Report | ValueError]] = []
         for key in self._fits.keys if len(self._fits) <= MAX_REPORTS else ():
             try:
                 if key not in self._analyses:
                     self._analyses[key] = self._analysis(key)
-                    self._analyses[key].prefix = f"for {self._name(key)}, "
                 reports.append((key, report(self._analyses[key])))
             except ValueError as error:
                 reports.append((key, error))
         errors = [error for _, error in reports if isinstance(error, ValueError)]
         if errors and len(errors) == len(reports):
             raise errors[0]
+        refusals = [self._analyses[key].refusals for key, own in reports if not isinstance(own, ValueError)]
+        for subject, reason in refusals[0].items() if refusals else ():
+            if all(subject in others for others in refusals):
+                raise reason
         return reports
 
 
-def _comparable(value: Any) -> float | str:
-    """As a condition writes it."""
-    if isinstance(value, np.timedelta64):
-        return float(value / np.timedelta64(1, "D"))
-    value = value.item() if isinstance(value, np.number | np.bool_) else value
-    return value if isinstance(value, int | float) else spell(value)
+def _in_row_order(fitted: Result, rows: Source) -> Result:
+    """The same fit with the sums of consecutive rows, which the pass over all the groups does not keep."""
+    own = fitted._solution.summary
+    again = sum_rows(own.design, fitted._data(rows, None, None, None), is_bound=True)
+    counts = {"row_counts": own.moments.to_arrays()["row_counts"]}  # without the other groups' rows
+    moments = from_arrays(Summary(own.design, again.parts).moments.to_arrays() | counts)
+    return Result(solve(Summary(own.design, ((own.design, moments),), {}, own.reading)))
