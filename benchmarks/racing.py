@@ -35,6 +35,14 @@ class Outcome:
         return "at the limit" if self.limit and self.seconds <= NEAR_LIMIT * self.limit else "MISSED"
 
 
+@dataclass
+class Timed:
+    """A peer in another process, which has timed itself."""
+
+    seconds: float
+    value: object
+
+
 def timed(call, repeats=1):
     start = time.perf_counter()
     for _ in range(repeats):
@@ -44,6 +52,8 @@ def timed(call, repeats=1):
 
 def best_time(call, rival=float("inf")):
     """The best of several runs after a warm-up, and the call's value. One far behind `rival` gets two."""
+    if isinstance(call, Timed):
+        return call.seconds, call.value
     time.sleep(PAUSE)
     first, value = timed(call)
     if first > 5:

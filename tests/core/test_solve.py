@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from rationals import centred_products
 
 from streamols._core import Rows, solve, summarise
-from streamols._core.solve import correlation, hypotheses, sweeping
+from streamols._core.solve import correlation, hypotheses, sweeping, tableau
 
 
 def least_squares(X, y):
@@ -34,7 +34,7 @@ def test_refinement_gives_the_slopes_of_the_factorization(rng):
 
 
 def test_a_sweep_finds_what_a_term_adds(data):
-    sweep = sweeping.Sweep(summarise(Rows([data])), [[0], [1, 2]], 3, True, 0.0)
+    sweep = sweeping.Sweep(tableau.Candidates(summarise(Rows([data])), [[0], [1, 2]], 3, True, 0.0))
     sweep.enter(0)
     total, without, both = (np.linalg.norm(least_squares(data[:, :k], data[:, 3])[1]) for k in (0, 1, 3))
     rank, added, left, _ = sweep.trial(1)

@@ -15,10 +15,12 @@ from streamols._passes.prediction import TermValues
 from streamols._passes.running import run
 from streamols._report.document import Document
 from streamols._report.explanation import explain
-from streamols._report.working import MAX_ROWS, NewRows, UsedRows, is_line
+from streamols._report.working import DIGITS, MAX_ROWS, NewRows, UsedRows, is_line
 
 
-def explain_with(solution: Solution, data: Data | None, predict_at: Any = None) -> Document:
+def explain_with(
+    solution: Solution, data: Data | None, predict_at: Any = None, digits: int | None = None
+) -> Document:
     """The data is read only if the fit has few enough rows to list."""
     rows = new = None
     if predict_at is not None:
@@ -30,4 +32,4 @@ def explain_with(solution: Solution, data: Data | None, predict_at: Any = None) 
     can_list = solution.spec.gap_rule != "pairwise" and not solution.spec.absorbed
     if data is not None and can_list and solution.moments.n_rows <= MAX_ROWS:
         rows = UsedRows(*run(Listing(solution), data))
-    return explain(solution, rows, new)
+    return explain(solution, rows, new, digits or DIGITS)

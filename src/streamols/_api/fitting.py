@@ -40,14 +40,16 @@ def single_design(data: Data, x: Any, options: Options, exclude_rows: Any = None
 
 def many_design(data: Data, x: Any, options: Options, call: str) -> Design:
     """Of a call that makes many small fits."""
-    design = single_design(data, x, options)
+    return checked_for_many(single_design(data, x, options), call, "call regress with where")
+
+
+def checked_for_many(design: Design, call: str, instead: str) -> Design:
     if design.spec.absorbed or design.spec.instruments:
         raise ValueError(
-            f"{call} takes no absorbed factors or instruments: list a factor as a term, or call regress with "
-            "where"
+            f"{call} takes no absorbed factors or instruments: list a factor as a term, or {instead}"
         )
     if rule := design.spec.gap_rule:
-        raise ValueError(f"{call} does not take missing={rule!r}: use 'drop', or call regress with where")
+        raise ValueError(f"{call} does not take missing={rule!r}: use 'drop', or {instead}")
     return design
 
 

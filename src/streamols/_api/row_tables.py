@@ -30,7 +30,7 @@ NO_LIMITS = "the effects of absorbed factors have no standard errors: list a fac
 
 
 def intervals(
-    solution: Solution, data: Data, alpha: float, unseen: str, keep: object, out: Any
+    solution: Solution, data: Data, alpha: float, unseen: str, keep: object, out: Any, watch: Any = None
 ) -> Table | None:
     check_choice("unseen", unseen, UNSEEN)
     spec, weights, title = solution.spec, data.places.get(WEIGHT) if data.weights is not None else None, ""
@@ -40,7 +40,9 @@ def intervals(
     if solution.absorption:
         weights, title = None, f" (NaN because {NO_LIMITS})"
     names = _kept_names(data, keep, INTERVALS)
-    columns = _run(lambda sink: Intervals(solution, unseen, alpha, weights, names, sink), data, out, {})
+    columns = _run(
+        lambda sink: Intervals(solution, unseen, alpha, weights, names, sink, watch), data, out, {}
+    )
     if columns is None and solution.absorption:
         warn(f"the limits are left empty, because {NO_LIMITS}")
     elif columns is None and title and data.weights is None:

@@ -180,7 +180,7 @@ class _Reader:
         batch, spec = self.batch, self._spec
         if spec.excluded_rows:
             rows = np.array(spec.excluded_rows) - batch.first_row
-            selected = np.ones(batch.n_rows, bool)
+            selected = np.ones(batch.n_rows, bool) if batch.selected is None else batch.selected.copy()
             selected[rows[(rows >= 0) & (rows < batch.n_rows)]] = False
             batch = self.batch = batch._replace(selected=selected)
         if condition := spec.condition:

@@ -94,9 +94,10 @@ class Intervals(OverNewRows[int, None]):
         weights: Name | None,
         keep: Sequence[str],
         sink: Sink,
+        watch: Callable[[Encoded], None] | None = None,
     ) -> None:
         super().__init__(solution, unseen)
-        self.keep, self._weights, self._sink = keep, weights, sink
+        self.keep, self._weights, self._sink, self._watch = keep, weights, sink, watch
         self.takes_arrays &= not keep and weights is None
         self._limits = limits_of(solution, alpha)
         place_of = dict(zip(solution.predictors, self.places, strict=True))
@@ -106,6 +107,8 @@ class Intervals(OverNewRows[int, None]):
         return super().select(data, {} if self._weights is None else {NEW_WEIGHT: self._weights})
 
     def on_batch(self, encoded: Encoded) -> int:
+        if self._watch:
+            self._watch(encoded)
         weights = None if self._weights is None else _new_weights(encoded.batch)
         if self.solution.absorption:  # the errors of the effects are not known
             table = np.full((len(INTERVALS), encoded.rows.n_rows), np.nan)

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamols._inference.arithmetic import squared
 from streamols._inference.solution import Solution
-from streamols._report import notes
+from streamols._report import formatting, notes
 from streamols._report.document import Document, Heading, Lines, Part
 from streamols._report.formatting import number
 from streamols._report.noise import NOISE, shown_params
@@ -19,10 +19,12 @@ from streamols._report.working import DIGITS, NewRows, UsedRows, actual_and_pred
 MAX_PREDICTORS = 30
 
 
-def explain(solution: Solution, rows: UsedRows | None = None, new: NewRows | None = None) -> Document:
+def explain(
+    solution: Solution, rows: UsedRows | None = None, new: NewRows | None = None, digits: int = DIGITS
+) -> Document:
     """With `rows` or `new`, it lists those too."""
     if solution.absorption or solution.stages:
-        return Document([*_outline(solution), *actual_and_predicted(solution, rows, new)])
+        return Document([*_outline(solution, digits), *actual_and_predicted(solution, rows, new)])
     count, first = len(solution.predictors), int(solution.intercept)
     suffixes = [""] if count == 1 else [str(j + 1) for j in range(count)]
     symbols = [""] * first + [f"x{suffix}" for suffix in suffixes]
@@ -47,23 +49,27 @@ def explain(solution: Solution, rows: UsedRows | None = None, new: NewRows | Non
     if rows is not None and is_line(solution):
         parts.append(working_table(solution, rows))
     if count <= MAX_PREDICTORS:
-        parts += _normal_equations(solution, symbols, unknowns)
+        parts += _normal_equations(solution, symbols, unknowns, digits)
     else:
         parts.append("The normal equations are XᵀX·b = Xᵀy, too many to print. See the result's `sums`.")
     is_textbook = count == first == solution.df_model == 1
     if is_textbook:
-        parts += _elimination(solution)
+        parts += _elimination(solution, digits)
     estimates = zip(unknowns, shown_params(solution).tolist(), strict=True)
-    parts += ["Their solution:", Lines([f"{b} = {_figure(v)}" for b, v in estimates if not isnan(v)])]
+    parts += ["Their solution:", Lines([f"{b} = {number(v, digits)}" for b, v in estimates if not isnan(v)])]
     parts += notes.aliasing(solution)
     if is_textbook:
-        parts += ["The same, from the deviations about the means:", _deviations(solution)]
-    parts += ["The line:" if count == 1 else "The fitted equation:", notes.equation(solution, DIGITS)]
-    parts += [*_slopes_in_words(solution), *_variation(solution), *actual_and_predicted(solution, rows, new)]
+        parts += ["The same, from the deviations about the means:", _deviations(solution, digits)]
+    parts += ["The line:" if count == 1 else "The fitted equation:", notes.equation(solution, digits)]
+    parts += [
+        *_slopes_in_words(solution, digits),
+        *_variation(solution, digits),
+        *actual_and_predicted(solution, rows, new),
+    ]
     return Document(parts)
 
 
-def _outline(solution: Solution) -> Iterator[Part]:
+def _outline(solution: Solution, digits: int) -> Iterator[Part]:
     """With absorbed factors or instruments, the slopes do not solve the normal equations of the raw sums."""
     method = "Two-stage least squares" if solution.stages else "Least squares"
     yield Heading(f"{method} for {solution.response}, step by step", unfolded=True)
@@ -83,11 +89,13 @@ def _outline(solution: Solution) -> Iterator[Part]:
     yield "The slopes do not solve the normal equations of the raw sums, so those are not shown."
     yield from notes.aliasing(solution)
     yield "The fitted equation:"
-    yield notes.equation(solution, DIGITS)
-    yield from _slopes_in_words(solution)
+    yield notes.equation(solution, digits)
+    yield from _slopes_in_words(solution, digits)
 
 
-def _normal_equations(solution: Solution, symbols: Sequence[str], unknowns: Sequence[str]) -> Iterator[Part]:
+def _normal_equations(
+    solution: Solution, symbols: Sequence[str], unknowns: Sequence[str], digits: int
+) -> Iterator[Part]:
     """The intercept's symbol is empty."""
     n, x, y, xy, xx, _ = solution.sums
     left, matrix = xy, xx
@@ -106,9 +114,10 @@ def _normal_equations(solution: Solution, symbols: Sequence[str], unknowns: Sequ
         sums |= {**dict(zip(labels, row, strict=True)), label(a, "y"): total}
         products = (f"{b}·{name}" for b, name in zip(unknowns, labels, strict=True))
         in_symbols.append(f"{label(a, 'y')} = {' + '.join(products)}")
-        in_numbers.append(f"{_figure(total)} = {' '.join(notes.signed(map(_times, row, unknowns)))}")
+        terms = notes.signed(_times(value, b, digits) for value, b in zip(row, unknowns, strict=True))
+        in_numbers.append(f"{number(total, digits)} = {' '.join(terms)}")
     yield "The sums:"
-    yield Lines([f"{name} = {_figure(value)}" for name, value in sums.items()])
+    yield Lines([f"{name} = {number(value, digits)}" for name, value in sums.items()])
     yield "Setting each derivative to zero gives the normal equations:"
     yield Lines(in_symbols)
     yield "With the sums put in:"
@@ -121,23 +130,23 @@ def _centred_sums(solution: Solution) -> tuple[float, float]:
     return float(shown_params(solution)[1]) * squares, squares
 
 
-def _elimination(solution: Solution) -> Iterator[Part]:
+def _elimination(solution: Solution, digits: int) -> Iterator[Part]:
     n, [x], y, [xy], [[xx]], _ = solution.sums
     products, squares = (n * total for total in _centred_sums(solution))
-    a, b = map(_figure, shown_params(solution))
-    n_, x_, y_, xy_, xx_ = (_bracketed(_figure(value)) for value in (n, x, y, xy, xx))
+    a, b = (number(value, digits) for value in shown_params(solution))
+    n_, x_, y_, xy_, xx_ = (_bracketed(number(value, digits)) for value in (n, x, y, xy, xx))
     yield f"To eliminate a, subtract {x_} times the first equation from {n_} times the second:"
     yield Lines(
         [
             f"({n_}·{xx_} − {x_}·{x_})·b = {n_}·{xy_} − {x_}·{y_}",
-            f"{_times(squares, 'b')} = {_figure(products)}",
-            f"b = {_figure(products)} / {_figure(squares)} = {b}",
-            f"a = ({_figure(y)} − {x_}·{_bracketed(b)}) / {n_} = {a}",
+            f"{_times(squares, 'b', digits)} = {number(products, digits)}",
+            f"b = {number(products, digits)} / {number(squares, digits)} = {b}",
+            f"a = ({number(y, digits)} − {x_}·{_bracketed(b)}) / {n_} = {a}",
         ]
     )
 
 
-def _slopes_in_words(solution: Solution) -> Iterator[str]:
+def _slopes_in_words(solution: Solution, digits: int) -> Iterator[str]:
     """Of the numbers that can change while every other term stays as it is."""
     design = solution.design
     sources = {j: design.spec.columns(design.variables(j)) for j in solution.predictors}
@@ -151,12 +160,14 @@ def _slopes_in_words(solution: Solution) -> Iterator[str]:
     for (j, columns), slope in zip(sources.items(), slopes, strict=True):
         if j < len(design.dense) and all(uses[column] == 1 for column in columns):
             change = (
-                f"{'rises' if slope > 0 else 'falls'} by {number(abs(slope))}" if slope else "stays level"
+                f"{'rises' if slope > 0 else 'falls'} by {_brief(abs(slope), digits)}"
+                if slope
+                else "stays level"
             )
             yield f"When {design.names[j]} rises by 1{others}, the predicted {solution.response} {change}."
 
 
-def _variation(solution: Solution) -> Iterator[Part]:
+def _variation(solution: Solution, digits: int) -> Iterator[Part]:
     explained, unexplained, total = squared(solution.norms).tolist()
     if not (total and isfinite(total)):
         return
@@ -168,16 +179,20 @@ def _variation(solution: Solution) -> Iterator[Part]:
         [
             "total = explained + unexplained",
             f"{sigma}{y}² = {sigma}{fitted}² + {sigma}(y−ŷ)²",
-            f"{_figure(total)} = {_figure(explained)} + {_figure(unexplained)}",
-            f"R² = {_figure(explained)} / {_figure(total)} = {number(explained / total)}",
+            f"{number(total, digits)} = {number(explained, digits)} + {number(unexplained, digits)}",
+            f"R² = {number(explained, digits)} / {number(total, digits)} = "
+            f"{_brief(explained / total, digits)}",
         ]
     )
 
 
-def _deviations(solution: Solution) -> Lines:
-    x_mean, y_mean = map(_figure, solution.moments.means()[[*solution.predictors, *solution.responses]])
-    products, squares = map(_figure, _centred_sums(solution))
-    a, b = map(_figure, shown_params(solution))
+def _deviations(solution: Solution, digits: int) -> Lines:
+    x_mean, y_mean = (
+        number(value, digits)
+        for value in solution.moments.means()[[*solution.predictors, *solution.responses]]
+    )
+    products, squares = (number(value, digits) for value in _centred_sums(solution))
+    a, b = (number(value, digits) for value in shown_params(solution))
     total = "Σw" if solution.is_weighted else "Σ"
     return Lines(
         [
@@ -189,12 +204,12 @@ def _deviations(solution: Solution) -> Lines:
     )
 
 
-def _figure(value: float) -> str:
-    return number(value, DIGITS)
+def _brief(value: float, digits: int) -> str:
+    return number(value, min(digits, formatting.DIGITS))
 
 
-def _times(value: float, unknown: str) -> str:
-    text = _figure(value)
+def _times(value: float, unknown: str, digits: int) -> str:
+    text = number(value, digits)
     return text + unknown if text.strip("-").replace(".", "").isdigit() else f"{text}·{unknown}"
 
 

@@ -76,7 +76,8 @@ def rows(solution: Solution) -> str:
         rules = [f"where {spec.options.where}"] * bool(spec.options.where) + ["row numbers"] * bool(
             spec.excluded_rows
         )
-        text += f" Excluded by {' and '.join(rules)}: {moments.n_excluded:,}."
+        by, n_excluded = " and ".join(rules), moments.n_excluded  # a group has no count of its own
+        text += f" Excluded by {by}: {n_excluded:,}." if n_excluded else f" Chosen by {by}."
     if half_life := spec.options.half_life:
         kind = "frequency" if solution.frequency else "precision"
         own = f" beside their {kind} weights" * (spec.is_weighted or bool(solution.log_weight))

@@ -184,6 +184,8 @@ class Table:
         return f"[{len(self):,} rows, {width:,} columns]" if self._is_long() or width > MAX_COLUMNS else ""
 
     def _cell(self, name: str, value: Any) -> str:
+        if name == "terms" and isinstance(value, list):
+            return printable(", ".join(map(str, value)))
         if not isinstance(value, float | np.floating):
             return printable(in_words(value) if name == "statistic" and isinstance(value, str) else value)
         if value != value:
