@@ -124,7 +124,9 @@ class Graph:
         self.inputs = list(zip(self._data.keys, *columns, strict=True))
 
     def _count(self, collections: Sequence[_Blocks]) -> list[list[int]]:
-        unknown = [[self.add("count", _count_rows, row[0]) for row in c.keys] for c in collections if not c.lengths]
+        unknown = [
+            [self.add("count", _count_rows, row[0]) for row in c.keys] for c in collections if not c.lengths
+        ]
         counts = iter(self.compute(self.add("counts", list, unknown)) if unknown else ())
         return [collection.lengths or next(counts) for collection in collections]
 

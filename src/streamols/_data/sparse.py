@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 
 from streamols._core.rows.entries import inspect, unpack
 from streamols._core.rows.sparse import SparseMatrix
-from streamols._core.threads import cut, fold
 from streamols._data.adapters.objects import from_numpy
 from streamols._data.errors import MAX_TERMS, too_many_terms
 
@@ -47,7 +45,8 @@ class SparseColumn:
 
 
 def compressed(data: Any, stem: str) -> SparseMatrix:
-    """Any of SciPy's formats. Compressed rows whose columns rise stay where they lie; `data` never changes."""
+    """Any of SciPy's formats. Compressed rows whose columns rise stay where they lie; `data` never
+    changes."""
     if len(data.shape) > 2:
         raise ValueError(f"{stem} must have one or two dimensions, but its shape is {data.shape}")
     if len(data.shape) == 1:
@@ -61,18 +60,16 @@ def compressed(data: Any, stem: str) -> SparseMatrix:
 
 def _checked(rows: Any, stem: str) -> SparseMatrix:
     starts, columns = (
-        np.require(a, np.int32 if a.itemsize == 4 else np.int64, "CA") for a in (rows.indptr, rows.indices)
+        np.require(a, np.int32 if a.itemsize == 4 else np.int64, ["C", "A"])
+        for a in (rows.indptr, rows.indices)
     )
-    values = np.require(rows.data, rows.dtype.newbyteorder("="), "CA")
-    matrix, n_rows = SparseMatrix(starts, columns, values, rows.shape[1]), rows.shape[0]
-    is_sound = is_ordered = is_finite = False
-    if matrix.n_rows == n_rows:
-        bounds = cut(n_rows, 2 + len(values) / max(n_rows, 1))
-        is_sound, is_ordered, is_finite = fold(partial(inspect, matrix), np.logical_and, bounds, None)
+    values = np.require(rows.data, rows.dtype.newbyteorder("="), ["C", "A"])
+    matrix = SparseMatrix(starts, columns, values, rows.shape[1])
+    is_sound, is_ordered, is_finite = inspect(matrix) if matrix.n_rows == rows.shape[0] else (False,) * 3
     if not is_sound:
         raise ValueError(f"the sparse {stem} is malformed: its indices or indptr point outside it")
     if is_ordered:
-        return replace(matrix, is_finite=bool(is_finite))
+        return replace(matrix, is_finite=is_finite)
     rows = _to_scipy(matrix).copy()
     rows.sum_duplicates()
     return _checked(rows, stem)
@@ -87,7 +84,8 @@ def _to_scipy(matrix: SparseMatrix) -> Any:
 
 
 def in_one_matrix(columns: Mapping[Name, Any]) -> dict[Name, SparseColumn]:
-    """Those of the columns that are sparse and can share a matrix. They are copied only if they do not yet."""
+    """Those of the columns that are sparse and can share a matrix. They are copied only if they do not
+    yet."""
     found = {name: series for name, series in columns.items() if type(series) is SparseColumn}
     if not found:
         return _from_pandas({name: s for name, s in columns.items() if is_pandas_sparse(s)})
@@ -113,10 +111,13 @@ def _from_pandas(columns: Mapping[Name, Any]) -> dict[Name, SparseColumn]:
         return {}
     from scipy.sparse import csc_array
 
-    dtype = np.result_type(np.bool_, *{series.sp_values.dtype for series in columns.values()})
-    columns = {name: series for name, series in columns.items() if _is_unchanged(series.sp_values, dtype)}
-    if not (arrays := list(columns.values())) or dtype == np.float16:  # which SciPy does not hold
+    groups: dict[np.dtype[Any], dict[Name, Any]] = {}
+    for name, series in columns.items():
+        groups.setdefault(_shared_dtype(series.sp_values), {})[name] = series
+    dtype, columns = max(groups.items(), key=lambda group: len(group[1]))
+    if dtype == np.float16:  # which SciPy does not hold
         return {}
+    arrays = list(columns.values())
     values = np.concatenate([series.sp_values for series in arrays], dtype=dtype)
     rows = np.concatenate([series.sp_index.to_int_index().indices for series in arrays])
     starts = np.cumsum([0, *(len(series.sp_values) for series in arrays)])
@@ -125,11 +126,11 @@ def _from_pandas(columns: Mapping[Name, Any]) -> dict[Name, SparseColumn]:
     return {name: SparseColumn(matrix, span, position) for position, name in enumerate(columns)}
 
 
-def _is_unchanged(values: NDArray[Any], dtype: np.dtype[Any]) -> bool:
-    """By a cast. A float must keep its dtype, which tells the rank rule how it was rounded."""
-    if values.dtype.kind == "f" or dtype.kind != "f":
-        return values.dtype == dtype or values.dtype.kind != "f"
-    return bool(max(int(values.max(initial=0)), -int(values.min(initial=0))) <= 2**53)
+def _shared_dtype(values: NDArray[Any]) -> np.dtype[Any]:
+    """float64, where that changes nothing. A float keeps its own, which tells the rank rule its rounding."""
+    if values.dtype.kind == "f" or max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**53:
+        return values.dtype
+    return np.dtype(float)
 
 
 def unpack_all(columns: Mapping[Name, SparseColumn]) -> dict[Name, NDArray[Any]]:

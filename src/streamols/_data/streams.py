@@ -124,10 +124,11 @@ def holds_chunks(data: object) -> bool:
     """A list may hold chunks or rows. A row's items are scalars."""
     if not isinstance(data, list | tuple | range):
         return isinstance(data, Iterable) and not hasattr(data, "__array__") and not is_sparse(data)
-    first = data[0] if data else None
+    first: Any = data[0] if data else None
     if isinstance(first, tuple) and first:
         return hasattr(first[0], "__len__") and not isinstance(first[0], str | bytes)
-    return is_table(first) or ((isinstance(first, np.ndarray) or is_sparse(first)) and first.ndim == 2)
+    is_array = isinstance(first, np.ndarray) or is_sparse(first)
+    return is_table(first) or (is_array and getattr(first, "ndim", 0) == 2)
 
 
 def _open_chunk(chunk: Any, first: Schema | None) -> Source:

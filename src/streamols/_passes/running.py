@@ -10,12 +10,13 @@ from typing import Any, Generic, TypeVar, cast
 
 from streamols._core import BadCell, Rows, plain_rows
 from streamols._data.batch import Batch, Name, Role
+from streamols._data.columns import is_sparse
 from streamols._data.opening import Data
 from streamols._data.source import Part, Source
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded, encode
 from streamols._model.selection import Selection, select
-from streamols._model.sparse import cut_sparse, has_sparse
+from streamols._model.sparse import cut_sparse, has_sparse, plain_sparse_rows
 
 Total = TypeVar("Total")
 
@@ -65,14 +66,9 @@ class Pass(ABC, Generic[Part, Total]):
 
 
 def run(task: Pass[Part, Total], data: Data) -> Total:
-    if (
-        task.takes_arrays
-        and not data.read_options
-        and (rows := short_cut(task.design, data.data, data.y, data.weights))
-    ):
+    if task.takes_arrays and not data.read_options and (plain := _plain(task, data)):
         try:
-            dense = data.data.T if data.data.ndim == 2 else (data.data,)
-            return task.finish(task.on_batch(Encoded(task.design, rows, dense=dense)))
+            return task.finish(task.on_batch(plain))
         except BadCell:  # the long way words the error
             pass
     source, selection = data.source, task.select(data)
@@ -83,6 +79,15 @@ def run(task: Pass[Part, Total], data: Data) -> Total:
             task, selection, _shown(source.batches(selection.request), source, data.progress)
         )
     return task.finish(whole)
+
+
+def _plain(task: Pass[Part, Total], data: Data) -> Encoded | None:
+    design, X = task.design, data.data
+    if rows := short_cut(design, X, data.y, data.weights):
+        return Encoded(design, rows, dense=X.T if X.ndim == 2 else (X,))
+    if task.takes_sparse and is_sparse(X) and (sparse := plain_sparse_rows(design, data)):
+        return Encoded(design, cast(Rows, sparse))
+    return None
 
 
 def short_cut(design: Design, X: object, y: object, weights: object) -> Rows | None:

@@ -36,12 +36,14 @@ cdef class Band:
         cdef intptr_t nowhere
         cdef Lookahead idle = idle_lookahead(&nowhere)
         cdef Py_ssize_t start = self.start
+        cdef Py_ssize_t stride = self.lower.shape[1]
+        cdef double[:, ::1] own = self.factor.lower[HI]
         cdef Operands rows
         cdef Py_ssize_t first, row, held, j
         with nogil:
             memset(dots, 0, sizeof(dots))
             for first from 0 <= first < start by DEPTH:
-                rows = Operands(&self.lower[0, first], NULL, NULL, self.lower.shape[1], min(start - first, DEPTH))
+                rows = Operands(&self.lower[0, first], NULL, NULL, stride, min(start - first, DEPTH))
                 for row from first_row <= row < stop_row by GROUP:
                     for held from start <= held < min(self.stop, row + GROUP) by HELD:
                         fast_strip(
@@ -50,7 +52,7 @@ cdef class Band:
                         )
             for row in range(first_row, stop_row):
                 for j in range(min(self.stop, row + 1) - start):
-                    self.factor.lower[HI, row - start, j] = self.gram[row, start + j] - dots[row - first_row][j]
+                    own[row - start, j] = self.gram[row, start + j] - dots[row - first_row][j]
         return 0
 
     cdef void store(self) noexcept nogil:

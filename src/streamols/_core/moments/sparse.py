@@ -10,7 +10,6 @@ from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamols._core.moments.accumulate import merge, summarise
 from streamols._core.moments.moments import Moments
@@ -19,10 +18,10 @@ from streamols._core.rows.rows import BadCell
 from streamols._core.rows.sparse import Places, SparseRows
 from streamols._core.threads import cut, fold, run_all
 
-DENSE_SHARE = 0.25  # of the weight; a column that is stored in more is unpacked
+DENSE_SHARE = 0.15  # of the weight; a column that is stored in more is summed sooner if it is unpacked
 UNPACKED_CELLS = 1 << 21  # at a time
-STRETCH_ENTRIES = 1 << 17
-STRETCHES_PER_ROUND = 16  # each round goes through all the sums once
+STRETCH_ENTRIES = 1 << 18
+STRETCHES_PER_ROUND = 8  # each round goes through all the sums once
 MAX_THINNING = 8  # by which a stretch grows where few rows are usable
 N_BANDS = 32  # of the triangle, which threads share out
 CYCLES_PER_ENTRY = 20
@@ -68,7 +67,7 @@ def _summarise(rows: SparseRows, allow_missing: bool, n_threads: int | None) -> 
 def _stretches(rows: SparseRows, n_usable: int, most_rows: int) -> list[tuple[int, int]]:
     starts = rows.matrix.starts
     n_entries = STRETCH_ENTRIES * min(rows.n_rows // n_usable, MAX_THINNING)
-    firsts: NDArray[np.intp] = np.arange(starts[0], starts[-1], n_entries, starts.dtype)
+    firsts = np.arange(starts[0], starts[-1], n_entries).astype(starts.dtype)  # or all starts would be cast
     bounds = {*np.searchsorted(starts, firsts).tolist(), *range(0, rows.n_rows, most_rows), rows.n_rows}
     return list(pairwise(sorted(bounds)))
 
@@ -76,7 +75,8 @@ def _stretches(rows: SparseRows, n_usable: int, most_rows: int) -> list[tuple[in
 def _add_pairs(
     sums: PairSums, rows: SparseRows, unpacked: Places, spans: list[tuple[int, int]], n_threads: int | None
 ) -> None:
-    """Threads share out first the rows and then the sums. Each sum gets its terms in the order of the rows."""
+    """Threads share out first the rows and then the sums. Each sum gets its terms in the order of the
+    rows."""
 
     def pack(stretch: Stretch, start: int, stop: int) -> None:
         stretch.pack(rows.dense_part(start, stop, unpacked), start)

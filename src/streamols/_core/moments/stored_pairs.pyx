@@ -50,7 +50,9 @@ cdef class Census:
     cdef double[:, ::1] facts
     cdef double total_weight
 
-    def __init__(self, rows, const uint8_t[::1] usable, double total_weight, Py_ssize_t start, Py_ssize_t stop):
+    def __init__(
+        self, rows, const uint8_t[::1] usable, double total_weight, Py_ssize_t start, Py_ssize_t stop
+    ):
         cdef Arena arena = new_arena()
         cdef Entries entries = open_entries(arena, rows.matrix)
         cdef double[:, ::1] facts = np.tile([0.0, INFINITY, -INFINITY, 0.0], (rows.matrix.n_columns, 1))
@@ -347,14 +349,15 @@ cdef class Stretch:
         cdef double[QUAD] own_lane = [0.0, 1.0, 0.0, 0.0]
         cdef Py_ssize_t n_entries = self.n_entries
         cdef Py_ssize_t row, first, end, row_first, k, i, record
-        cdef const double* values
+        cdef const double* values = NULL
         cdef double weight, value
         cdef qdd.Pair left, right
         for row in range(block.count):
             if not self.sums.usable[start + row]:
                 continue
             first, end = index_at(entries.starts, start + row), index_at(entries.starts, start + row + 1)
-            values = NULL if counts_only else read_values(&entries, first, end)
+            if not counts_only:
+                values = read_values(&entries, first, end)
             weight = block.hi[block.width, row] * per_root * per_root
             row_first = n_entries
             if self.sums.weighted:
@@ -366,7 +369,7 @@ cdef class Stretch:
                 self.slots[n_entries] = <uint16_t>i
                 if n_entries > row_first:
                     listed[ends[i]] = Listed(<uint32_t>row_first, <uint16_t>(n_entries - row_first))
-                    prefetch(&listed[ends[i] + LISTED_PER_LINE], 1, 2)
+                    prefetch(&listed[ends[i]] + LISTED_PER_LINE, 1, 2)
                     ends[i] += 1
                 right = qdd.record(partners, row * n_records)
                 if counts_only:

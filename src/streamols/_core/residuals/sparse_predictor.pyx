@@ -30,7 +30,7 @@ cdef inline dd.Pair add_term(dd.Pair total, dd.Pair slope, dd.Pair value) noexce
 cdef class SparsePrediction:
     cdef object matrix
     cdef Rows dense
-    cdef bint allow_missing
+    cdef bint allow_missing, is_finite
     cdef const double[:, ::1] constants
     cdef const double[:, :, ::1] sparse_slopes, dense_slopes  # responses × columns
     cdef double[:, ::1] out
@@ -39,39 +39,42 @@ cdef class SparsePrediction:
         """Fill the output for these rows. Are they free of errors?"""
         cdef Block block = dense_block(&self.dense.layout, start, stop)
         cdef Entries entries = open_entries(block.arena, self.matrix)
-        cdef Py_ssize_t row
+        cdef Py_ssize_t target
         with nogil:
             while start < stop:
                 pack(block, start, stop, NULL)
                 if screen(block, self.allow_missing) >= 0:
                     break
-                for row in range(block.count):
-                    self.evaluate(&entries, block, row)
+                for target in range(self.out.shape[1]):
+                    self.evaluate(entries, block, target)
                 start += block.count
         return start >= stop
 
-    cdef inline void evaluate(self, const Entries* entries, Block block, Py_ssize_t row) noexcept nogil:
-        cdef Py_ssize_t at = block.start + row
-        cdef Py_ssize_t first = index_at(entries.starts, at)
-        cdef Py_ssize_t stop = index_at(entries.starts, at + 1)
-        cdef Py_ssize_t target, j, k
+    cdef void evaluate(self, Entries entries, Block block, Py_ssize_t target) noexcept nogil:
+        cdef const double[:, ::1] sparse_slopes = self.sparse_slopes[:, target]
+        cdef const double[:, ::1] dense_slopes = self.dense_slopes[:, target]
+        cdef double[:] out = self.out[block.start:, target]
+        cdef dd.Pair constant = dd.item(self.constants, target)
+        cdef const double* values
+        cdef Py_ssize_t row, first, stop, j, k
         cdef dd.Pair total, slope
-        if block.n_unusable and not block.usable[row]:
-            for target in range(self.out.shape[1]):
-                self.out[at, target] = NAN
-            return
-        cdef const double* values = read_values(entries, first, stop)
-        for target in range(self.out.shape[1]):
-            total = dd.item(self.constants, target)
+        for row in range(block.count):
+            if block.n_unusable and not block.usable[row]:
+                out[row] = NAN
+                continue
+            first = index_at(entries.starts, block.start + row)
+            stop = index_at(entries.starts, block.start + row + 1)
+            values = read_values(&entries, first, stop)
+            total = constant
             for k in range(stop - first):
-                slope = dd.entry(self.sparse_slopes, target, index_at(entries.columns, first + k))
-                if slope.hi:  # a column that is not used may hold anything
+                slope = dd.item(sparse_slopes, index_at(entries.columns, first + k))
+                if self.is_finite or slope.hi:  # a column that is not used may hold anything
                     total = add_term(total, slope, dd.pair(values[k], entries.lo[k]))
-            for j in range(self.dense_slopes.shape[2]):
-                total = add_term(total, dd.entry(self.dense_slopes, target, j), dd.pair(
+            for j in range(dense_slopes.shape[1]):
+                total = add_term(total, dd.item(dense_slopes, j), dd.pair(
                     block.hi[j, row], block.lo[j, row] if is_wide(block, j) else 0.0
                 ))
-            self.out[at, target] = total.hi + total.lo
+            out[row] = total.hi + total.lo
 
 
 def evaluate_sparse(Fit fit not None, rows, places, response_places, bint allow_missing, n_threads):
@@ -86,6 +89,7 @@ def evaluate_sparse(Fit fit not None, rows, places, response_places, bint allow_
     for target, place in enumerate(response_places):
         slopes[HI, target, place] = 1.0
     job.matrix, job.dense, job.allow_missing = rows.matrix, rows.dense_part(0, rows.n_rows), allow_missing
+    job.is_finite = rows.matrix.is_finite
     job.constants = sign * constants
     job.sparse_slopes = slopes.take(rows.places, axis=2)
     job.dense_slopes = slopes.take(rows.dense_places, axis=2)

@@ -1,6 +1,7 @@
 """Checking and unpacking the entries of a sparse matrix."""
 
 cimport numpy as cnp
+from cython cimport floating
 from libc.string cimport memcpy
 
 from streamols._core.arena cimport new_arena
@@ -23,43 +24,42 @@ cdef Entries open_entries(Arena arena, matrix) except *:
     )
 
 
-cdef bint are_finite(const Column* values, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
-    cdef double[512] hi, lo
+cdef inline bint are_finite(const floating* values, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t n_finite = 0
-    cdef Py_ssize_t start, count, k
-    for start in range(first, stop, 512):
-        count = min(stop - start, 512)
-        read_dense(values, start, count, 0.0, hi, lo)
-        for k in range(count):
-            n_finite += hi[k] - hi[k] == 0.0
-    return n_finite == stop - first
+    cdef Py_ssize_t k
+    for k in range(count):
+        n_finite += values[k] - values[k] == 0
+    return n_finite == count
 
 
-def inspect(matrix, Py_ssize_t start, Py_ssize_t stop):
+def inspect(matrix):
     cdef Arena arena = new_arena()
     cdef Entries entries = open_entries(arena, matrix)
+    cdef Py_ssize_t n_rows = matrix.n_rows
     cdef size_t n_columns = matrix.n_columns
-    cdef Py_ssize_t n_entries = min(len(matrix.values), len(matrix.columns))
+    cdef Py_ssize_t first = index_at(entries.starts, 0)
+    cdef Py_ssize_t end = index_at(entries.starts, n_rows)
     cdef Py_ssize_t n_outside = 0
     cdef Py_ssize_t n_descents = 0
-    cdef Py_ssize_t first = index_at(entries.starts, start)
-    cdef Py_ssize_t end = index_at(entries.starts, stop)
-    cdef Py_ssize_t row, k
-    cdef bint is_finite
-    if not 0 <= first <= end <= n_entries:
+    cdef Py_ssize_t row, start, stop, k
+    cdef bint is_finite = entries.values.kind > Kind.LONG_DOUBLE
+    if not 0 == first <= end <= min(len(matrix.values), len(matrix.columns)):
         return False, False, False
     with nogil:
         # Over all entries at once, which vectorizes. A descent at the start of a row is then taken back.
-        for k in range(first, end):
+        n_outside += end > 0 and <size_t>index_at(entries.columns, 0) >= n_columns
+        for k in range(1, end):
             n_outside += <size_t>index_at(entries.columns, k) >= n_columns
-        for k in range(first + 1, end):
             n_descents += index_at(entries.columns, k) <= index_at(entries.columns, k - 1)
-        for row in range(start, stop):
-            k = index_at(entries.starts, row)
-            n_outside += k > index_at(entries.starts, row + 1)
-            if first < k < min(end, index_at(entries.starts, row + 1)):
-                n_descents -= index_at(entries.columns, k) <= index_at(entries.columns, k - 1)
-        is_finite = entries.values.kind > Kind.LONG_DOUBLE or are_finite(&entries.values, first, end)
+        for row in range(n_rows):
+            start, stop = index_at(entries.starts, row), index_at(entries.starts, row + 1)
+            n_outside += start > stop
+            if 0 < start < min(end, stop):
+                n_descents -= index_at(entries.columns, start) <= index_at(entries.columns, start - 1)
+        if entries.values.kind == Kind.FLOAT64:
+            is_finite = are_finite(<const double*>entries.values.data, end)
+        elif entries.values.kind == Kind.FLOAT32:
+            is_finite = are_finite(<const float*>entries.values.data, end)
     return not n_outside, not n_descents, is_finite
 
 

@@ -62,15 +62,16 @@ class SparseRows:
 
     @cached
     def dense_places(self) -> Places:
-        return np.setdiff1d(np.arange(self.width), self.places)
+        return np.delete(np.arange(self.width), self.places[self.places >= 0])
 
     def dense_part(self, start: int, stop: int, unpacked: Sequence[int] | Places = ()) -> Rows:
         """The dense columns, then these of the matrix, then perhaps a probe for its bad cells."""
         arrays = [column[start:stop] for column in self.dense]
         if len(unpacked):
             arrays.append(unpack(self.matrix.rows(start, stop), unpacked))
-        if not (arrays and self.matrix.is_finite):
+        if not self.matrix.is_finite:
             arrays.append(self._probe[start:stop])
+        arrays = arrays or [np.broadcast_to(0.0, stop - start)]
         weights, selected = (None if a is None else a[start:stop] for a in (self.weights, self.selected))
         return Rows(arrays, weights, (), selected)
 
@@ -104,7 +105,9 @@ class SparseRows:
         matrix = self.matrix
         first = int(matrix.starts[0])
         with np.errstate(over="ignore"):
-            values = matrix.values[first : first if matrix.is_finite else matrix.starts[-1]].astype(float, copy=False)
+            values = matrix.values[first : first if matrix.is_finite else matrix.starts[-1]].astype(
+                float, copy=False
+            )
         bad = np.flatnonzero(~np.isfinite(values))
         bad = bad[self.places[matrix.columns[first + bad]] >= 0]
         rows = np.searchsorted(matrix.starts, (first + bad).astype(matrix.starts.dtype), side="right") - 1
