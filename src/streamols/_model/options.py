@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from numbers import Integral, Real
+from sys import float_info
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class Options(NamedTuple):
     durbin_watson: bool = False
     unseen: str = "raise"
     absorb: tuple[str | int, ...] = ()
+    half_life: float | None = None
 
 
 def as_tuple(names: Any) -> tuple[Any, ...]:
@@ -49,6 +51,12 @@ def check_choice(name: str, value: object, choices: tuple[str, ...]) -> str:
             f"{name} must be {', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}, not {value!r}"
         )
     return value
+
+
+def check_flag(name: str, value: object) -> bool:
+    if type(value) not in (bool, np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def check_count(name: str, value: object) -> int | None:
@@ -78,8 +86,7 @@ def _check(*values: Any) -> Options:
         if not isinstance(text := getattr(given, name), str | None):
             raise TypeError(f"{name} must be a string such as {example!r}, not a {type(text).__name__}")
     for name in ("fit_intercept", "durbin_watson"):
-        if type(flag := getattr(given, name)) not in (bool, np.bool_):
-            raise ValueError(f"{name} must be True or False, not {flag!r}")
+        check_flag(name, getattr(given, name))
     baseline, tolerance = given.baseline or {}, given.tolerance
     if not isinstance(baseline, Mapping):
         raise ValueError(f"baseline must map columns to levels, as {{'cut': 'Ideal'}} does, not {baseline!r}")
@@ -99,7 +106,16 @@ def _check(*values: Any) -> Options:
         bool(given.durbin_watson),
         check_choice("unseen", given.unseen, UNSEEN),
         _columns(given.absorb),
+        _half_life(given.half_life),
     )
+
+
+def _half_life(value: Any) -> float | None:
+    if value is not None and (
+        isinstance(value, bool) or not (isinstance(value, Real) and 0 < value <= float_info.max)
+    ):  # type: ignore[operator]
+        raise ValueError(f"half_life must be None or a positive, finite number of rows, not {value!r}")
+    return None if value is None else float(value)
 
 
 def _columns(names: object) -> tuple[str | int, ...]:
