@@ -231,19 +231,17 @@ def test_sparse_columns_of_pandas_give_the_dense_fit(problem, more):
     assert_close(ours.predict(frame), expected.predict(dense))
 
 
-def test_other_rows_can_be_selected_after_encoding(problem):
-    from streamols._data.opening import Data
-    from streamols._model.encoding import encode
-    from streamols._passes.fitting import Summing
+@pytest.mark.parametrize("folds", [None, np.arange(300) // 60], ids=["hashed", "given"])
+def test_cross_validation_gives_the_dense_errors(problem, folds, rng):
+    (X, y), weights = problem, rng.random(300)
+    ours, dense = (so.LassoCV().fit(data, y, weights, folds=folds) for data in (sparse.csr_array(X), X))
+    assert_close(ours.mse_path_, dense.mse_path_)
 
+
+def test_a_half_life_gives_the_dense_fit(problem):
     X, y = problem
-    task, data = Summing(so.Ridge().fit(X, y)._fitted.design), Data(sparse.csr_array(X), y)
-    selection, selected = task.select(data), np.arange(300) % 5 == 0
-    [batch] = data.source.batches(selection.request)
-    moments = task.on_batch(encode(selection.of(batch), task.design, None).selecting(selected)).moments
-    rows = np.column_stack([X, y])[selected]
-    assert_close(moments.raw_sums()[1], rows.T @ rows)
-    assert moments.n_excluded == 240
+    ours, dense = (so.Ridge(half_life=50).fit(data, y) for data in (sparse.csr_array(X), X))
+    assert_close(ours.coef_, dense.coef_)
 
 
 def test_one_hot_pipeline_agrees_with_scikit_learn(rng):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamols._core import BadCell, Rows
 from streamols._core.rows.codes import Recoded
+from streamols._core.rows.sparse import SparseRows
 from streamols._data.batch import WEIGHT, Batch, Mask, Name, Role, title
 from streamols._data.columns import Column, plain_numbers, to_column
 from streamols._data.errors import MAX_TERMS, UnusableType, listing
@@ -55,7 +56,10 @@ class Encoded(NamedTuple):
 
     def selecting(self, selected: Mask) -> Encoded:
         """With other rows that count."""
-        rows = _rows_of(self.dense, self.numbers.get(WEIGHT), self.cells, selected)
+        if isinstance(self.rows, SparseRows):
+            rows = cast(Rows, replace(self.rows, selected=selected))
+        else:
+            rows = Rows(self.dense, self.numbers.get(WEIGHT), self.cells, selected)
         return self._replace(rows=rows, batch=self.batch._replace(selected=selected))
 
     def named(self, error: BadCell) -> ValueError:
@@ -151,19 +155,11 @@ def encode(batch: Batch, design: Design, unseen: str | None) -> Encoded:
         codes[name] = column.recoded({code: places.get(level, other) for code, level in levels[name].items()})
     dense = [_product([numbers[name] for name in term], batch.n_rows) for term in design.dense]
     cells = [_cells(term, design, codes) for term in design.crossed]
-    rows = _rows_of(dense, numbers.get(WEIGHT), cells, batch.selected)
-    return Encoded(design, rows, batch, numbers, codes, dense, cells)
-
-
-def _rows_of(
-    dense: Sequence[Any],
-    weights: NDArray[Any] | None,
-    cells: Sequence[tuple[Codes, int, int]],
-    selected: Mask | None,
-) -> Rows:
     if SparseColumn in map(type, dense):
-        return cast(Rows, sparse_rows(dense, weights, selected))
-    return Rows(dense, weights, cells, selected)
+        rows = cast(Rows, sparse_rows(dense, numbers.get(WEIGHT), batch.selected))
+    else:
+        rows = Rows(dense, numbers.get(WEIGHT), cells, batch.selected)
+    return Encoded(design, rows, batch, numbers, codes, dense, cells)
 
 
 class _Reader:
