@@ -12,11 +12,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from streamols import _core
+from streamols._core.rows.sparse import SparseRows
 from streamols._data.errors import listing
 from streamols._data.labels import as_floats
 from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
+from streamols._model.sparse import summed_terms
 
 if TYPE_CHECKING:
     from streamols._data.levels import Levels
@@ -68,7 +70,7 @@ class Dependency:
     def broken_rows(self, encoded: Encoded, absorbed: Floats | None) -> list[int]:
         """Among rows encoded for prediction, given what absorbed factors explain of it in each. Those with a
         missing value are not."""
-        broken, n_dense = [], len(encoded.dense)
+        broken, n_dense = [], len(encoded.design.dense)
         for start in range(0, encoded.rows.n_rows, _STRETCH):
             stop = min(start + _STRETCH, encoded.rows.n_rows)
             total, size = np.zeros((2, stop - start))
@@ -82,8 +84,12 @@ class Dependency:
         return broken
 
     def _terms(self, encoded: Encoded, rows: slice) -> Iterator[Floats]:
-        slopes, dense, first = self._slopes, encoded.dense, len(encoded.dense)
-        for j in slopes[:first].nonzero()[0].tolist():
+        slopes, dense, first = self._slopes, encoded.dense, len(encoded.design.dense)
+        columns = slopes[:first].nonzero()[0]
+        if isinstance(encoded.rows, SparseRows):
+            yield from summed_terms(encoded.rows, slopes, self._origins, rows)
+            columns = np.intersect1d(columns, encoded.rows.dense_places)
+        for j in columns.tolist():
             yield slopes[j] * (as_floats(dense[j][rows]) - self._origins[j])
         for cells, n_cells, multiplier in encoded.cells:
             term = np.append(slopes[first : first + n_cells], np.nan).take(cells[rows], mode="wrap")

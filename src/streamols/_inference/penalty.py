@@ -41,10 +41,12 @@ class Penalty(NamedTuple):
     def __bool__(self) -> bool:
         return self.alpha > 0 or self.positive
 
-    def solve(self, problem: Problem, tolerance: float = 0.0, slopes_only: bool = False) -> Fit:
+    def solve(
+        self, problem: Problem, tolerance: float = 0.0, slopes_only: bool = False, n_threads: int | None = 1
+    ) -> Fit:
         lasso, ridge = self._weights(problem, self.alpha) if self.alpha else (0.0, 0.0)
         if not (lasso or self.positive or (ridge and self.standardize)):
-            return _core.solve(*problem[:4], tolerance, min(ridge, float_info.max), slopes_only)
+            return _core.solve(*problem[:4], tolerance, min(ridge, float_info.max), slopes_only, n_threads)
         from streamols._core.solve.penalized import Penalized
 
         return Penalized(*problem[:4], self._spreads(problem), self.positive).solve(lasso, ridge)

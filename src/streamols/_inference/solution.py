@@ -58,7 +58,7 @@ def solve(
     if absorption:
         moments = _with_means(moments, None)
     problem = Problem(moments, columns, responses, spec.intercept and not absorption, summary.moments)
-    settings = spec.options.tolerance, slopes_only
+    settings = spec.options.tolerance, slopes_only, spec.options.n_threads
     fit = penalty.solve(problem, *settings)
     # The core leaves out the later of dependent columns. To have it leave out another, that is made zero.
     if design.factors and fit.aliased and fit.column_norms()[fit.aliased].any():

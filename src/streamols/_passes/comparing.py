@@ -20,6 +20,7 @@ from streamols._data.keys import as_labels
 from streamols._data.labels import Labels, as_floats, spell
 from streamols._data.opening import Data
 from streamols._data.source import Part
+from streamols._data.sparse import SparseColumn
 from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
@@ -64,6 +65,7 @@ class _Comparing(Pass[tuple[Part, Floats], tuple[Total, Spec]], Generic[Part, To
     def __init__(self, task: Pass[Part, Total], suspects: Sequence[Suspect]) -> None:
         self._task, self._suspects = task, suspects
         self.design, self.is_local, self.in_place = task.design, task.is_local, task.in_place
+        self.takes_sparse = task.takes_sparse
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
         places: dict[Name, Name] = {}
@@ -142,7 +144,9 @@ def _cleared(batch: Batch, n_suspects: int) -> list[bool]:
     heads = np.full((2, n_suspects, min(batch.n_rows, _HEAD)), np.nan)
     for j in range(n_suspects):
         for head, name in zip(heads, _names(j), strict=True):
-            if (numbers := plain_numbers(batch.columns.get(name))) is not None:
+            if isinstance(series := batch.columns.get(name), SparseColumn):
+                head[j] = series[:_HEAD].unpacked()
+            elif (numbers := plain_numbers(series)) is not None:
                 head[j] = numbers[:_HEAD]
     found = _ends(*heads)
     return list((~(_is_steady(found) | np.isnan(found[:, _RATIOS][:, ::2]))).all(axis=1))
