@@ -95,3 +95,13 @@ def test_wrong_arguments_are_named():
         so.compare(result, result, names="ab")
     with pytest.raises(ValueError, match="digits"):
         so.compare(result, digits=0)
+
+
+def test_weights_and_differing_baselines_get_rows():
+    data = {"g": [*"abcabcab"], "w": [1, 2, 1, 3, 1, 2, 2, 1], "y": [3, 5, 8, 8, 12, 12, 4, 6]}
+    options = [{}, {"weights": "w"}, {"weights": "w", "weight_kind": "frequency", "baseline": {"g": "b"}}]
+    fits = [so.regress(data, formula="y ~ g", **own) for own in options]
+    rows = cells(so.compare(*fits).to_html())
+    assert ["Weights", "none", "w (precision)", "w (frequency)"] in rows
+    assert ["g baseline", "a", "a", "b"] in rows
+    assert not {"Weights", "g baseline"} & {row[0] for row in cells(so.compare(fits[0], fits[0]).to_html())}

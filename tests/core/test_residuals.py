@@ -89,7 +89,7 @@ def test_each_sandwich_sums_its_scores(case):
 
 def test_findings_of_segments_join_to_those_of_all_rows(case):
     found = findings.merge(
-        *(survey.survey(case.rows, case.basis, 5, 0, *ends) for ends in [(0, 333), (333, N)])
+        *(survey.survey(case.rows, case.basis, True, 5, 0, *ends) for ends in [(0, 333), (333, N)])
     )
     r = case.residual / case.std
     assert_allclose([found.sums.powers.d4, found.sums.powers.steps], [(r**4).sum(), (np.diff(r) ** 2).sum()])

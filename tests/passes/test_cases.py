@@ -174,3 +174,12 @@ def test_many_levels_are_left_out_by_default():
 def test_partial_plots_that_are_refused(frame, formula, terms, message):
     with pytest.raises(ValueError, match=message):
         so.regress(frame, formula=formula).plot_partial(frame, terms)
+
+
+def test_a_mean_that_stands_in_for_the_response_is_not_shown_as_observed():
+    data = {"x": [1, 2, np.nan, 4, 5, 6], "y": [3, np.nan, 8, 8, 12, 12]}
+    result = so.regress(data, "y", missing="mean")
+    for table in (result.casewise(data, threshold=0), result.influence(data)):
+        np.testing.assert_array_equal(table["observed"], data["y"])
+    cases = result.casewise(data, threshold=0)
+    assert cases["fitted"][1] + cases["residual"][1] == pytest.approx(8.6)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from math import nan
 
 from streamols._api.result import Result
+from streamols._inference.solution import Solution
 from streamols._report.comparison import Comparison, Model
 from streamols._report.formatting import checked_digits
 
@@ -59,8 +60,38 @@ def _model(name: str, result: Result) -> Model:
         fit["Within R²"] = result.rsquared_within
     label = solution.robust.label if solution.robust else "ordinary"
     errors = re.sub(r"^robust to [^(]*\((.*)\)$", r"\1", label)
-    strengths = (
+    first_stage_f, conditional_f = (
         {term: test.statistic for term, test in tests.items()}
         for tests in (result.weak_instruments, result.conditional_f)
     )
-    return Model(name, result.response, result.coefficients, absorbed, result.nobs, fit, errors, *strengths)
+    return Model(
+        name,
+        result.response,
+        result.coefficients,
+        absorbed,
+        result.nobs,
+        fit,
+        errors,
+        first_stage_f,
+        conditional_f,
+        _weights(solution),
+        _baselines(solution),
+    )
+
+
+def _weights(solution: Solution) -> str:
+    spec = solution.spec
+    if not (spec.is_weighted or solution.is_weighted):
+        return ""
+    kind = "frequency" if spec.frequency else "precision"
+    return f"{spec.weights} ({kind})" if spec.weights else kind
+
+
+def _baselines(solution: Solution) -> dict[str, str]:
+    """Of the factors whose coefficients are measured from one."""
+    design = solution.design
+    cells = {cell for column in solution.predictors for cell in design.keys[column]}
+    used = {name for name, _ in cells}
+    return {
+        name: level for name, level in design.baselines.items() if name in used and (name, level) not in cells
+    }

@@ -7,10 +7,11 @@ from typing import Any
 
 from streamols._api.figure import Figure
 from streamols._cached import cached
-from streamols._inference.assumptions import check_assumptions, surveyed
+from streamols._inference.assumptions import check_assumptions
 from streamols._inference.distributions import Test
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
+from streamols._inference.wide import surveyed
 from streamols._report.document import Document
 from streamols._report.plain import plain
 from streamols._report.residual_report import curvature_table, residual_report, row_table

@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache, reduce
+from functools import cache
+from itertools import pairwise
 from math import ceil, isqrt
 from queue import SimpleQueue
 from threading import Condition, Lock, Thread
@@ -104,12 +105,12 @@ _pool = _Pool()
 os.register_at_fork(after_in_child=_pool.reset)
 
 
-class _Fold(Generic[Part]):
-    """The calling thread makes every join, so that a total that grows in place stays in one core's cache."""
+class _Job(Generic[Part]):
+    """The calling thread uses every part, so that a total that grows in place stays in one core's cache."""
 
     def __init__(self, task: Callable[[int, int], Part], bounds: list[int], lead: int) -> None:
         self._task, self._bounds = task, bounds
-        self._lead = lead  # how far tasks may run ahead of the fold, which bounds the memory
+        self._lead = lead  # how far tasks may run ahead of their use, which bounds the memory
         self._count = len(bounds) - 1
         self._claimed = self._taken = 0
         self._parts: dict[int, Part] = {}
@@ -123,13 +124,14 @@ class _Fold(Generic[Part]):
         except BaseException as error:
             self._fail(error)
 
-    def result(self, join: Callable[[Part, Part], Part]) -> Part:
+    def consume(self, use: Callable[[Part], object]) -> None:
         try:
-            return reduce(join, map(self._take, range(self._count)))
+            for index in range(self._count):
+                use(self._take(index))
         except BaseException as error:
             self._fail(error)
-        assert self._error is not None
-        raise self._error
+        if self._error is not None:
+            raise self._error
 
     def _take(self, index: int) -> Part:
         """Until it is ready, help with the others."""
@@ -164,6 +166,29 @@ class _Fold(Generic[Part]):
             self._changed.notify_all()
 
 
+def for_each(
+    task: Callable[[int, int], Part],
+    use: Callable[[Part], object],
+    bounds: list[int],
+    n_threads: int | None,
+    lead: int = 0,
+) -> None:
+    """Run `task(start, stop)` on each segment, and `use` the parts in order, on the calling thread.
+
+    `lead` parts may wait for an earlier one; by default two for each thread.
+    """
+    n_threads = (
+        1 if len(bounds) <= 2 or _alone.get() else min(n_threads or default_threads(), len(bounds) - 1)
+    )
+    if n_threads == 1:
+        for start, stop in pairwise(bounds):
+            use(task(start, stop))
+    else:
+        job = _Job(task, bounds, lead or 2 * n_threads)
+        _pool.run(job.work, n_threads - 1)
+        job.consume(use)
+
+
 def fold(
     task: Callable[[int, int], Part],
     join: Callable[[Part, Part], Part],
@@ -171,23 +196,24 @@ def fold(
     n_threads: int | None,
     lead: int = 0,
 ) -> Part:
-    """Run `task(start, stop)` on each segment, and `join` the parts in order.
-
-    `lead` parts may wait for an earlier one; by default two for each thread.
-    """
-    n_threads = (
-        1 if len(bounds) == 2 or _alone.get() else min(n_threads or default_threads(), len(bounds) - 1)
+    """As `for_each`, but `join` the parts."""
+    if len(bounds) == 2:
+        return task(*bounds)
+    so_far: list[Part] = []
+    for_each(
+        task,
+        lambda part: so_far.append(join(so_far.pop(), part) if so_far else part),
+        bounds,
+        n_threads,
+        lead,
     )
-    if n_threads == 1:
-        return reduce(join, map(task, bounds, bounds[1:]))
-    job = _Fold(task, bounds, lead or 2 * n_threads)
-    _pool.run(job.work, n_threads - 1)
-    return job.result(join)
+    return so_far[0]
 
 
 def run_all(tasks: Sequence[Callable[[], Part]], cycles_per_task: float, n_threads: int | None) -> list[Part]:
     """Run tasks that share nothing, side by side if they are worth it."""
     if len(tasks) < 2 or cycles_per_task < CYCLES_PER_WAKE:
         return [task() for task in tasks]
-    bounds = list(range(len(tasks) + 1))
-    return fold(lambda number, _: [tasks[number]()], list.__iadd__, bounds, n_threads, lead=len(tasks))
+    parts: list[Part] = []
+    for_each(lambda number, _: tasks[number](), parts.append, [*range(len(tasks) + 1)], n_threads, len(tasks))
+    return parts

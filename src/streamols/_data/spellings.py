@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._core.levels.dictionary import Dictionary
-from streamols._data.labels import as_date, spell
-from streamols._data.levels import Codes
+from streamols._data.labels import Labels, as_date, spell
+from streamols._data.levels import Codes, key_column
 
 Places = NDArray[np.integer[Any]]
 _MAX_PADDING = 40
@@ -57,6 +58,24 @@ def spelled_twice(dictionary: Dictionary) -> list[str]:
         spelled = (text[offsets[c] : offsets[c + 1]].tobytes() or b"%d" % words[c] for c in pair)
         return sorted(own.decode(errors="replace") for own in spelled)
     return []
+
+
+@lru_cache(maxsize=64)
+def labelled_twice(labels: tuple[str, ...]) -> Sequence[str]:
+    """The same, of levels that are already spelled."""
+    dictionary = Dictionary()
+    key_column(Labels(np.arange(len(labels), dtype=np.int32), labels)).number(dictionary, True, 1)
+    return spelled_twice(dictionary)
+
+
+@lru_cache(maxsize=64)
+def cased_twice(labels: tuple[str, ...]) -> Sequence[str]:
+    """Two that differ only in letter case."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (first := seen.setdefault(label.casefold(), label)) != label:
+            return first, label
+    return ()
 
 
 def _code(dictionary: Dictionary, key: str) -> int:

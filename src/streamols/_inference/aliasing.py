@@ -16,6 +16,7 @@ from streamols._data.errors import listing
 from streamols._data.labels import as_floats
 from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution
+from streamols._model.design import Design
 from streamols._model.encoding import Encoded
 
 if TYPE_CHECKING:
@@ -119,10 +120,25 @@ def warn_spelled_twice(levels: Levels, names: Sequence[str]) -> None:
 
     for j, name in enumerate(names):
         if pair := spelled_twice(levels.dictionaries[j,]):
-            warn(
-                f"{name!r} has both {pair[0]!r} and {pair[1]!r}, which count as two levels: if "
-                "they are one, give the column the same type and spelling in every row"
-            )
+            _warn_of_pair(name, pair)
+
+
+def warn_of_factors(design: Design) -> None:
+    """The same, for named factors. Letter case counts too, as in a text file, unless they were declared."""
+    from streamols._data.spellings import cased_twice, labelled_twice
+
+    for name, factor in design.factors.items():
+        if pair := labelled_twice(factor.levels):
+            _warn_of_pair(name, pair)
+        elif name not in design.spec.categorical and (pair := cased_twice(factor.levels)):
+            _warn_of_pair(name, pair, "; if not, list it in categorical")
+
+
+def _warn_of_pair(name: str, pair: Sequence[str], otherwise: str = "") -> None:
+    warn(
+        f"{name!r} has both {pair[0]!r} and {pair[1]!r}, which count as two levels: if "
+        f"they are one, give the column the same type and spelling in every row{otherwise}"
+    )
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

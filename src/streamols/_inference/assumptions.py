@@ -15,13 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamols._core.residuals.findings import N_SUSPECTS
 from streamols._inference.distributions import chi_square_tail, t_two_tails
 from streamols._inference.inflation import inflations, main_effects
 from streamols._inference.residual_tests import SPANNED, Outcome
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
-from streamols._inference.sway import Deletion, Tails, deletions, tails
-from streamols._inference.wide import WideSolution
+from streamols._inference.sway import Deletion, Suspects, Tails, tails
+from streamols._inference.wide import surveyed
 
 ALPHA = 0.01
 ALPHA_DOUBT = 0.05
@@ -107,11 +108,11 @@ class Checks(NamedTuple):
 def check_assumptions(solution: Solution, summary: ResidualSummary, labelled: Sequence[str] = ()) -> Checks:
     """`labelled` are the variables that count as numbers, though each of their values has a label."""
     metric, collinearity = _metric(summary, labelled), _collinearity(solution, summary)
-    solution, n_absorbed = surveyed(solution), solution.n_absorbed
+    whole, solution = solution, surveyed(solution)
     if summary.histogram is None:
         blank = _unknown(summary, "standardized")
         return Checks(metric, blank, blank, blank, blank, blank, collinearity)
-    outliers = _outliers(solution, summary)
+    outliers = _outliers(whole, summary)
     if solution.df_resid < MIN_DF:
         blank = Check(Finding.UNKNOWN, reason="there are too few rows")
         outliers = blank if outliers.finding is Finding.FINE else outliers
@@ -121,15 +122,10 @@ def check_assumptions(solution: Solution, summary: ResidualSummary, labelled: Se
         _linearity(solution, summary),
         outliers,
         _independence(solution, summary),
-        _variance(solution, summary, n_absorbed),
+        _variance(solution, summary, whole.n_absorbed),
         _normality(summary),
         collinearity,
     )
-
-
-def surveyed(solution: Solution) -> Solution:
-    """The fit whose terms a summary of the residuals speaks of. It absorbs a wide factor."""
-    return solution.inner if isinstance(solution, WideSolution) else solution
 
 
 def _weigh(finding: Finding, pvalue: float, effect: float, size: float, least: float, gross: float) -> Check:
@@ -185,16 +181,17 @@ def _linearity(solution: Solution, summary: ResidualSummary) -> Check:
 
 def _outliers(solution: Solution, summary: ResidualSummary) -> Check:
     """Rows count against the fit only if it would be another without them."""
+    whole, solution, suspects = solution, surveyed(solution), Suspects(solution, summary.suspects)
     farthest, strong = _farthest(solution, summary), summary.influential
     alpha = ALPHA / max(summary.nobs, 1)
     swaying = [
         deletion
-        for deletion in deletions(solution, summary.suspects, alpha)
+        for deletion in suspects.deletions(alpha)
         if abs(deletion.shift) >= SHIFT * deletion.spread or deletion.spread <= SHRINKAGE
     ]
     assert summary.histogram is not None
     far = tails(solution, summary.histogram, alpha)
-    if far.spread <= SHRINKAGE and far.n_beyond > (len(swaying[-1].rows) if swaying else 1):
+    if far.spread <= SHRINKAGE and far.n_beyond > 1 and not (swaying and _explains(swaying[-1], far)):
         return farthest._replace(finding=Finding.MANY_OUTLIERS, tails=far)
     if swaying:
         return farthest._replace(finding=Finding.OUTLIER, deletion=swaying[-1])
@@ -207,7 +204,7 @@ def _outliers(solution: Solution, summary: ResidualSummary) -> Check:
         if i >= summary.n_unit_leverage or not (solution.design.factors or solution.absorption):
             return alone
     n_joint = min(max(int(summary.nobs // ROWS_PER_JOINT_ROW), 1), MAX_JOINT_ROWS)
-    for deletion in islice(deletions(solution, summary.suspects), n_joint):
+    for deletion in islice(suspects.deletions(), n_joint):
         is_one = len(deletion.rows) == 1
         if (
             is_one
@@ -215,10 +212,26 @@ def _outliers(solution: Solution, summary: ResidualSummary) -> Check:
             and deletion.pvalue < ALPHA
         ):
             return Check(Finding.INFLUENTIAL, deletion=deletion)
-        if abs(deletion.shift) >= JOINT_SHIFT and deletion.pvalue < (ALPHA_DOUBT if is_one else ALPHA_JOINT):
+        if abs(deletion.shift) >= JOINT_SHIFT and _among_levels(whole, deletion) < (
+            ALPHA_DOUBT if is_one else ALPHA_JOINT
+        ):
             return Check(Finding.INFLUENTIAL, deletion=deletion, doubtful=True)
     # The only row of a level decides that level's coefficient, and leaves the others alone.
     return alone._replace(doubtful=True) if alone else farthest
+
+
+def _among_levels(solution: Solution, deletion: Deletion) -> float:
+    """Bonferroni's p for a factor's coefficient: of many small levels, some row moves its own by chance."""
+    assert deletion.term is not None
+    column = solution.predictors[deletion.term - solution.intercept]
+    return deletion.pvalue * next(len(own) for own in solution.coding.values() if column in own)
+
+
+def _explains(deletion: Deletion, far: Tails) -> bool:
+    """A gross outlier also puts the other rows of its level far from the fit, and those return when it
+    goes."""
+    n_rows = len(deletion.rows)
+    return n_rows >= far.n_beyond or (n_rows < N_SUSPECTS and deletion.spread <= far.spread)
 
 
 def _farthest(solution: Solution, summary: ResidualSummary) -> Check:

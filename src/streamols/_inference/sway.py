@@ -14,6 +14,7 @@ from streamols._inference.arithmetic import Floats
 from streamols._inference.distributions import f_tail, t_critical, t_two_tails
 from streamols._inference.residuals import Histogram
 from streamols._inference.solution import Solution
+from streamols._inference.wide import WideSolution, surveyed
 
 _NO_ROOM = 1e-8  # of 1 − leverage: without such a row a coefficient has no estimate
 _NOTHING_LEFT = 1e-10  # of the residual sum of squares, after which the updates have no digits
@@ -48,50 +49,60 @@ def tails(solution: Solution, histogram: Histogram, alpha: float) -> Tails:
     return Tails(limit, n_beyond, sqrt(squares / (solution.df_resid - n_beyond)))
 
 
-def deletions(solution: Solution, suspects: Ranked, alpha: float = inf) -> Iterator[Deletion]:
-    """Leave out ever more rows: each time the one of largest Cook's distance among those with p < `alpha`.
+class Suspects:
+    """The rows that pull hardest at a fit. With instruments, the first stage stays as it is without them."""
 
-    Without leverages, the absorbed effects and the first stage stay as they were.
-    """
-    basis, first = solution.basis, int(solution.intercept)
-    copies = np.minimum(np.ceil(suspects.counts), N_SUSPECTS).astype(int)
-    picks = np.repeat(np.arange(len(copies)), copies)[:N_SUSPECTS]
-    values = suspects.values[picks]
-    residuals, gains, levels, level_shares = values[:, :4].T.copy()
-    roots = np.sqrt(gains / basis.nobs)
-    vectors = _vectors(solution, values[:, 4:]) * roots[:, None]
-    axes = basis.on_axes(vectors.T)
-    hat = axes.T @ axes
-    if solution.absorption:
-        hat += np.outer(roots, roots) * ((levels == levels[:, None]) / level_shares - 1)
-    moves = np.nan_to_num(vectors @ basis.loadings[:, basis.intercept :])
-    shifts, squares, df = np.zeros(moves.shape[1]), float(basis.df_resid), basis.df_resid
-    rows: tuple[int, ...] = ()
-    is_left = np.ones(len(picks), bool)
-    while (df := df - 1) >= 1 and squares > _NOTHING_LEFT * basis.df_resid:
-        room = 1 - hat.diagonal()
-        is_left &= room > _NO_ROOM
-        with np.errstate(all="ignore"):
-            own = residuals**2 / room
-            pvalues = t_two_tails(np.sqrt(own * df / np.maximum(squares - own, 0)), df)
-            pulls = np.where(is_left & (pvalues < alpha), own * (1 - room) / room, -inf)
-        if not (pulls > 0).any():
-            return
-        i = int(pulls.argmax())
-        carried, is_left[i] = hat[i] / room[i], False
-        shifts = shifts - moves[i] * residuals[i] / room[i]
-        squares, rows = max(squares - float(own[i]), 0.0), (*rows, int(suspects.rows[picks[i]]))
-        residuals, moves = residuals + carried * residuals[i], moves + np.outer(carried, moves[i])
-        hat = hat + np.outer(carried, hat[i])
-        f = (basis.df_resid - squares) / len(rows) * df / squares if squares else inf
-        term = int(abs(shifts).argmax()) if shifts.any() else None
-        yield Deletion(
-            rows,
-            None if term is None else first + term,
-            0.0 if term is None else float(shifts[term]),
-            sqrt(squares / df),
-            float(f_tail(f, len(rows), df)),
-        )
+    def __init__(self, solution: Solution, ranked: Ranked) -> None:
+        seen = surveyed(solution)
+        basis, absorption = seen.basis, seen.absorption
+        copies = np.minimum(np.ceil(ranked.counts), N_SUSPECTS).astype(int)
+        picks = np.repeat(np.arange(len(copies)), copies)[:N_SUSPECTS]
+        values, self._rows = ranked.values[picks], ranked.rows[picks]
+        end = values.shape[1] - len(seen.spec.absorbed)
+        self._residuals, roots = values[:, 0], np.sqrt(values[:, 1] / basis.nobs)
+        vectors, levels = _vectors(seen, values[:, 2:end]) * roots[:, None], values[:, end:].astype(np.intp)
+        axes = basis.on_axes(vectors.T)
+        self._hat, self._moves = axes.T @ axes, np.nan_to_num(vectors @ basis.loadings[:, basis.intercept :])
+        if absorption:
+            from streamols._core.levels.refitting import hat_of_levels
+
+            of_levels = hat_of_levels(absorption, levels, seen.spec.options.n_threads)
+            self._hat += np.outer(roots, roots) * (of_levels * basis.weight - 1)
+        if isinstance(solution, WideSolution):
+            self._moves = solution.moves(self._moves, levels[:, 0], roots * sqrt(basis.weight))[:, 1:]
+        self._first, self._df_resid = int(solution.intercept), basis.df_resid
+
+    def deletions(self, alpha: float = inf) -> Iterator[Deletion]:
+        """Leave out ever more rows: each time the one of largest Cook's distance among those with p <
+        `alpha`."""
+        residuals, hat, moves, df_resid = self._residuals, self._hat, self._moves, self._df_resid
+        shifts, squares, df = np.zeros(moves.shape[1]), float(df_resid), df_resid
+        rows: tuple[int, ...] = ()
+        is_left = np.ones(len(hat), bool)
+        while (df := df - 1) >= 1 and squares > _NOTHING_LEFT * df_resid:
+            room = 1 - hat.diagonal()
+            is_left &= room > _NO_ROOM
+            with np.errstate(all="ignore"):
+                own = residuals**2 / room
+                pvalues = t_two_tails(np.sqrt(own * df / np.maximum(squares - own, 0)), df)
+                pulls = np.where(is_left & (pvalues < alpha), own * (1 - room) / room, -inf)
+            if not (pulls > 0).any():
+                return
+            i = int(pulls.argmax())
+            carried, is_left[i] = hat[i] / room[i], False
+            shifts = shifts - moves[i] * residuals[i] / room[i]
+            squares, rows = max(squares - float(own[i]), 0.0), (*rows, int(self._rows[i]))
+            residuals, moves = residuals + carried * residuals[i], moves + np.outer(carried, moves[i])
+            hat = hat + np.outer(carried, hat[i])
+            f = (df_resid - squares) / len(rows) * df / squares if squares else inf
+            term = int(abs(shifts).argmax()) if shifts.any() else None
+            yield Deletion(
+                rows,
+                None if term is None else self._first + term,
+                0.0 if term is None else float(shifts[term]),
+                sqrt(squares / df),
+                float(f_tail(f, len(rows), df)),
+            )
 
 
 def _vectors(solution: Solution, stored: Floats) -> Floats:

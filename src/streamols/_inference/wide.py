@@ -10,6 +10,7 @@ from math import hypot, sqrt
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamols import _core
 from streamols._cached import cached
@@ -73,6 +74,11 @@ def _solve_wide(summary: Summary, coding: Coding | None, responses: Sequence[int
     ):
         return None
     return WideSolution(summary, coding, responses, state, inner)
+
+
+def surveyed(solution: Solution) -> Solution:
+    """The fit as which a survey of the residuals sees the rows. It absorbs a wide factor."""
+    return solution.inner if isinstance(solution, WideSolution) else solution
 
 
 class WideSolution(Solution):
@@ -242,6 +248,21 @@ class WideSolution(Solution):
         return np.array(
             [self.by_term(self._residuals(self._contrasts, fit, j), own) for j, own in enumerate(fit.slopes)]
         )
+
+    def moves(self, of_slopes: Floats, levels: NDArray[np.intp], roots: Floats) -> Floats:
+        """Row × term: how far a unit of some rows' weighted residuals moves each, in its error factor.
+
+        It takes the same of the inner fit's slopes, and the rows' levels and root weights."""
+        moves, slopes = [], np.zeros((2, self.state.others.width))
+        for own, level, root in zip(of_slopes, levels, roots, strict=True):
+            slopes[0, list(self.inner.predictors)] = np.nan_to_num(-own * self.inner.error_factors)
+            of_levels = by_level.combine(self._contrasts, slopes)
+            if level == self.baseline:
+                of_levels -= root / self.weights[level]
+                of_levels[level] += root / self.weights[level]
+            of_levels[level] += root / self.weights[level]
+            moves.append(self.by_term(of_levels / self.level_factors, own))
+        return np.reshape(moves, (len(levels), len(self.predictors) + 1))
 
     def _residuals(self, table: Floats, fit: Fit, target: int) -> Floats:
         """y − x·β for each level of a table."""

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from streamols._core import Rows
-from streamols._core.residuals import survey
+from streamols._core.residuals import scatter, survey
 from streamols._core.residuals.findings import Findings, merge
 from streamols._data.opening import Data
 from streamols._inference import curvature, residual_summary
@@ -15,7 +15,7 @@ from streamols._inference.curvature import Square
 from streamols._inference.residual_tests import INSTRUMENTED, Outcome, undefined
 from streamols._inference.residuals import FEW_ROWS, N_WORST, ResidualSummary, Scatter
 from streamols._inference.solution import Solution
-from streamols._inference.wide import WideSolution
+from streamols._inference.wide import WideSolution, surveyed
 from streamols._model.encoding import Encoded
 from streamols._passes import neighbours
 from streamols._passes.running import Total, run
@@ -39,10 +39,20 @@ class _Surveying(SecondPass[Findings, Total]):
 
 
 class _Examining(_Surveying[Findings]):
+    def __init__(self, solution: Solution) -> None:
+        super().__init__(surveyed(solution))
+        self._weighs_levels = not solution.spec.absorbed and not solution.stages
+
     def _gather(self, rows: Rows, start: int, stop: int) -> Findings:
         n_rows = self.solution.moments.n_rows
         return survey.survey(
-            rows, self.solution.basis, N_WORST, n_rows if n_rows <= FEW_ROWS else 0, start, stop
+            rows,
+            self.solution.basis,
+            self._weighs_levels,
+            N_WORST,
+            n_rows if n_rows <= FEW_ROWS else 0,
+            start,
+            stop,
         )
 
     def finish(self, whole: Findings) -> Findings:
@@ -54,7 +64,7 @@ def diagnose(solution: Solution, data: Data) -> ResidualSummary:
     if isinstance(wide := solution, WideSolution):
         from streamols._passes.wide import examine
 
-        return examine(wide, _Examining(wide.inner), data)
+        return examine(wide, _Examining(wide), data)
     passes: dict[str, SecondPass[Any, Any]] = {"findings": _Examining(solution)}
     if solution.absorption and not solution.stages:
         from streamols._passes.augmenting import Augmenting
@@ -112,10 +122,11 @@ class Scattering(_Surveying[Scatter]):
         is_simple = len(solution.predictors) == solution.basis.n_numbers == 1 and not solution.absorption
         self._predictor, self._checks = solution.predictor_names[0] if is_simple else None, checks_response
 
+    def _axes(self) -> scatter.Axes:
+        return scatter.Response(self._predictor is not None)
+
     def _gather(self, rows: Rows, start: int, stop: int) -> Findings:
-        return survey.scatter(
-            rows, self.solution.basis, self._predictor is not None, N_WORST, FEW_ROWS, start, stop
-        )
+        return scatter.scatter(rows, self.solution.basis, self._axes(), N_WORST, FEW_ROWS, start, stop)
 
     def finish(self, whole: Findings) -> Scatter:
         if self._checks:

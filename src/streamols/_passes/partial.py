@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from math import sqrt
 
-from streamols._core import Rows
-from streamols._core.residuals import partial
-from streamols._core.residuals.survey import Findings
-from streamols._inference.residuals import FEW_ROWS, N_WORST
+from streamols._core.residuals import scatter
 from streamols._inference.solution import Solution
 from streamols._passes.diagnosis import Scattering
 
@@ -22,7 +19,5 @@ class PartialScattering(Scattering):
         self._direction = basis.loadings[:, basis.intercept + position] * spread
         self._predictor, self.slope = solution.predictor_names[position], float(solution.params[term])
 
-    def _gather(self, rows: Rows, start: int, stop: int) -> Findings:
-        return partial.scatter(
-            rows, self.solution.basis, self._direction, self.slope, N_WORST, FEW_ROWS, start, stop
-        )
+    def _axes(self) -> scatter.Axes:
+        return scatter.Partial(self.solution.basis, self._direction, self.slope)

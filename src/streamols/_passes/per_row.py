@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamols._core import Rows
 from streamols._core.residuals import per_row
 from streamols._data.batch import KEPT, WEIGHT, Batch, Name, Role, Series
 from streamols._data.kept import kept_rows
-from streamols._data.labels import Labels, as_floats
+from streamols._data.labels import Labels, as_floats, missing_in
 from streamols._data.opening import Data
 from streamols._inference.arithmetic import Floats
 from streamols._inference.distributions import t_critical
@@ -37,6 +38,18 @@ class _OverFittedRows(SecondPass[Floats, None]):
     def __init__(self, solution: Solution, keep: Sequence[str], sink: Sink) -> None:
         super().__init__(solution)
         self.keep, self.takes_arrays, self._sink = keep, not keep, sink
+        self._unobserved: NDArray[np.bool_] | np.bool_ = np.False_
+        """The rows of the present batch whose response is missing."""
+
+    def prepared(self, encoded: Encoded) -> Encoded:
+        if self.solution.spec.gap_rule == "mean":
+            self._unobserved = missing_in(encoded.dense[self.solution.responses[0]])
+        return super().prepared(encoded)
+
+    def _hide_substitutes(self, observed: Floats, rows: slice | NDArray[np.int64]) -> None:
+        """The mean that stands in for a missing response was not observed."""
+        if self._unobserved.any():
+            observed[np.asarray(self._unobserved)[rows]] = np.nan
 
     def merge(self, earlier: Floats, later: Floats) -> Floats:
         return earlier + later
@@ -57,6 +70,7 @@ class Influence(_OverFittedRows):
         kernel = partial(per_row.influence, rows, basis, *self._fitted, table, dfbetas)
         totals = in_segments(self.solution, rows, kernel, self.merge)
         figures = dict(zip(per_row.SAVED, table, strict=True))
+        self._hide_substitutes(figures["observed"], slice(None))
         if dfbetas is not None:
             figures["dfbetas"] = dfbetas[:, dfbetas.shape[1] - len(self.solution.terms) :]
         self._sink(_kept(encoded.batch, self.keep), figures)
@@ -77,6 +91,7 @@ class Casewise(_OverFittedRows):
         )
         figures = dict(zip(per_row.CASEWISE, np.concatenate(pieces).T.copy(), strict=True))
         rows = figures["row"].astype(np.int64)
+        self._hide_substitutes(figures["observed"], rows)
         kept = {name: kept_rows(series, rows) for name, series in _kept(encoded.batch, self.keep).items()}
         self._sink(kept, figures | {"row": rows + self._n_read})
         self._n_read += encoded.rows.n_rows

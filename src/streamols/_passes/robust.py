@@ -5,8 +5,10 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from streamols._core.residuals import sandwich
-from streamols._data.batch import CLUSTER, WEIGHT, Role
+from streamols._data.batch import CLUSTER, WEIGHT, Batch, Name, Role
 from streamols._data.errors import unknown_name
 from streamols._data.opening import Data
 from streamols._inference.instrument_tests import first_stages
@@ -52,7 +54,22 @@ def settled_kind(kind: str | None, spec: Spec) -> str:
 
 
 def with_clusters(data: Data, cluster: Any) -> Data:
-    return data if cluster is None else data.with_roles(cluster_roles(data, cluster))
+    if cluster is None:
+        return data
+    if _are_plain(data, cluster):  # opening them would cost more than a small fit
+        return Data(data.data, data.y, data.weights, {CLUSTER: cluster}, progress=data.progress)
+    return data.with_roles(cluster_roles(data, cluster))
+
+
+def _are_plain(data: Data, cluster: Any) -> bool:
+    """Whether they are an array, and a whole number for each of its rows."""
+    return (
+        type(data.data) is type(cluster) is np.ndarray
+        and cluster.dtype.kind == "i"
+        and cluster.ndim == 1
+        and cluster.shape == data.data.shape[:1]
+        and not data.read_options
+    )
 
 
 def cluster_roles(data: Data, cluster: Any) -> dict[Role, Any]:
@@ -79,8 +96,11 @@ def _require_one_column(way: Any, data: Data) -> None:
 def with_robust_errors(solution: Solution, data: Data, kind: str | None, lags: int | None) -> Solution:
     """The first stages get theirs in the same pass."""
     kind = settled_kind(kind, solution.spec)
-    places = data.places.items() if kind == "cluster" else ()
-    roles = {place: role for role, place in places if role.part == CLUSTER.part}
+    given, roles, beside = data.others or {}, dict[Name, Role](), None
+    if len(given) == 1 and _are_plain(data, given.get(CLUSTER)):
+        roles, beside = {CLUSTER: CLUSTER}, Batch({CLUSTER: given[CLUSTER]}, len(data.data))
+    elif kind == "cluster":
+        roles = {place: role for role, place in data.places.items() if role.part == CLUSTER.part}
     wide = solution if isinstance(solution, WideSolution) else None
     if wide and kind != "HAC" and len(roles) <= 1 and not wide.inner.basis.is_perfect:
         from streamols._passes.wide import with_level_errors
@@ -92,7 +112,7 @@ def with_robust_errors(solution: Solution, data: Data, kind: str | None, lags: i
     if kind == "cluster":
         from streamols._passes.clustering import Clustering
 
-        errors = run(Clustering(solutions, [*roles.values()], [*roles]), data)
+        errors = run(Clustering(solutions, [*roles.values()], [*roles], beside), data)
     else:
         passes = [_NeweyWest(s, lags) if kind == "HAC" else _White(s, kind) for s in solutions]
         errors = run(Together(passes), data)

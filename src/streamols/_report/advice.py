@@ -7,9 +7,10 @@ from keyword import iskeyword
 from math import sqrt
 from shlex import quote
 
-from streamols._inference.assumptions import SHRINKAGE, Check, Checks, Finding, surveyed
+from streamols._inference.assumptions import SHRINKAGE, Check, Checks, Finding
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
+from streamols._inference.wide import surveyed
 from streamols._report.formatting import number
 
 NOTHING = "Nothing to do."

@@ -33,6 +33,9 @@ class Model(NamedTuple):
     first_stage_f: Mapping[str, float]
     """Of each instrumented term."""
     conditional_f: Mapping[str, float]
+    weights: str
+    """Empty if it has none."""
+    baselines: Mapping[str, str]
 
 
 class Comparison:
@@ -120,6 +123,11 @@ def _facts(models: Sequence[Model], digits: int) -> Iterator[list[str]]:
     ):
         for term in dict.fromkeys(term for own in tests for term in own):
             yield [f"{kind}, {term}", *(_figure(own[term], digits) if term in own else "" for own in tests)]
+    for factor in dict.fromkeys(name for model in models for name in model.baselines):
+        if len({model.baselines[factor] for model in models if factor in model.baselines}) > 1:
+            yield [f"{factor} baseline", *(model.baselines.get(factor, "") for model in models)]
+    if any(model.weights for model in models):
+        yield ["Weights", *(model.weights or "none" for model in models)]
     yield ["N", *(count(model.nobs) for model in models)]
     for name in dict.fromkeys(name for model in models for name in model.fit):
         values = [model.fit.get(name, float("nan")) for model in models]

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from math import isnan
 
 from streamols._data.errors import listing, printable
-from streamols._inference.assumptions import Check, Checks, Finding, surveyed, variance_tests
+from streamols._inference.assumptions import Check, Checks, Finding, variance_tests
 from streamols._inference.residuals import ResidualSummary
 from streamols._inference.solution import Solution
 from streamols._inference.sway import Deletion
+from streamols._inference.wide import surveyed
 from streamols._report.advice import NOTHING, Adviser
 from streamols._report.formatting import count, number, probability
 from streamols._report.table import Table
@@ -53,7 +54,9 @@ def verdict_table(checks: Checks, solution: Solution, summary: ResidualSummary, 
         f"{check.reason[:1].upper()}{check.reason[1:]}."
         if check.finding is Finding.UNKNOWN
         else describe(
-            check, solution if describe in (_metric, _collinearity) else surveyed(solution), summary
+            check,
+            solution if describe in (_metric, _outliers, _collinearity) else surveyed(solution),
+            summary,
         )
         for check, describe in zip(checks, describers, strict=True)
     ]
@@ -96,7 +99,8 @@ def _outliers(check: Check, solution: Solution, summary: ResidualSummary) -> str
         rows = _rows(check.deletion).capitalize()
         pull = "pulls the fit to itself" if len({*check.deletion.rows}) == 1 else "together pull the fit"
         return f"{rows} {pull}. {_without(check.deletion, solution)}"
-    kind = "deleted studentized" if solution.basis.has_leverage else "standardized"
+    has_leverage = surveyed(solution).basis.has_leverage
+    kind = "deleted studentized" if has_leverage else "standardized"
     sentences = [
         f"The farthest from the fit is row {check.row}, with a {kind} residual of "
         f"{number(check.effect, 4)} (Bonferroni {_p(check.pvalue)})."
@@ -113,7 +117,7 @@ def _outliers(check: Check, solution: Solution, summary: ResidualSummary) -> str
     elif check.finding is Finding.SLIGHT:
         largest = f": the largest Cook's distance is {number(summary.influential['cooks_distance'][0], 2)}"
         what = "the slopes" if solution.absorption else "the fit"
-        sentences.append(f"No few rows sway {what}{largest * solution.basis.has_leverage}.")
+        sentences.append(f"No few rows sway {what}{largest * has_leverage}.")
     return " ".join(sentences)
 
 
@@ -123,10 +127,10 @@ def _rows(deletion: Deletion) -> str:
 
 
 def _without(deletion: Deletion, solution: Solution) -> str:
-    about, changes = "" if solution.basis.has_leverage else "about ", []
+    about, changes = "" if surveyed(solution).basis.has_leverage else "about ", []
     if (term := deletion.term) is not None and abs(deletion.shift) >= 0.5 * deletion.spread:
         before = float(solution.params[term])
-        move = deletion.shift * float(solution.fit.error_factors()[term]) * solution.residual_std
+        move = deletion.shift * float(solution.error_factors[term]) * solution.residual_std
         digits = next((n for n in range(3, 17) if number(before, n) != number(before + move, n)), 17)
         changes.append(
             f"the coefficient of {solution.terms[term]} goes from {number(before, digits)} "

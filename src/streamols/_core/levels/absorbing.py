@@ -49,7 +49,7 @@ class Absorption(NamedTuple):
     lost_cells: NDArray[np.int64]
     """One for each singleton."""
     rank: int
-    """The levels, less the redundant ones: exactly, unless some show only in three factors at once."""
+    """The levels, less the redundant ones."""
     spanned: Collection[int]
     """The factors that add nothing to the rank, since a finer one is there."""
 
@@ -127,7 +127,7 @@ def _refine(
     n_threads: int | None,
     looseness: float,
 ) -> Moments:
-    """Fill in the effects: float64 finds each correction, from a residual that is exact."""
+    """Fill in the effects, and return the moments of what they leave."""
     assert tally.cells is not None
     others, schur = list(tally.factors), Schur(tally.cells, tally.n_levels, n_threads)
     lead, units = others.pop(tally.cells.lead), within.units_of(moments)
@@ -136,11 +136,10 @@ def _refine(
     of_nodes, of_lead, residuals = effects[:, : schur.n_nodes], effects[:, schur.n_nodes :], node_sums.copy()
     quad_units, totals = units.reshape(-1, QUAD), _squares(moments, units)
 
-    def find_residual(quad: int, so_far: Floats | None) -> None:
+    def find_residual(quad: int, are_zero: bool = False) -> Floats:
+        so_far = None if are_zero else of_nodes[quad]
         residuals[quad] = -schur.fit(lead.sums[quad], lead.counts, lead.weights, so_far, of_lead[quad])
         by_level.add_records(None, node_sums[quad], residuals[quad])
-
-    def rounded(quad: int) -> Floats:
         return np.asarray(residuals[quad, :, :QUAD] / quad_units[quad])
 
     hidden = max(links.weight_ratio(tally.cells) / UNLIKE_WEIGHTS, 1.0)
@@ -153,29 +152,24 @@ def _refine(
         for_fit = np.maximum(_ERROR * squares * shares, _LEAST_ERROR * totals)
         return np.minimum(for_fit, _EFFECTS_ERROR * totals / looseness**2 if looseness > 1 else np.inf)
 
-    allowed, unfinished = _FIRST_ERROR * totals, list(range(len(effects)))
-    for quad in unfinished:
-        find_residual(quad, None)
-    for _ in range(MAX_ROUNDS * (3 if is_strict else 1)):
-        for quad in unfinished:
-            goal = np.where(own := allowed[QUAD * quad :][:QUAD], own, np.inf)
-            solver.correct(of_nodes[quad], rounded(quad), goal, quad_units[quad])
-            find_residual(quad, of_nodes[quad])
+    def judge() -> tuple[NDArray[np.bool_], Floats]:
+        nonlocal left
         pairs = [(lead.sums, of_lead), (node_sums, of_nodes), (of_nodes, residuals)]
         left = within.within(moments, tally.origin, products_of(pairs, units, n_threads))
         squares = np.maximum(_own_squares(left, responses, totals, units), _LEAST_LEFT * totals)
         needed = _ERROR * squares
-        errors = np.concatenate([solver.error_of(rounded(quad)) for quad in range(len(effects))])
-        is_off = ~(errors <= needed)
+        is_off = ~(np.concatenate([*map(solver.error_of, rounded)]) <= needed)
         if is_strict:
-            sizes = np.concatenate([solver.size_of(rounded(quad)) for quad in range(len(effects))])
-            is_off |= ~(sizes <= (largest := largest_residual(squares)))
+            is_off |= ~(
+                np.concatenate([*map(solver.size_of, rounded)]) <= (largest := largest_residual(squares))
+            )
             needed = np.minimum(needed, largest * solver.growth)
-        is_off &= totals > 0
-        if not (unfinished := np.flatnonzero(is_off.reshape(-1, QUAD).any(axis=1)).tolist()):
-            return left
-        allowed = needed / 100
-    raise NotConverged
+        return is_off & (totals > 0), needed
+
+    left, rounded = moments, [find_residual(quad, are_zero=True) for quad in range(len(effects))]
+    n_rounds = MAX_ROUNDS * (3 if is_strict else 1)
+    solver.refine(of_nodes, rounded, find_residual, _FIRST_ERROR * totals, quad_units, judge, n_rounds)
+    return left
 
 
 def _squares(moments: Moments, units: Floats) -> Floats:

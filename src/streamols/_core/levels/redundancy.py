@@ -8,9 +8,7 @@ import numpy as np
 
 from streamols._core.levels import by_level
 from streamols._core.levels.absorbing import Absorption
-from streamols._core.levels.cells import Cells
-from streamols._core.levels.schur import Schur
-from streamols._core.levels.solving import MAX_ROUNDS, NotConverged, Solver
+from streamols._core.levels.refitting import Refitting
 from streamols._core.levels.tally import QUAD, Floats
 
 _ERROR = 1e-18  # squared, in the smallest level
@@ -21,26 +19,15 @@ _SETTLED = 1e-15  # of the largest effect
 def free_directions(absorption: Absorption, n_threads: int | None) -> Floats:
     """Level × 4: random changes of the effects that change no fitted row. So they add up to zero in just
     those rows that can be estimated. Their size is about 1 over the root of the levels that move together."""
-    cells, places, counts = absorption.cells, absorption.places, absorption.counts
-    changes = by_level.new_records(len(counts))
-    if cells is None:
-        return changes[:, :QUAD]
-    cells = Cells(cells.lead, *cells.arrays()[:2], None)  # weights would only make the same answer harder
-    schur = Schur(cells, [place.stop - place.start for place in places], n_threads)
-    nodes, lead = slice(schur.n_nodes), places[cells.lead]
-
-    def fit() -> Floats:
-        zeros = np.zeros_like(changes[lead])
-        return schur.fit(zeros, counts[lead], None, changes[nodes], changes[lead])
-
-    changes[nodes, :QUAD] = np.random.default_rng(0).standard_normal((schur.n_nodes, QUAD))
-    allowed = np.full(QUAD, _ERROR * counts[counts > 0].min())
-    solver = Solver(schur, counts[nodes].astype(float))
-    for _ in range(MAX_ROUNDS):
-        if (solver.error_of(residual := -fit()[:, :QUAD]) <= allowed).all():
-            return np.where(counts[:, None] > 0, changes[:, :QUAD], 0.0)
-        solver.correct(changes[nodes], residual, allowed / 100, np.ones(QUAD))
-    raise NotConverged
+    counts = absorption.counts
+    zeros, changes = by_level.new_records(2, len(counts))
+    if absorption.all_cells is not None:
+        refitting = Refitting(absorption, False, n_threads)  # weights would only make the same answer harder
+        changes[refitting.nodes, :QUAD] = np.random.default_rng(0).standard_normal(
+            (refitting.nodes.stop, QUAD)
+        )
+        refitting.solve(zeros, changes, _ERROR * counts[counts > 0].min())
+    return np.where(counts[:, None] > 0, changes[:, :QUAD], 0.0)
 
 
 def normalised(absorption: Absorption, effects: Floats) -> Floats:

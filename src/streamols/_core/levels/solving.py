@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamols._core.levels.by_level import add_records
 from streamols._core.levels.elimination import Preconditioner, eliminate
@@ -59,7 +61,31 @@ class Solver:
         """Like an error, but whatever the steps have shown."""
         return dots(residual, Preconditioner(self._node_weights).apply(residual))
 
-    def correct(self, effects: Floats, residual: Floats, allowed: Floats, units: Floats) -> None:
+    def refine(
+        self,
+        effects: Floats,
+        residuals: list[Floats],
+        find_residual: Callable[[int], Floats],
+        allowed: Floats,
+        units: Floats,
+        judge: Callable[[], tuple[NDArray[np.bool_], Floats]],
+        n_rounds: int = MAX_ROUNDS,
+    ) -> None:
+        """Change the nodes' effects and their residuals, a quad at a time: float64 finds each correction,
+        from a residual that is exact. `judge` tells which columns are still off, and what error they need."""
+        unfinished = list(range(len(effects)))
+        for _ in range(n_rounds):
+            goals = np.where(allowed, allowed, np.inf).reshape(-1, QUAD)
+            for quad in unfinished:
+                self._correct(effects[quad], residuals[quad], goals[quad], units[quad])
+                residuals[quad] = find_residual(quad)
+            is_off, needed = judge()
+            if not (unfinished := np.flatnonzero(is_off.reshape(-1, QUAD).any(axis=1)).tolist()):
+                return
+            allowed = needed / 100
+        raise NotConverged
+
+    def _correct(self, effects: Floats, residual: Floats, allowed: Floats, units: Floats) -> None:
         """Add to the nodes' records, as far as float64 goes towards errors within `allowed`."""
         solution, residual = np.zeros_like(residual), residual.copy()
         while not self._descend(solution, residual, allowed):

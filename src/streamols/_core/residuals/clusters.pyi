@@ -16,10 +16,23 @@ class Scores:
 
     totals: _Floats
 
-    def __init__(self, data: Rows, basis: Basis, start: int, stop: int) -> None: ...
     def add_to(self, codes: _Codes, sums: _Floats, seen: _Flags) -> int:
         """Returns the first usable row without a cluster, or -1."""
-    def stay_nested(self, levels: _Codes, clusters: _Codes, homes: _Codes) -> bool: ...
+
+def find_scores(data: Rows, basis: Basis, usable: _Flags, start: int, stop: int) -> Scores:
+    """For another thread to add. It marks which of these rows are `usable`."""
+
+def add_scores(
+    data: Rows,
+    basis: Basis,
+    usable: _Flags,
+    codes: _Codes,
+    sums: _Floats,
+    seen: _Flags,
+    start: int,
+    stop: int,
+) -> tuple[_Floats, int]:
+    """Find and add them a block at a time. Returns the totals, and what `add_to` does."""
 
 def stay_nested(levels: _Codes, clusters: _Codes, usable: _Flags, homes: _Codes) -> bool:
     """Whether each usable row's level has no cluster yet in `homes`, which then gets it, or the same one."""

@@ -1,4 +1,4 @@
-"""Sums of the rows' scores by cluster. Any thread may find some rows' scores; they are added in order."""
+"""Sums of the rows' scores by cluster."""
 
 cimport cython
 from libc.stdint cimport int32_t, uint8_t
@@ -31,25 +31,18 @@ cdef class Scores:
     cdef Py_ssize_t start, n_rows, one
     cdef double[:, ::1] values  # row × [z, 1], times share · residual
     cdef int32_t[:, ::1] slots  # factor × row
-    cdef uint8_t[::1] usable
+    cdef uint8_t[::1] usable  # of all the data's rows
 
-    def __cinit__(self, Rows data not None, Basis basis not None, Py_ssize_t start, Py_ssize_t stop):
-        cdef Whitened rows = new_whitened(data, basis, basis.columns, start, stop)
-        self.start, self.n_rows, self.one = start, stop - start, basis.n_numbers
-        self.values = np.empty((self.n_rows + PADDING, round_up(self.one + 1, QUAD)))
-        self.slots = np.empty((rows.n_factors, self.n_rows), np.int32)
-        self.usable = np.empty(self.n_rows, np.uint8)
-        with nogil:
-            while start < stop and whiten_only(rows, start, stop, True):
-                self.take(rows, start - self.start)
-                start += rows.block.count
-        if start < stop:
-            data.raise_fault(True)
-        self.totals = copy_vector(rows.totals)
+    def __cinit__(self, Whitened rows not None, uint8_t[::1] usable not None, Py_ssize_t capacity):
+        self.one, self.usable = rows.n_numbers, usable
+        self.values = np.empty((capacity + PADDING, round_up(self.one + 1, QUAD)))
+        self.slots = np.empty((rows.n_factors, capacity), np.int32)
 
-    cdef void take(self, Whitened rows, Py_ssize_t first) noexcept nogil:
+    cdef void take(self, Whitened rows) noexcept nogil:
+        """Append a block's."""
+        cdef Py_ssize_t first = self.n_rows
         cdef Py_ssize_t count = rows.block.count
-        cdef uint8_t* usable = &self.usable[first]
+        cdef uint8_t* usable = &self.usable[rows.block.start]
         cdef const double* shares = &rows.share[0]
         cdef vec score
         cdef Py_ssize_t j, row
@@ -68,39 +61,74 @@ cdef class Scores:
         for j in range(rows.n_factors):
             for row in range(count):
                 self.slots[j, first + row] = <int32_t>rows.slots[j, row]
+        self.n_rows += count
 
-    def add_to(self, const int32_t[::1] all_codes not None, double[:, ::1] sums not None, uint8_t[::1] seen):
-        cdef const int32_t[::1] codes = all_codes[self.start:self.start + self.n_rows]
+    cdef Py_ssize_t add(
+        self, const int32_t[::1] all_codes, double[:, ::1] sums, uint8_t[::1] seen
+    ) noexcept nogil:
+        cdef const int32_t[::1] codes = all_codes[self.start:]
         cdef const double[:, ::1] values = self.values
-        cdef const uint8_t[::1] usable = self.usable
+        cdef const uint8_t[::1] usable = self.usable[self.start:]
         cdef Py_ssize_t n_factors = self.slots.shape[0]
-        cdef Py_ssize_t last = self.n_rows - 1
-        cdef Py_ssize_t unlabelled = NOWHERE
+        cdef Py_ssize_t last = codes.shape[0] - 1
         cdef Py_ssize_t row, code, j
+        for row in range(self.n_rows):
+            fetch_beyond(&values[row, 0])
+            fetch_beyond(&codes[row])
+            code = codes[min(row + AHEAD, last)]
+            if code >= 0:
+                prefetch(&sums[code, 0], 1, 3)
+                prefetch(&sums[code, values.shape[1] - 1], 1, 3)
+            code = codes[row]
+            if not usable[row]:
+                continue
+            if code < 0:
+                return self.start + row
+            if not seen[code]:  # a store would take the line from the other cores
+                seen[code] = True
+            for j in range(0, values.shape[1], 4):
+                qdd.write(&sums[code, j], qdd.read(&sums[code, j]) + qdd.read(&values[row, j]))
+            for j in range(n_factors):
+                sums[code, self.one + self.slots[j, row]] += values[row, self.one]
+        return NOWHERE
+
+    def add_to(self, const int32_t[::1] codes not None, double[:, ::1] sums not None, uint8_t[::1] seen):
+        cdef Py_ssize_t unlabelled
         with nogil:
-            for row in range(last + 1):
-                fetch_beyond(&values[row, 0])
-                fetch_beyond(&codes[row])
-                code = codes[min(row + AHEAD, last)]
-                if code >= 0:
-                    prefetch(&sums[code, 0], 1, 3)
-                code = codes[row]
-                if not usable[row]:
-                    continue
-                if code < 0:
-                    unlabelled = self.start + row
-                    break
-                if not seen[code]:  # a store would take the line from the other cores
-                    seen[code] = True
-                for j in range(0, values.shape[1], 4):
-                    qdd.write(&sums[code, j], qdd.read(&sums[code, j]) + qdd.read(&values[row, j]))
-                for j in range(n_factors):
-                    sums[code, self.one + self.slots[j, row]] += values[row, self.one]
+            unlabelled = self.add(codes, sums, seen)
         return unlabelled
 
-    def stay_nested(self, levels, clusters, homes):
-        rows = slice(self.start, self.start + self.n_rows)
-        return stay_nested(levels[rows], clusters[rows], self.usable, homes)
+
+def find_scores(Rows data not None, Basis basis not None, usable, Py_ssize_t start, Py_ssize_t stop):
+    cdef Whitened rows = new_whitened(data, basis, basis.columns, start, stop)
+    cdef Scores scores = Scores(rows, usable, stop - start)
+    scores.start = start
+    with nogil:
+        while start < stop and whiten_only(rows, start, stop, True):
+            scores.take(rows)
+            start += rows.block.count
+    if start < stop:
+        data.raise_fault(True)
+    scores.totals = copy_vector(rows.totals)
+    return scores
+
+
+def add_scores(
+    Rows data not None, Basis basis not None, usable, const int32_t[::1] codes not None,
+    double[:, ::1] sums not None, uint8_t[::1] seen not None, Py_ssize_t start, Py_ssize_t stop,
+):
+    cdef Whitened rows = new_whitened(data, basis, basis.columns, start, stop)
+    cdef Scores scores = Scores(rows, usable, rows.block.capacity)
+    cdef Py_ssize_t unlabelled = NOWHERE
+    with nogil:
+        while unlabelled == NOWHERE and start < stop and whiten_only(rows, start, stop, True):
+            scores.start, scores.n_rows = start, 0
+            scores.take(rows)
+            unlabelled = scores.add(codes, sums, seen)
+            start += rows.block.count
+    if unlabelled == NOWHERE and start < stop:
+        data.raise_fault(True)
+    return copy_vector(rows.totals), unlabelled
 
 
 def stay_nested(

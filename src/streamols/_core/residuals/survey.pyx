@@ -20,7 +20,7 @@ from streamols._core.residuals.measures cimport (
 )
 from streamols._core.residuals.squares cimport SquareSums
 from streamols._core.residuals.suspects cimport Suspects, measure_pulls
-from streamols._core.residuals.whitened cimport Whitened, new_whitened, read_number, whiten, write_column
+from streamols._core.residuals.whitened cimport Whitened, new_whitened, read_number, whiten
 from streamols._core.rows.block cimport Block, close_up, fill, list_usable, set_unusable
 from streamols._core.rows.rows cimport Rows
 
@@ -47,10 +47,6 @@ cdef enum:
 
 cdef enum:  # what v is multiplied by
     BY_SQUARE, BY_CUBE, BY_Q, N_MULTIPLES
-
-
-cdef enum:
-    X, Y, N_COORDINATES
 
 
 cdef inline specialised add_product(vec* sums, int power, vec a, vec b) noexcept nogil:
@@ -108,13 +104,13 @@ cdef class Survey:
     cdef Grid by_fitted, by_leverage, spare
     cdef Ranking outliers, influential, points
     cdef double first, last  # standardized residuals
-    cdef bint has_rows
+    cdef bint has_rows, weighs_levels
     cdef double[::1] response_values
     cdef Py_ssize_t n_response_values
 
     def __cinit__(
-        self, Rows data, Basis basis, Py_ssize_t n_worst, Py_ssize_t n_points, Py_ssize_t start,
-        Py_ssize_t stop,
+        self, Rows data, Basis basis, bint weighs_levels, Py_ssize_t n_worst, Py_ssize_t n_points,
+        Py_ssize_t start, Py_ssize_t stop,
     ):
         cdef Py_ssize_t k
         self.rows = self.regressors = new_whitened(data, basis, basis.columns, start, stop)
@@ -122,7 +118,7 @@ cdef class Survey:
             self.regressors = new_whitened(data, basis.centred, basis.centred.predictors, start, stop)
         cdef Arena arena = self.rows.block.arena
         cdef Py_ssize_t stride = self.rows.block.stride
-        self.first_row = start
+        self.first_row, self.weighs_levels = start, weighs_levels
         self.bulk = BulkSums(self.rows)
         self.squares = SquareSums(self.rows)
         self.suspects = Suspects(self.rows, N_SUSPECTS)
@@ -266,8 +262,9 @@ cdef class Survey:
             vstore(&keys[row], if_unit(leverage, vsplat(INFINITY), distance))
         vadd_to(&self.powers[N_UNIT_LEVERAGE, 0], n_unit)
         if self.rows.evaluator.deriver is not None:
-            pulls = self.scratch[1]
-            measure_pulls(self.rows, standardized, self.measures[SLOPE_LEVERAGE], pulls)
+            measure_pulls(self.rows, standardized, self.measures[SLOPE_LEVERAGE], self.scratch[1])
+            if not self.weighs_levels:
+                pulls = self.scratch[1]
         self.suspects.add_block(pulls, standardized, first)
         if not self.rows.basis.has_leverage:
             keys = pulls
@@ -341,10 +338,10 @@ cdef class Survey:
 
 
 def survey(
-    Rows data not None, Basis basis not None, Py_ssize_t n_worst, Py_ssize_t n_points, Py_ssize_t start,
-    Py_ssize_t stop,
+    Rows data not None, Basis basis not None, bint weighs_levels, Py_ssize_t n_worst, Py_ssize_t n_points,
+    Py_ssize_t start, Py_ssize_t stop,
 ):
-    cdef Survey job = Survey(data, basis, n_worst, n_points, start, stop)
+    cdef Survey job = Survey(data, basis, weighs_levels, n_worst, n_points, start, stop)
     cdef Py_ssize_t reached, k
     with nogil:
         reached = job.add_rows(start, stop)
@@ -365,38 +362,4 @@ def survey(
         least_response=job.least_response,
         ends=(job.first, job.last) if job.has_rows else (),
         response_values=frozenset([job.response_values[k] for k in range(job.n_response_values)]),
-    )
-
-
-def scatter(
-    Rows data not None, Basis basis not None, bint by_predictor, Py_ssize_t n_worst, Py_ssize_t n_points,
-    Py_ssize_t start, Py_ssize_t stop,
-):
-    cdef Whitened rows = new_whitened(data, basis, basis.columns, start, stop)
-    cdef Block block = rows.block
-    cdef double[:, ::1] points = new_matrix(block.arena, N_COORDINATES, block.stride)
-    cdef double[:, ::1] scratch = new_matrix(block.arena, GRID_SCRATCH, block.stride)
-    cdef Grid grid = Grid()
-    cdef Grid spare = Grid()
-    cdef Ranking furthest = Ranking(n_worst, N_COORDINATES)
-    cdef Ranking earliest = Ranking(min(n_points, stop - start), N_COORDINATES)
-    cdef Py_ssize_t row = start
-    with nogil:
-        while row < stop and whiten(rows, row, stop, True):
-            if by_predictor:
-                read_number(rows, 0, points[X])
-            else:
-                write_column(block, rows.fitted, basis.unit, basis.centre, &points[X, 0])
-            read_number(rows, rows.n_numbers, points[Y])
-            set_unusable(block, points[Y], NAN)
-            add_to_grid(grid, points[X], points[Y], rows.count, block.length, scratch, spare)
-            rank(furthest, rows.residual, rows.count, points, row - start, block.length)
-            if earliest.size < earliest.capacity:
-                rank(earliest, rows.count, rows.count, points, row - start, block.length)
-            row += block.count
-    if row < stop:
-        data.raise_fault(True)
-    outliers = worst_first(furthest.read(), n_worst)
-    return Findings(
-        stop - start, n_worst, n_points, copy_vector(rows.totals), (grid,), outliers, earliest.read()
     )

@@ -1,7 +1,7 @@
 # The few rows that pull hardest at the coefficients, with all that it takes to leave several out together.
 #
-# A kept row has the standardized residual, the scaled weight of one observation, its level of a lone
-# absorbed factor, that level's share of the weight, and then z and the slots of its levels.
+# A kept row has the standardized residual, the scaled weight of one observation, z, the slots of its
+# levels, and then its place among the levels of each absorbed factor.
 
 cimport cython
 
@@ -14,6 +14,7 @@ cdef class Suspects:
     cdef Whitened rows  # its block's arena holds the view below too
     cdef Ranking ranking
     cdef double[:, ::1] columns
+    cdef Py_ssize_t n_absorbed
 
     cdef void describe(self, Py_ssize_t row, double standardized) noexcept nogil
     cdef void add_block(

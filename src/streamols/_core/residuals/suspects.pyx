@@ -11,7 +11,7 @@ from streamols._core.residuals.measures cimport gain_of, gains_of, room_left
 
 
 cdef enum:
-    STANDARDIZED, GAIN, LEVEL, LEVEL_SHARE, FIRST_NUMBER
+    STANDARDIZED, GAIN, FIRST_NUMBER
 
 
 cdef void measure_pulls(
@@ -35,26 +35,23 @@ cdef void measure_pulls(
 @cython.final
 cdef class Suspects:
     def __cinit__(self, Whitened rows not None, Py_ssize_t capacity):
-        cdef Py_ssize_t n_columns = FIRST_NUMBER + rows.n_numbers + rows.n_factors
+        self.n_absorbed = 0 if rows.evaluator.deriver is None else rows.evaluator.deriver.levels.shape[0]
+        cdef Py_ssize_t n_columns = FIRST_NUMBER + rows.n_numbers + rows.n_factors + self.n_absorbed
         self.rows = rows
         self.ranking = Ranking(capacity, n_columns)
         self.columns = new_matrix(rows.block.arena, n_columns, rows.block.stride)
 
     cdef void describe(self, Py_ssize_t row, double standardized) noexcept nogil:
-        cdef Py_ssize_t level = 0
-        cdef double level_share = 1.0
+        cdef Py_ssize_t first_absorbed = self.columns.shape[0] - self.n_absorbed
         cdef Py_ssize_t j
-        if self.rows.evaluator.deriver is not None and self.rows.basis.has_leverage:
-            level = self.rows.evaluator.deriver.levels[0, row]
-            level_share = self.rows.basis.derivation.weights[level] / self.rows.basis.weight
         self.columns[STANDARDIZED, row] = standardized
         self.columns[GAIN, row] = gain_of(self.rows, row)
-        self.columns[LEVEL, row] = level
-        self.columns[LEVEL_SHARE, row] = level_share
         for j in range(self.rows.n_numbers):
             self.columns[FIRST_NUMBER + j, row] = self.rows.z[j, row]
         for j in range(self.rows.n_factors):
             self.columns[FIRST_NUMBER + self.rows.n_numbers + j, row] = self.rows.slots[j, row]
+        for j in range(self.n_absorbed):
+            self.columns[first_absorbed + j, row] = self.rows.evaluator.deriver.levels[j, row]
 
     cdef void add_block(
         self, const double[::1] pulls, const double[::1] standardized, Py_ssize_t first_row
