@@ -77,7 +77,7 @@ def test_each_sandwich_sums_its_scores(case):
     codes = (np.arange(N) % 9).astype(np.int32)
     by_cluster = np.eye(9)[codes[case.selected]].T @ scores
     sums = np.zeros((9, clusters.width_of(basis)))
-    clusters.Scores(case.rows, basis, 0, N).add_to(codes, sums, np.zeros(9, np.uint8))
+    clusters.add_scores(case.rows, basis, np.empty(N, np.uint8), codes, sums, np.zeros(9, np.uint8), 0, N)
     lagged = scores[1:].T @ scores[:-1]
     for meat, expected in [
         (sandwich.heteroskedastic(case.rows, basis, 0, 0, N)[1], scores.T @ scores),

@@ -224,7 +224,8 @@ def _among_levels(solution: Solution, deletion: Deletion) -> float:
     """Bonferroni's p for a factor's coefficient: of many small levels, some row moves its own by chance."""
     assert deletion.term is not None
     column = solution.predictors[deletion.term - solution.intercept]
-    return deletion.pvalue * next(len(own) for own in solution.coding.values() if column in own)
+    n_levels = next(len(own) for own in solution.coding.values() if column in own)
+    return deletion.pvalue * float(n_levels) ** len(deletion.rows)
 
 
 def _explains(deletion: Deletion, far: Tails) -> bool:

@@ -57,8 +57,8 @@ class _Tables:
         self.totals += other.totals
         for ours, theirs in zip(chain(*self.tables), chain(*other.tables), strict=True):
             ours[: len(theirs)] += theirs
-        for ours, theirs in zip(self.seen, other.seen, strict=True):
-            ours[: len(theirs)] |= theirs
+        for seen, more in zip(self.seen, other.seen, strict=True):
+            seen[: len(more)] |= more
 
 
 class _Sums(_Tables):

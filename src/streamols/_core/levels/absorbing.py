@@ -152,6 +152,8 @@ def _refine(
         for_fit = np.maximum(_ERROR * squares * shares, _LEAST_ERROR * totals)
         return np.minimum(for_fit, _EFFECTS_ERROR * totals / looseness**2 if looseness > 1 else np.inf)
 
+    left = moments
+
     def judge() -> tuple[NDArray[np.bool_], Floats]:
         nonlocal left
         pairs = [(lead.sums, of_lead), (node_sums, of_nodes), (of_nodes, residuals)]
@@ -166,7 +168,7 @@ def _refine(
             needed = np.minimum(needed, largest * solver.growth)
         return is_off & (totals > 0), needed
 
-    left, rounded = moments, [find_residual(quad, are_zero=True) for quad in range(len(effects))]
+    rounded = [find_residual(quad, are_zero=True) for quad in range(len(effects))]
     n_rounds = MAX_ROUNDS * (3 if is_strict else 1)
     solver.refine(of_nodes, rounded, find_residual, _FIRST_ERROR * totals, quad_units, judge, n_rounds)
     return left

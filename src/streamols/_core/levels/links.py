@@ -28,7 +28,7 @@ def count_redundant(cells: Cells | None, lost: Counts, counts: Sequence[Counts])
     show only in three or more factors at once."""
     if cells is None:
         return 0, set()
-    factors, sizes = range(len(counts)), [np.count_nonzero(own) for own in counts]
+    factors, sizes = range(len(counts)), [int(np.count_nonzero(own)) for own in counts]
     shared, spanned = np.zeros((len(counts), len(counts)), int), set()
     for pair in combinations(factors, 2):
         fewer, more = sorted(pair, key=sizes.__getitem__)
