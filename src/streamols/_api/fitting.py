@@ -11,7 +11,7 @@ import numpy as np
 
 from streamols._data.batch import WEIGHT, Y
 from streamols._data.opening import Data
-from streamols._inference.aliasing import warn_aliased, warn_spelled_twice
+from streamols._inference.aliasing import warn_aliased, warn_of_factors, warn_spelled_twice
 from streamols._inference.solution import Solution
 from streamols._model.design import Design, design_of
 from streamols._model.options import Options
@@ -108,5 +108,7 @@ def checked(solution: Solution) -> Solution:
         require_meant(design, nobs, missing, 0)
     if design.spec.absorbed and (tallies := solution.summary.tallies):
         warn_spelled_twice(tallies.whole(design).levels, design.spec.absorbed_variables)
+    if design.factors:
+        warn_of_factors(design)
     warn_aliased(solution)
     return solution

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from streamols import _core
-from streamols._core.residuals import survey
+from streamols._core.residuals import scatter
 from streamols._data.batch import WEIGHT
 from streamols._data.labels import as_floats
 from streamols._inference.arithmetic import Floats
@@ -23,7 +23,7 @@ class Listing(SecondPass[Listed, Floats]):
 
     def on_batch(self, encoded: Encoded) -> Listed:
         solution, rows = self.solution, encoded.rows
-        totals = survey.scatter(rows, solution.basis, False, 1, 0, 0, rows.n_rows).totals
+        totals = scatter.scatter(rows, solution.basis, scatter.Response(False), 1, 0, 0, rows.n_rows).totals
         used = np.flatnonzero(rows.usable(0, rows.n_rows))[: solution.moments.n_rows]
         first = next((j for j in solution.predictors if j < len(encoded.dense)), 0)
         weights = encoded.numbers.get(WEIGHT, np.broadcast_to(1.0, rows.n_rows))

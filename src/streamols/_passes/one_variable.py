@@ -8,9 +8,9 @@ import numpy as np
 
 from streamols import _core
 from streamols._core import Rows
-from streamols._core.residuals import survey
+from streamols._core.residuals import scatter
 from streamols._core.residuals.basis import Basis
-from streamols._core.residuals.survey import Findings
+from streamols._core.residuals.findings import Findings
 from streamols._data.batch import WEIGHT
 from streamols._data.labels import Labels, as_floats
 from streamols._inference.arithmetic import Floats
@@ -66,12 +66,12 @@ class ScatteringBy(Scattering):
         x, y = self._variable.values(encoded), encoded.dense[self.solution.responses[0]]
         usable = encoded.rows.usable(0, n_rows) & np.isfinite(x)
         pairs = Rows([x, y], encoded.numbers.get(WEIGHT), (), usable)
-        seen = survey.scatter(pairs, self._stand_in(), True, N_WORST, FEW_ROWS, 0, n_rows)
+        seen = scatter.scatter(pairs, self._stand_in(), scatter.Response(True), N_WORST, FEW_ROWS, 0, n_rows)
         farthest = np.column_stack([x[found.outliers.rows], found.outliers.values[:, 1]])
         return seen._replace(totals=found.totals, outliers=found.outliers._replace(values=farthest))
 
     def _gather(self, rows: Rows, start: int, stop: int) -> Findings:
-        return survey.scatter(rows, self.solution.basis, False, N_WORST, 0, start, stop)
+        return scatter.scatter(rows, self.solution.basis, scatter.Response(False), N_WORST, 0, start, stop)
 
     def _stand_in(self) -> Basis:
         moments = _core.summarise(Rows([np.array([0.0, 1.0, 2.0]), np.array([0.0, 1.0, 0.0])]))
