@@ -194,7 +194,7 @@ def test_the_result_prints_pickles_and_cannot_be_changed(series):
     ("options", "message"),
     [
         ({"window": 2}, "window of 2 is too short for 3 terms"),
-        *(({"window": bad}, "window must be None or a whole number") for bad in (0, -1, 2.5, "30d", True)),
+        *(({"window": bad}, "window must be None or a whole number") for bad in (0, -1, 2.5, True)),
         ({"window": 5, "min_rows": 6}, "min_rows is 6"),
         ({"window": 5, "min_rows": 0}, "min_rows must be"),
         ({"window": 5, "weights": -np.ones(300)}, "row 0: the weight is negative"),

@@ -6,6 +6,8 @@ from rationals import centred_products, products_of, relative_error
 from streamols._core import Rows
 from streamols._core.batched import groups, records, rolling
 from streamols._core.batched.estimates import Problem
+from streamols._core.batched.series import Series, copy_rows
+from streamols._core.batched.windows import Windows
 
 
 def least_squares(data):
@@ -36,11 +38,11 @@ def test_each_window_is_fitted_on_its_selected_rows(rng, window):
     data, selected = rng.normal(size=(400, 3)), np.arange(400) % 5 > 0
     data[~selected] = np.inf
     parts = [
-        (rolling.copy_rows(Rows([data[k]], selected=selected[k])), range(3))
+        (copy_rows(Rows([data[k]], selected=selected[k])), range(3), [])
         for k in (slice(150), slice(150, None))
     ]
-    series = rolling.Series(parts, 3)
-    fits = rolling.fit_windows(series, window, Problem(series.roundoff(), True, 0.0, False, 1))
+    series = Series(parts, 3)
+    fits = rolling.fit_windows(series, Windows(400, window), Problem(series.roundoff(), True, 0.0, False, 1))
     for last in 80, 153, 399:
         own = slice(last + 1 - window if window else 0, last + 1)
         assert_allclose([fits.params[last], fits.std_errors[last]], least_squares(data[own][selected[own]]))

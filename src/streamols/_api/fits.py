@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -48,10 +49,8 @@ class Fits(ABC):
 
     @cached
     def nobs(self) -> NDArray[Any]:
-        """The usable rows; with frequency weights, the sum of their weights."""
-        return read_only(
-            self._estimates.nobs.astype(float if self._design.spec.frequency else np.int64, copy=False)
-        )
+        """The usable rows; with frequency weights, the sum of their weights; with a half-life, what they count for."""
+        return read_only(self._estimates.nobs.astype(np.int64 if self._counts_rows else float, copy=False))
 
     @property
     def n_excluded(self) -> int:
@@ -72,9 +71,14 @@ class Fits(ABC):
     def _repr_html_(self) -> str:
         return self.table._repr_html_()
 
-    def _tabulate(self, leading: dict[str, Any], title: str) -> Table:
-        columns = {name: getattr(self, name) for name in ("nobs", "rsquared", "params", "std_errors")}
-        return Table(leading | columns, title, labels=dict.fromkeys(("params", "std_errors"), self.terms))
+    @property
+    def _counts_rows(self) -> bool:
+        return not self._design.spec.frequency
+
+    def _tabulate(self, leading: dict[str, Any], title: str, more: Sequence[str] = (), index: Any = None) -> Table:
+        columns = {name: getattr(self, name) for name in ("nobs", "rsquared", "params", "std_errors", *more)}
+        labels = dict.fromkeys(("params", "std_errors"), self.terms)
+        return Table(leading | columns, title, labels=labels, index=index)
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -42,6 +42,7 @@ class Table:
         missing: What to print for NaN.
         digits: How many significant digits to print.
         max_rows: A longer table prints only its first and last rows. None prints them all.
+        index: The pandas index for `to_pandas`.
     """
 
     def __init__(
@@ -54,11 +55,12 @@ class Table:
         missing: str = "NaN",
         digits: int = DIGITS,
         max_rows: int | None = 60,
+        index: Any = None,
     ) -> None:
         self._columns = {name: v if type(v) is np.ndarray else _as_array(v) for name, v in columns.items()}
         if len(set(map(len, self._columns.values()))) > 1:
             raise ValueError("the columns of a table must be equally long")
-        self.title = title
+        self.title, self._index = title, index
         self._labels, self._headers = labels or {}, headers or {}
         self._missing, self._digits, self._max_rows = missing, checked_digits(digits), max_rows
 
@@ -94,7 +96,7 @@ class Table:
 
     def to_pandas(self) -> Any:
         """A pandas frame. A 2-D column becomes several, such as `dfbetas[x]`."""
-        return require("pandas", "pandas").DataFrame(self.flattened())
+        return require("pandas", "pandas").DataFrame(self.flattened(), index=self._index)
 
     def to_polars(self) -> Any:
         """A polars frame. A 2-D column becomes several, such as `dfbetas[x]`."""
@@ -164,7 +166,7 @@ class Table:
         return html_table(self.printed(), " ".join(filter(None, [printable(self.title), self._size()])))
 
     def _style(self) -> dict[str, Any]:
-        names = ("labels", "headers", "missing", "digits", "max_rows")
+        names = ("labels", "headers", "missing", "digits", "max_rows", "index")
         return {name: getattr(self, f"_{name}") for name in names}
 
     def _vectors(self, columns: Mapping[str, NDArray[Any]]) -> Iterator[tuple[str, str | None, NDArray[Any]]]:

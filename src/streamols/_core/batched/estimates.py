@@ -15,8 +15,6 @@ class Problem(NamedTuple):
     tolerance: float
     frequency: bool
     min_rows: int
-    first_fit: int = 0
-    """Earlier fits are NaN too."""
 
 
 class Estimates(NamedTuple):
@@ -26,7 +24,11 @@ class Estimates(NamedTuple):
     std_errors: NDArray[np.float64]
     rsquared: NDArray[np.float64]
     nobs: NDArray[np.float64]
+    residual_std: NDArray[np.float64] = np.empty(0)
+    """Like `forecast`, it is empty for groups."""
+    forecast: NDArray[np.float64] = np.empty(0)
 
     @classmethod
-    def empty(cls, n_fits: int, n_terms: int) -> "Estimates":
-        return cls(np.empty((n_fits, n_terms)), np.empty((n_fits, n_terms)), *map(np.empty, [n_fits] * 2))
+    def empty(cls, n_fits: int, n_terms: int, of_windows: bool = False) -> "Estimates":
+        vectors = map(np.empty, [n_fits] * (4 if of_windows else 2))
+        return cls(np.empty((n_fits, n_terms)), np.empty((n_fits, n_terms)), *vectors)

@@ -10,11 +10,13 @@ from libc.math cimport NAN
 
 from streamols._core.arena cimport new_arena
 from streamols._core.arithmetic.simd cimport (
-    LANES, specialised, vabs, vif_less, vlane, vmax, vmin, vmuladd, vreciprocal_or_zero, vsplat, vsqrt, vsum,
-    vzero,
+    HI, LANES, LO, specialised, vabs, vif_less, vleast, vmax, vmin, vmuladd, vreciprocal_or_zero, vsplat,
+    vsqrt, vsum, vzero,
 )
 from streamols._core.batched.lanes cimport lane_means, new_lane_matrix, pair_if_less, pair_of, uncentre_lanes
-from streamols._core.batched.record cimport N_ROWS, ORIGIN, SCALE, WEIGHT, mean_at, product_at, triangle
+from streamols._core.batched.record cimport (
+    DISCOUNTS, N_ROWS, ORIGIN, SCALE, SQUARED_DISCOUNTS, WEIGHT, mean_at, product_at, triangle,
+)
 from streamols._core.kernels.rank cimport (
     vabove_noise, vadd_noise, vcolumn_noise, vfloor_for, vleast_pivot, vvariation,
 )
@@ -24,6 +26,14 @@ from streamols._core.batched.estimates import Estimates
 
 cdef enum:
     ROUGH, EXACT, N_PRECISIONS
+
+
+cdef enum:  # the figures of a fit
+    RSQUARED, RESIDUAL_STD, FORECAST
+    COUNT  # of observations, whatever their age
+    NOBS
+    INFLATION  # what scales discounted weights to add up to NOBS
+    N_FIGURES
 
 
 cdef enum:
@@ -37,22 +47,27 @@ cdef extern from * nogil:
     # From the promise of ten digits: a coefficient's tolerance stops shrinking here, and so does R²'s.
     const double MOST_DF "1e4"
     const double LEAST_RSQUARED "1e-8"
+    # A point obeys a relation among columns if it misses by at most this share of the terms that cancel.
+    const double SLACK "1e-6"
+    const double ROUNDING "0x1p-50"
 
 
 @cython.final
 cdef class Fits:
     def __cinit__(
         self, Py_ssize_t count, const double[::1] roundoff, bint intercept, double tolerance, bint frequency,
-        double min_rows, Py_ssize_t first_fit,
+        double min_rows, bint of_windows=False, bint is_discounted=False,
     ):
         self.roundoff = roundoff
         self.width = roundoff.shape[0]
         self.n_terms = self.width - 1 + intercept
         self.intercept, self.tolerance, self.frequency = intercept, tolerance, frequency
-        self.min_rows, self.first_fit = min_rows, first_fit
+        self.min_rows, self.of_windows, self.is_discounted = min_rows, of_windows, is_discounted
         self.cycles = self.width * (self.width + 10.0) ** 2 / 3.0  # about what one fit costs
-        self.estimates = Estimates.empty(count, self.n_terms)
-        self.params, self.std_errors, self.rsquared, self.nobs = self.estimates
+        self.estimates = Estimates.empty(count, self.n_terms, of_windows)
+        self.params, self.std_errors, self.rsquared, self.nobs = self.estimates[:4]
+        if of_windows:
+            self.residual_std, self.forecast = self.estimates[4:]
 
 
 @cython.final
@@ -65,7 +80,7 @@ cdef class LaneSolver:
         self.pivots = new_lane_matrix(self.arena, N_PRECISIONS, 2 * fits.width)
         self.params = new_lane_matrix(self.arena, N_PRECISIONS, fits.n_terms)
         self.std_errors = new_lane_matrix(self.arena, N_PRECISIONS, fits.n_terms)
-        self.rsquared = new_lane_matrix(self.arena, N_PRECISIONS, 1)
+        self.figures = new_lane_matrix(self.arena, N_PRECISIONS, N_FIGURES)
         self.probe = new_lane_matrix(self.arena, 1, 1)
 
 
@@ -98,9 +113,11 @@ cdef inline vdd.Pair add_product(vdd.Pair total, vdd.Pair a, vdd.Pair b, bint ex
 cdef void measure_columns(LaneSolver solver, Lanes lanes, Py_ssize_t state) noexcept nogil:
     cdef vec root_weight = vsqrt(lanes.states[state, WEIGHT])
     cdef vec origin, scale, squares, level, length
-    cdef Term term
+    cdef vdd.Pair mean
+    cdef Term* term
     cdef Py_ssize_t j
     for j in range(lanes.width):
+        term = &solver.terms[j]
         origin = lanes.states[state, mean_at(j, ORIGIN)]
         scale = lanes.states[state, mean_at(j, SCALE)]
         squares = lanes.states[state, product_at(lanes.width, j, j)]
@@ -108,14 +125,18 @@ cdef void measure_columns(LaneSolver solver, Lanes lanes, Py_ssize_t state) noex
         term.per_scale = vreciprocal_or_zero(scale)
         level = vabs(origin) * term.per_scale * root_weight
         term.norm = vvariation(vsqrt(vmax(squares, vzero())), level)
-        term.mean = vdd.scaled(lane_means(lanes, state, j), term.per_scale)
+        mean = lane_means(lanes, state, j)
+        if solver.fits.of_windows and j < lanes.width - 1:
+            term.step = vdd.pair(solver.point[HI, j], solver.point[LO, j])
+            if solver.fits.intercept:
+                term.step = vdd.subtract(term.step, mean)
+        term.mean = vdd.scaled(mean, term.per_scale)
         term.mean = pair_if_less(vzero(), term.norm, term.mean, vdd.of(vzero()))
         length = vsqrt(vmuladd(level, level, squares)) if solver.fits.intercept else term.norm
         term.noise = vif_less(
             vzero(), term.norm, vcolumn_noise(term.norm, length, solver.fits.roundoff[j]), vzero()
         )
         term.variance = vzero()
-        solver.terms[j] = term
 
 
 cdef inline specialised load_matrix(
@@ -166,6 +187,7 @@ cdef inline specialised eliminate_column(LaneSolver solver, Py_ssize_t j, bint e
     for k in range(j):
         noise = vadd_noise(noise, entry(solver.matrix, row + k, exact).hi, solver.terms[k].noise)
     least = vleast_pivot(noise, vfloor_for(solver.terms[j].norm, solver.fits.tolerance))
+    solver.terms[j].least = least
     inverse = pair_if_less(least, pivot.hi, vdd.divide(vdd.of(vsplat(1.0)), pivot), vdd.of(vzero()))
     solver.terms[j].variance = inverse.hi
     for k in range(j):
@@ -185,8 +207,63 @@ cdef inline specialised eliminate_column(LaneSolver solver, Py_ssize_t j, bint e
         add_pivots(solver, row, multiplier, j + 1, i + 1, exact)
 
 
-cdef inline Py_ssize_t nobs_field(Fits fits) noexcept nogil:
-    return WEIGHT if fits.frequency else N_ROWS
+cdef inline void count_observations(LaneSolver solver, Lanes lanes, Py_ssize_t state) noexcept nogil:
+    """Discounts d count as frequencies once they are scaled to add up to (Σd)² / Σd²."""
+    cdef vec count = lanes.states[state, N_ROWS]
+    cdef vec inflation = vsplat(1.0)
+    cdef vec nobs
+    if solver.fits.is_discounted:
+        inflation = lanes.states[state, DISCOUNTS] / lanes.states[state, SQUARED_DISCOUNTS]
+        nobs = vif_less(vzero(), count, inflation * lanes.states[state, DISCOUNTS], vzero())
+    else:
+        nobs = count = lanes.states[state, WEIGHT] if solver.fits.frequency else count
+    solver.figures[EXACT, COUNT] = count
+    solver.figures[EXACT, NOBS] = nobs
+    solver.figures[EXACT, INFLATION] = inflation
+
+
+cdef inline specialised require_estimable(
+    LaneSolver solver, Lanes lanes, Py_ssize_t state, vec* forecast, bint exact
+) noexcept nogil:
+    """A forecast is NaN unless its point obeys each relation that made a column aliased."""
+    cdef vec per_weight = solver.figures[EXACT, NOBS] / lanes.states[state, WEIGHT]
+    cdef vec miss, size, part, allowed
+    cdef Py_ssize_t j, k
+    for j in range(lanes.width - 1):
+        miss = solver.terms[j].step.hi * solver.terms[j].per_scale
+        size = vabs(miss)
+        for k in range(j):
+            part = entry(solver.matrix, triangle(j) + k, exact).hi
+            part = part * solver.terms[k].step.hi * solver.terms[k].per_scale
+            miss, size = miss + part, size + vabs(part)
+        allowed = vmuladd(size, vsplat(SLACK), vsqrt(solver.terms[j].least * per_weight))
+        # A column that did not vary has to keep its value.
+        miss = vif_less(vzero(), solver.terms[j].norm, miss, solver.terms[j].step.hi)
+        allowed = vif_less(
+            vzero(), solver.terms[j].norm, allowed, vabs(solver.point[HI, j]) * vsplat(ROUNDING)
+        )
+        miss = vif_less(vzero(), solver.terms[j].variance, vzero(), vabs(miss))
+        forecast[0] = vif_less(allowed, miss, vsplat(NAN), forecast[0])
+
+
+cdef inline specialised predict(
+    LaneSolver solver, Lanes lanes, Py_ssize_t state, vec* forecast, bint exact
+) noexcept nogil:
+    """From the means, since the intercept may be far larger than any forecast."""
+    cdef Py_ssize_t last = lanes.width - 1
+    cdef vdd.Pair fall = vdd.of(vzero())
+    cdef vec least_variance = vsplat(1.0)
+    cdef Py_ssize_t j
+    for j in range(last):
+        fall = add_product(
+            fall, entry(solver.matrix, triangle(last) + j, exact),
+            vdd.scaled(solver.terms[j].step, solver.terms[j].per_scale), exact,
+        )
+        least_variance = vmin(least_variance, solver.terms[j].variance)
+    fall = vdd.scaled(fall, lanes.states[state, mean_at(last, SCALE)])
+    forecast[0] = vdd.subtract(lane_means(lanes, state, last), fall).hi if solver.fits.intercept else -fall.hi
+    if not vleast(least_variance) > 0.0:
+        require_estimable(solver, lanes, state, forecast, exact)
 
 
 cdef inline void measure_doubt(
@@ -222,7 +299,7 @@ cdef inline specialised solve_lanes(
     cdef Py_ssize_t response = triangle(last)
     cdef vec scale = lanes.states[state, mean_at(last, SCALE)]
     cdef vec root_weight = vsqrt(lanes.states[state, WEIGHT])
-    cdef vec df = lanes.states[state, nobs_field(solver.fits)] - vsplat(first)
+    cdef vec df = solver.figures[EXACT, NOBS] - vsplat(first)
     cdef vec size = solver.terms[last].norm
     cdef vec explained = vzero()
     cdef vec leverage = vsplat(1.0)  # of the point zero, times the weight
@@ -256,14 +333,17 @@ cdef inline specialised solve_lanes(
         solver.params[precision, 0] = vdd.add(lane_means(lanes, state, last), vdd.scaled(at_means, scale)).hi
         solver.std_errors[precision, 0] = vsqrt(leverage * variance) * (scale / root_weight)
     part = vif_less(vzero(), left, vmin(explained / total, vsplat(1.0)), vsplat(1.0))
-    solver.rsquared[precision, 0] = vif_less(vzero(), total, part, vsplat(NAN))
+    solver.figures[precision, RSQUARED] = vif_less(vzero(), total, part, vsplat(NAN))
+    if solver.fits.of_windows:
+        solver.figures[precision, RESIDUAL_STD] = vsqrt(variance * solver.figures[EXACT, INFLATION]) * scale
+        predict(solver, lanes, state, &solver.figures[precision, FORECAST], exact)
     if not exact:
         measure_doubt(solver, size, explained, left, df, doubt)
 
 
-cdef inline specialised keep_rough(vec[:, ::1] answers, vec doubt) noexcept nogil:
+cdef inline specialised keep_rough(vec[:, ::1] answers, Py_ssize_t count, vec doubt) noexcept nogil:
     cdef Py_ssize_t k
-    for k in range(answers.shape[1]):
+    for k in range(count):
         answers[EXACT, k] = vif_less(doubt, vsplat(MOST_DOUBT), answers[ROUGH, k], answers[EXACT, k])
 
 
@@ -277,40 +357,59 @@ cdef void answer(LaneSolver solver, Lanes lanes, Py_ssize_t state) noexcept nogi
     measure_columns(solver, lanes, state)
     if tries_rough:
         solve_lanes(solver, lanes, state, False, &doubt)
-        doubt = vif_less(
-            lanes.states[state, nobs_field(solver.fits)], vsplat(solver.fits.min_rows), vzero(), doubt
-        )
+        doubt = vif_less(solver.figures[EXACT, COUNT], vsplat(solver.fits.min_rows), vzero(), doubt)
     if not tries_rough or vsum(vif_less(doubt, limit, vzero(), limit)):
         solve_lanes(solver, lanes, state, True, &doubt)
     if tries_rough:
-        keep_rough(solver.params, doubt)
-        keep_rough(solver.std_errors, doubt)
-        keep_rough(solver.rsquared, doubt)
+        keep_rough(solver.params, solver.fits.n_terms, doubt)
+        keep_rough(solver.std_errors, solver.fits.n_terms, doubt)
+        keep_rough(solver.figures, COUNT, doubt)
 
 
 cdef inline double in_lane(const vec* values, int lane) noexcept nogil:
     return (<const double*>values)[lane]
 
 
-cdef void fit_lanes(
-    LaneSolver solver, Lanes lanes, Py_ssize_t state, Py_ssize_t first, Py_ssize_t step, Py_ssize_t stop
+cdef void fit_lanes_to(
+    LaneSolver solver, Lanes lanes, Py_ssize_t state, const Py_ssize_t* rows, const bint* due, double* forecasts
 ) noexcept nogil:
-    cdef vec nobs = lanes.states[state, nobs_field(solver.fits)]
+    cdef bint[LANES] fitted
+    cdef bint has_fit = False
     cdef Py_ssize_t j, row
     cdef int lane
-    if first + (LANES - 1) * step >= solver.fits.first_fit:
+    count_observations(solver, lanes, state)
+    for lane in range(LANES):
+        fitted[lane] = due[lane] and in_lane(&solver.figures[EXACT, COUNT], lane) >= solver.fits.min_rows
+        has_fit |= fitted[lane]
+    if has_fit:
         answer(solver, lanes, state)
     for lane in range(LANES):
-        row = first + lane * step
-        if row >= stop:
-            break
-        solver.fits.nobs[row] = vlane(nobs, lane)
-        if row >= solver.fits.first_fit and solver.fits.nobs[row] >= solver.fits.min_rows:
-            solver.fits.rsquared[row] = in_lane(&solver.rsquared[EXACT, 0], lane)
+        row = rows[lane]
+        if row < 0:
+            continue
+        solver.fits.nobs[row] = in_lane(&solver.figures[EXACT, NOBS], lane)
+        if fitted[lane]:
             for j in range(solver.fits.n_terms):
                 solver.fits.params[row, j] = in_lane(&solver.params[EXACT, j], lane)
                 solver.fits.std_errors[row, j] = in_lane(&solver.std_errors[EXACT, j], lane)
         else:
-            solver.fits.rsquared[row] = NAN
             for j in range(solver.fits.n_terms):
                 solver.fits.params[row, j] = solver.fits.std_errors[row, j] = NAN
+        solver.fits.rsquared[row] = in_lane(&solver.figures[EXACT, RSQUARED], lane) if fitted[lane] else NAN
+        if solver.fits.of_windows:
+            solver.fits.residual_std[row] = (
+                in_lane(&solver.figures[EXACT, RESIDUAL_STD], lane) if fitted[lane] else NAN
+            )
+            forecasts[lane] = in_lane(&solver.figures[EXACT, FORECAST], lane) if fitted[lane] else NAN
+
+
+cdef void fit_lanes(
+    LaneSolver solver, Lanes lanes, Py_ssize_t state, Py_ssize_t first, Py_ssize_t step, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t[LANES] rows
+    cdef bint[LANES] due
+    cdef int lane
+    for lane in range(LANES):
+        due[lane] = first + lane * step < stop
+        rows[lane] = first + lane * step if due[lane] else -1
+    fit_lanes_to(solver, lanes, state, rows, due, NULL)

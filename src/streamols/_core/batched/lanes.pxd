@@ -7,7 +7,7 @@ cimport cython
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic cimport vdd
 from streamols._core.arithmetic.simd cimport (
-    LANES, specialised, vec, vif_less, vmax, vpower_of_two, vreciprocal_or_zero, vsqrt, vzero,
+    LANES, specialised, vec, vif_less, vload, vmax, vpower_of_two, vreciprocal_or_zero, vsplat, vsqrt, vzero,
 )
 from streamols._core.batched.record cimport LOG_WEIGHT, OFFSET, ORIGIN, SCALE, WEIGHT, mean_at, product_at
 from streamols._core.batched.transposing cimport load_lanes, point_at, store_lanes
@@ -94,6 +94,22 @@ cdef inline void copy_state(Lanes lanes, Py_ssize_t out, Py_ssize_t state) noexc
     cdef Py_ssize_t field
     for field in range(lanes.size):
         lanes.states[out, field] = lanes.states[state, field]
+
+
+cdef inline void pick_states(Lanes lanes, Py_ssize_t out, const Py_ssize_t* states) noexcept nogil:
+    """Copy each lane from a state of its own."""
+    cdef const vec* sources[LANES]
+    cdef double[LANES] numbers
+    cdef vec value
+    cdef Py_ssize_t field
+    cdef int lane
+    for lane in range(LANES):
+        sources[lane], numbers[lane] = &lanes.states[states[lane], 0], lane
+    for field in range(lanes.size):
+        value = sources[0][field]
+        for lane in range(1, LANES):
+            value = vif_less(vload(numbers), vsplat(lane), value, sources[lane][field])
+        lanes.states[out, field] = value
 
 
 cdef inline specialised add_outer_product(

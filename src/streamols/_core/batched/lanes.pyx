@@ -13,10 +13,10 @@ cdef extern from * nogil:
 @cython.final
 @cython.no_gc
 cdef class Lanes:
-    def __cinit__(self, Py_ssize_t width, Py_ssize_t n_states):
+    def __cinit__(self, Py_ssize_t width, Py_ssize_t n_states, Py_ssize_t n_more_fields=0):
         self.arena = new_arena()
         self.width = width
-        self.size = record_size(width)
+        self.size = record_size(width) + n_more_fields
         self.states = new_lane_matrix(self.arena, n_states, self.size)
         self.gaps = view_gaps(self.arena.zeros(width, sizeof(Gap)), sizeof(Gap), width)
         self.nothing = new_vector(self.arena, self.size)

@@ -15,6 +15,11 @@ cdef enum:
     LOG_WEIGHT, WEIGHT, WEIGHT_LO, HEAD_SIZE
 
 
+cdef enum:  # windows need neither of those counts, and keep these in their place
+    DISCOUNTS = N_DROPPED
+    SQUARED_DISCOUNTS = N_SEEN
+
+
 cdef enum:
     ORIGIN, OFFSET, OFFSET_LO, SCALE, MEAN_SIZE
 

@@ -1,25 +1,6 @@
-from collections.abc import Sequence
-
-import numpy as np
-from numpy.typing import NDArray
-
 from streamols._core.batched.estimates import Estimates, Problem
-from streamols._core.rows.rows import Rows
+from streamols._core.batched.series import Series
+from streamols._core.batched.windows import Windows
 
-def copy_rows(rows: Rows) -> Rows:
-    """The same rows in memory of their own, each column in its dtype."""
-
-class Series:
-    """Consecutive parts of the data, free of bad cells.
-
-    Each comes with its own column for each of the `width` in the model, or -1 for one of zeros.
-    """
-
-    count: int
-    def __init__(self, parts: Sequence[tuple[Rows, Sequence[int]]], width: int) -> None: ...
-    def roundoff(self) -> NDArray[np.float64]: ...
-
-def fit_windows(
-    rows: Series, window: int | None, problem: Problem, n_threads: int | None = None
-) -> Estimates:
-    """A fit for the window that ends at each row. None expands from the first."""
+def fit_windows(rows: Series, windows: Windows, problem: Problem, n_threads: int | None = None) -> Estimates:
+    """A fit for the window that ends at each row."""

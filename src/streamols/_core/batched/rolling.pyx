@@ -8,20 +8,22 @@ the two stacks. The cores are in turn windows over the tiles' totals, and are fo
 cimport cython
 from libc.math cimport NAN
 
-from streamols._core.arena cimport (
-    Arena, copy_vector, new_arena, new_index_matrix, new_indices, new_matrix, new_vector,
-)
-from streamols._core.arithmetic.simd cimport LANES, PADDING, vec, vif_less, vload, vsplat, vzero
-from streamols._core.batched.lane_solver cimport Fits, LaneSolver, fit_lanes, require_range
+from streamols._core.arena cimport Arena, new_arena, new_indices, new_matrix
+from streamols._core.arithmetic.simd cimport HI, LANES, LO, PADDING, vec, vif_less, vload, vsplat, vzero
+from streamols._core.batched.discounting cimport TIME_SIZE, discount, time_at
+from streamols._core.batched.lane_solver cimport Fits, LaneSolver, fit_lanes_to, require_range
 from streamols._core.batched.lanes cimport (
-    Lanes, add_row, clear_state, copy_state, load_records, merge_lanes, store_records,
+    Lanes, add_row, clear_state, copy_state, merge_lanes, new_lane_matrix, pair_of, pick_states, set_pair,
+    store_records,
 )
-from streamols._core.batched.record cimport N_ROWS, OFFSET, ORIGIN, WEIGHT, mean_at, record_size
-from streamols._core.rows.block cimport fill
-from streamols._core.rows.excerpt cimport fill_excerpt, open_excerpt
-from streamols._core.rows.gather cimport gather
-from streamols._core.rows.layout cimport Layout, code_at, roundoff_of
-from streamols._core.rows.rows cimport Rows
+from streamols._core.batched.record cimport (
+    DISCOUNTS, N_ROWS, OFFSET, ORIGIN, SQUARED_DISCOUNTS, WEIGHT, mean_at, record_size,
+)
+from streamols._core.batched.series cimport Series
+from streamols._core.batched.transposing cimport load_lanes, store_lanes
+from streamols._core.batched.windows cimport (
+    IS_EARLY, OPENS_GROUP, Windows, marks_of, read_times, row_of, start_of,
+)
 
 import numpy as np
 
@@ -39,185 +41,176 @@ cdef enum:  # a thread's states. Suffix k is state SUFFIXES + k.
     ITEM, PREFIX, WINDOW, SUFFIXES
 
 
-def copy_rows(Rows rows not None):
-    cdef Rows copy = Rows.__new__(Rows)
-    copy.arena = new_arena()
-    copy.n_selected = rows.n_selected
-    open_excerpt(&copy.layout, copy.arena, &rows.layout, rows.layout.n_rows)
-    with nogil:
-        fill_excerpt(&copy.layout, &rows.layout, NULL, rows.layout.n_rows)
-    return copy
-
-
 @cython.final
-cdef class Series:
-    """The items that windows slide over: rows, or else records. Outside them lie empty items."""
+cdef class Items:
+    """What windows slide over: the rows of a series, or else records."""
 
-    cdef Py_ssize_t width
-    cdef readonly Py_ssize_t count
+    cdef Series rows
+    cdef Windows windows  # of the rows
+    cdef Fits fits
     cdef bint has_records
     cdef double[:, ::1] records
-    cdef Arena arena
-    cdef list parts
-    cdef const Layout** layouts
-    cdef Py_ssize_t[::1] starts  # of each part
-    cdef Py_ssize_t[:, ::1] places  # each part's column for each of the model's, or -1 for zeros
-    cdef bint has_low  # some column needs more than 53 bits
+    cdef Py_ssize_t width, size, count
+    cdef double half_life
 
-    def __init__(self, parts, Py_ssize_t width):
-        cdef Rows rows
-        cdef Py_ssize_t k, j, place
-        self.width = width
-        self.arena = new_arena()
-        self.parts = [(rows, columns) for rows, columns in parts if rows.n_rows]
-        self.layouts = <const Layout**>self.arena.zeros(len(self.parts), sizeof(Layout*))
-        self.starts = new_indices(self.arena, len(self.parts))
-        self.places = new_index_matrix(self.arena, len(self.parts), width)
-        for k, (rows, columns) in enumerate(self.parts):
-            for j in range(width):
-                self.places[k, j] = place = columns[j]
-                if place >= rows.layout.width:
-                    raise IndexError(f"no column {place} among {rows.layout.width}")
-                self.has_low |= place >= 0 and rows.layout.columns[place].wide
-            self.layouts[k] = &rows.layout
-            self.starts[k] = self.count
-            self.count += rows.layout.n_rows
+    def __cinit__(self, Series rows, Windows windows, Fits fits):
+        self.rows, self.windows, self.fits = rows, windows, fits
+        self.width, self.count, self.half_life = rows.width, rows.count, windows.half_life
+        self.size = record_size(rows.width) + TIME_SIZE * fits.is_discounted
 
-    def roundoff(self):
-        cdef double[::1] coarsest = new_vector(self.arena, self.width)
-        cdef Py_ssize_t k, j
-        for k in range(self.places.shape[0]):
-            for j in range(self.width):
-                if self.places[k, j] >= 0:
-                    coarsest[j] = max(coarsest[j], roundoff_of(self.layouts[k], self.places[k, j]))
-        return copy_vector(coarsest)
-
-    cdef Py_ssize_t part_of(self, Py_ssize_t row) noexcept nogil:
-        cdef Py_ssize_t low = 0
-        cdef Py_ssize_t high = self.starts.shape[0]
-        while high - low > 1:
-            if self.starts[(low + high) // 2] <= row:
-                low = (low + high) // 2
-            else:
-                high = (low + high) // 2
-        return low
-
-    cdef void read(
-        self, Py_ssize_t part, Py_ssize_t start, Py_ssize_t count, double[:, ::1] hi, double[:, ::1] lo
-    ) noexcept nogil:
-        """Some of a part's rows by column, and then their weights: not positive for an unusable row."""
-        cdef const Layout* layout = self.layouts[part]
-        cdef double[::1] weights = hi[self.width]
-        cdef Py_ssize_t j, row
-        if layout.weighted:
-            gather(layout, layout.weights_index, start, count, NULL, &weights[0], &lo[0, 0])
-        else:
-            fill(weights, 0, count, 1.0)
-        if layout.selected:
-            for row in range(count):
-                weights[row] = weights[row] if layout.selected[start + row] else 0.0
-        for j in range(layout.n_factors):
-            for row in range(count):
-                if code_at(&layout.columns[layout.factor_starts[j]], start + row) < 0:
-                    weights[row] = NAN
-        if layout.n_factors:  # some dense columns may only multiply one
-            for j in range(layout.n_dense):
-                gather(layout, j, start, count, NULL, &hi[0, 0], &lo[0, 0])
-                for row in range(count):
-                    weights[row] += 0.0 * hi[0, row]
-        for j in range(self.width):
-            fill(lo[j], 0, count, 0.0)
-            if self.places[part, j] < 0:
-                fill(hi[j], 0, count, 0.0)
-            else:
-                gather(layout, self.places[part, j], start, count, NULL, &hi[j, 0], &lo[j, 0])
-            for row in range(count):
-                weights[row] += 0.0 * hi[j, row]
+    cdef Items new_records(self, Py_ssize_t count):
+        cdef Items items = Items(self.rows, self.windows, self.fits)
+        items.has_records, items.count = True, count
+        items.records = np.empty((count, self.size))
+        return items
 
 
-cdef Series new_records(Py_ssize_t count, Py_ssize_t width):
-    cdef Series series = Series.__new__(Series)
-    series.width = width
-    series.count = count
-    series.has_records = True
-    series.records = np.empty((count, record_size(width)))
-    return series
-
-
-cdef inline vec load_spaced(const double* first, Py_ssize_t step) noexcept nogil:
+cdef inline vec load_from(const double* values, const Py_ssize_t* places) noexcept nogil:
     cdef double[LANES] lanes
     cdef int lane
     for lane in range(LANES):
-        lanes[lane] = first[lane * step]
+        lanes[lane] = values[places[lane]]
     return vload(lanes)
 
 
 @cython.final
 cdef class Stage:
-    """One thread's work space for LANES tiles at a time."""
+    """One thread's work space: a stretch of items for each lane, and the states that they are added to."""
 
     cdef Lanes lanes  # its arena holds the views below too
-    cdef Series items
-    cdef Py_ssize_t tile, first
-    cdef double[:, ::1] hi, lo  # the rows from `first` on, as `Series.read` gives them
+    cdef Items items
+    cdef Py_ssize_t[LANES] firsts, counts  # of the stretches
+    cdef Py_ssize_t[LANES] offsets  # of their rows in `hi` and `lo`
+    cdef double[LANES] lengths  # the counts again
+    cdef double[:, ::1] hi, lo  # as `Series.read` gives them, and then the times
+    cdef vec[:, ::1] row  # the parts of one of those in each lane
 
-    def __cinit__(self, Series items, Py_ssize_t tile, Py_ssize_t n_suffixes):
-        self.lanes = Lanes(items.width, SUFFIXES + n_suffixes)
+    def __cinit__(self, Items items, Py_ssize_t longest, Py_ssize_t n_suffixes):
+        self.lanes = Lanes(items.width, SUFFIXES + n_suffixes, items.size - record_size(items.width))
         self.items = items
-        self.tile = tile
-        self.hi = new_matrix(self.lanes.arena, items.width + 1, (LANES + 1) * tile)
-        self.lo = new_matrix(self.lanes.arena, items.width + 1, (LANES + 1) * tile)
+        self.hi = new_matrix(self.lanes.arena, items.width + 2, LANES * (longest + 1))
+        self.lo = new_matrix(self.lanes.arena, items.width + 2, LANES * (longest + 1))
+        self.row = new_lane_matrix(self.lanes.arena, 2, items.width + 2)
 
-    cdef void move_to(self, Py_ssize_t first) noexcept nogil:
-        cdef Py_ssize_t row = max(first, 0)
-        cdef Py_ssize_t stop = min(first + self.hi.shape[1], self.items.count)
-        cdef Py_ssize_t part, start, count
-        self.first = first
-        if self.items.has_records:
-            return
-        fill(self.hi[self.items.width], 0, self.hi.shape[1], 0.0)
-        part = self.items.part_of(row)
-        while row < stop:
-            start = row - self.items.starts[part]
-            count = min(stop - row, self.items.layouts[part].n_rows - start)
-            self.items.read(part, start, count, self.hi[:, row - first:], self.lo[:, row - first:])
-            row += count
-            part += 1
+    cdef void read(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t offset) noexcept nogil:
+        cdef Py_ssize_t count = min(stop, self.items.count) - first
+        cdef Py_ssize_t times = self.items.width + 1
+        if count > 0 and not self.items.has_records:
+            self.items.rows.read(first, count, self.hi[:, offset:], self.lo[:, offset:])
+            if self.items.half_life:
+                read_times(self.items.windows, first, count, self.hi[times, offset:], self.lo[times, offset:])
 
-    cdef void load_rows(self, Lanes lanes, Py_ssize_t offset) noexcept nogil:
-        cdef vec weight = load_spaced(&self.hi[lanes.width, offset], self.tile)
-        cdef vec values
+    cdef Py_ssize_t fill(self) noexcept nogil:
+        """Read each stretch and the row after it; those that touch, at once. Returns the longest's count."""
+        cdef Py_ssize_t first = 0, stop = 0, offset = 0, longest = 0
+        cdef int lane
+        for lane in range(LANES):
+            self.lengths[lane] = self.counts[lane]
+            self.offsets[lane] = 0
+            if not self.counts[lane]:
+                continue
+            if not first <= self.firsts[lane] <= stop:
+                self.read(first, stop, offset)
+                offset += stop - first
+                first = stop = self.firsts[lane]
+            self.offsets[lane] = offset + self.firsts[lane] - first
+            stop = max(stop, self.firsts[lane] + self.counts[lane] + 1)
+            longest = max(longest, self.counts[lane])
+        self.read(first, stop, offset)
+        return longest
+
+    cdef void fetch(self, Py_ssize_t k, bint backwards) noexcept nogil:
+        """Take item k of each stretch, counted from its start or its end."""
+        cdef Py_ssize_t[LANES] places
+        cdef double* records[LANES]
+        cdef Py_ssize_t width = self.items.width
         cdef Py_ssize_t j
-        lanes.states[ITEM, N_ROWS] = vif_less(vzero(), weight, vsplat(1.0), vzero())
+        cdef int lane
+        for lane in range(LANES):
+            places[lane] = max(self.counts[lane] - 1 - k, 0) if backwards else min(k, self.counts[lane])
+        if self.items.has_records:
+            for lane in range(LANES):
+                records[lane] = &self.lanes.nothing[0]
+                if k < self.counts[lane]:
+                    records[lane] = &self.items.records[self.firsts[lane] + places[lane], 0]
+            load_lanes(&self.lanes.states[ITEM, 0], records, self.lanes.size)
+            return
+        for lane in range(LANES):
+            places[lane] += self.offsets[lane]
+        for j in range(width + 1):
+            self.row[HI, j] = load_from(&self.hi[j, 0], places)
+        if self.items.rows.has_low:
+            for j in range(width):
+                self.row[LO, j] = load_from(&self.lo[j, 0], places)
+        if self.items.half_life:
+            self.row[HI, width + 1] = load_from(&self.hi[width + 1, 0], places)
+            self.row[LO, width + 1] = load_from(&self.lo[width + 1, 0], places)
+
+    cdef void take_row(self, Lanes lanes, Py_ssize_t k) noexcept nogil:
+        """As a state. It is empty if the row is unusable, or beyond its stretch."""
+        cdef vec weight = vif_less(vsplat(k), vload(self.lengths), self.row[HI, lanes.width], vzero())
+        cdef vec count = weight if self.items.fits.frequency else vsplat(1.0)
+        cdef Py_ssize_t j
+        lanes.states[ITEM, N_ROWS] = count = vif_less(vzero(), weight, count, vzero())
         lanes.states[ITEM, WEIGHT] = vif_less(vzero(), weight, weight, vzero())
         for j in range(lanes.width):
-            values = load_spaced(&self.hi[j, offset], self.tile)
-            lanes.states[ITEM, mean_at(j, ORIGIN)] = vif_less(vzero(), weight, values, vzero())
-            if self.items.has_low:
-                values = load_spaced(&self.lo[j, offset], self.tile)
-                lanes.states[ITEM, mean_at(j, OFFSET)] = vif_less(vzero(), weight, values, vzero())
+            lanes.states[ITEM, mean_at(j, ORIGIN)] = vif_less(vzero(), weight, self.row[HI, j], vzero())
+            lanes.states[ITEM, mean_at(j, OFFSET)] = vif_less(vzero(), weight, self.row[LO, j], vzero())
+        if self.items.half_life:
+            lanes.states[ITEM, WEIGHT + 1] = vzero()
+            lanes.states[ITEM, DISCOUNTS] = lanes.states[ITEM, SQUARED_DISCOUNTS] = count
+            lanes.states[ITEM, time_at(lanes)] = self.row[HI, lanes.width + 1]
+            lanes.states[ITEM, time_at(lanes) + 1] = self.row[LO, lanes.width + 1]
 
-    cdef void extend(self, Py_ssize_t out, Py_ssize_t state, Py_ssize_t offset) noexcept nogil:
-        """Add the staged item at `offset` in each lane's tile."""
-        if self.items.has_records:
-            load_records(self.lanes, ITEM, self.items.records, self.first + offset, self.tile)
-            merge_lanes(self.lanes, out, state, ITEM)
-        else:
-            self.load_rows(self.lanes, offset)
+    cdef void extend(self, Py_ssize_t out, Py_ssize_t state, Py_ssize_t k, bint backwards) noexcept nogil:
+        """Add the item that was fetched as number k. Going forwards, `out` must be `state`."""
+        cdef bint is_row = not self.items.has_records
+        if is_row:
+            self.take_row(self.lanes, k)
+        if self.items.half_life and backwards:
+            discount(self.lanes, ITEM, state, self.items.half_life, is_row)
+            set_pair(self.lanes, out, time_at(self.lanes), pair_of(self.lanes, ITEM, time_at(self.lanes)))
+        elif self.items.half_life:
+            discount(self.lanes, state, ITEM, self.items.half_life, False)
+        if is_row:
             add_row(self.lanes, out, state, ITEM)
+        else:
+            merge_lanes(self.lanes, out, state, ITEM)
+
+    cdef Py_ssize_t join(self, const Py_ssize_t* suffixes, bint may_spoil) noexcept nogil:
+        """The state that holds the prefix, and in each lane its own suffix."""
+        cdef Py_ssize_t suffix = suffixes[0]
+        cdef int lane
+        for lane in range(LANES):
+            suffix = suffix if suffixes[lane] == suffix else WINDOW
+        if suffix == SUFFIXES:
+            if not may_spoil:
+                return PREFIX
+            copy_state(self.lanes, WINDOW, PREFIX)
+            return WINDOW
+        if suffix == WINDOW:
+            pick_states(self.lanes, WINDOW, suffixes)
+        elif self.items.half_life:
+            copy_state(self.lanes, WINDOW, suffix)
+        if self.items.half_life:
+            suffix = WINDOW
+            discount(self.lanes, WINDOW, PREFIX, self.items.half_life, False)
+        merge_lanes(self.lanes, WINDOW, suffix, PREFIX)
+        return WINDOW
 
 
-cdef Py_ssize_t choose_tile(Py_ssize_t window, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t width):
+cdef Py_ssize_t choose_tile(Windows windows, Py_ssize_t count, Py_ssize_t width):
     # This leaves a tile for each lane.
-    cdef Py_ssize_t most = max((stop - first + PADDING - 1) // PADDING, <Py_ssize_t>MIN_TILE)
+    cdef Py_ssize_t most = max((count + PADDING - 1) // PADDING, <Py_ssize_t>MIN_TILE)
+    cdef Py_ssize_t span = windows.span
     cdef Py_ssize_t tile, best
-    if window >= stop:  # no item ever leaves, so there is no stack to keep small
+    if windows.expands:  # there is no stack to keep small
         return min(most, max(<Py_ssize_t>TILE, MIN_TILE * width))
     best = most = min(most, <Py_ssize_t>TILE)
-    if window <= most:
-        return window
+    if span <= most:
+        return span
     for tile in range(most - 1, most * 2 // 3, -1):  # what a tile leaves over of the window is extra work
-        if (window % tile + TILE_OVERHEAD) * best < (window % best + TILE_OVERHEAD) * tile:
+        if (span % tile + TILE_OVERHEAD) * best < (span % best + TILE_OVERHEAD) * tile:
             best = tile
     return best
 
@@ -226,104 +219,198 @@ cdef Py_ssize_t choose_tile(Py_ssize_t window, Py_ssize_t first, Py_ssize_t stop
 cdef class Slide:
     """The windows that end at items `first` to `stop`. They go to the records `out`, or else are solved."""
 
-    cdef Series items, totals, cores, out
-    cdef Py_ssize_t window, first, stop, tile, n_tiles, n_core_tiles, n_earlier_tiles
-    cdef Fits fits
+    cdef Arena arena
+    cdef Items items, totals, cores, out
+    cdef Windows windows
+    cdef Py_ssize_t origin  # the first item in any of these windows
+    cdef Py_ssize_t first, stop, tile, n_tiles, n_cores
+    cdef Py_ssize_t first_tile  # earlier ones only make cores
+    cdef Py_ssize_t depth  # of the longest suffix
+    cdef Py_ssize_t[::1] bounds  # each tile's first item, and then `stop`
+    cdef Py_ssize_t[::1] core_tiles  # for each tile, the first of its core; itself if it has none
+    cdef Py_ssize_t[::1] core_numbers  # for each tile, its place among those that have a core
+    cdef Py_ssize_t[::1] cored  # those tiles. The total of the one before each is an item of the next slide.
     cdef object n_threads
 
-    def __cinit__(self, Series items, Py_ssize_t window, Py_ssize_t first, Py_ssize_t stop, n_threads):
-        self.items = items
-        self.window = window
-        self.first = first
-        self.stop = stop
-        self.n_threads = n_threads
-        self.tile = choose_tile(window, first, stop, items.width)
-        self.n_tiles = (stop - first + self.tile - 1) // self.tile
-        self.n_core_tiles = window // self.tile - 1
-        if window >= stop:
-            self.n_core_tiles = max(stop, 0) + self.n_tiles
-        self.n_earlier_tiles = min(self.n_core_tiles, (max(first, 0) + self.tile - 1) // self.tile)
+    def __cinit__(self, Items items, Windows windows, Py_ssize_t first, Py_ssize_t stop, n_threads):
+        self.arena = new_arena()
+        self.items, self.windows, self.n_threads = items, windows, n_threads
+        self.origin, self.first, self.stop = start_of(windows, first), first, stop
+        self.tile = choose_tile(windows, stop - first, items.width)
+        self.cut_tiles(False)
+        self.bounds = new_indices(self.arena, self.n_tiles + 1)
+        self.core_tiles = new_indices(self.arena, self.n_tiles)
+        self.core_numbers = new_indices(self.arena, self.n_tiles)
+        self.cored = new_indices(self.arena, self.n_tiles)
+        self.cut_tiles(True)
+        self.find_cores()
+
+    cdef inline Py_ssize_t start(self, Py_ssize_t item) noexcept nogil:
+        return max(start_of(self.windows, item), self.origin)
+
+    cdef void cut_tiles(self, bint notes_bounds) noexcept nogil:
+        """No window starts within its own tile, or far from where the tile's others do."""
+        cdef Py_ssize_t first = self.origin
+        cdef Py_ssize_t length = self.tile  # most are like the one before
+        cdef Py_ssize_t latest, most
+        self.n_tiles = 0
+        while first < self.stop:
+            latest = min(first, self.start(first) + self.tile + self.tile // 2)
+            most = min(self.tile, (self.first if first < self.first else self.stop) - first)
+            length = min(length, most)
+            while self.start(first + length - 1) > latest:
+                length -= 1
+            while length < most and self.start(first + length) <= latest:
+                length += 1
+            if first == self.first:
+                self.first_tile = self.n_tiles
+            if notes_bounds:
+                self.bounds[self.n_tiles], self.bounds[self.n_tiles + 1] = first, first + length
+            self.n_tiles += 1
+            first += length
+
+    cdef void find_cores(self) noexcept nogil:
+        cdef Py_ssize_t core = 0
+        cdef Py_ssize_t tile
+        for tile in range(self.n_tiles):
+            while self.bounds[core] < self.start(self.bounds[tile + 1] - 1):
+                core += 1
+            self.core_tiles[tile] = core
+            self.depth = max(self.depth, self.bounds[core] - self.start(self.bounds[tile]))
+            if core < tile:
+                self.core_numbers[tile], self.cored[self.n_cores] = self.n_cores, tile
+                self.n_cores += 1
+
+    cdef Windows core_windows(self):
+        cdef Windows windows = Windows.__new__(Windows)
+        cdef Py_ssize_t k, n_tiles
+        windows.count, windows.expands = self.n_cores, self.windows.expands
+        windows.starts = new_indices(self.arena, self.n_cores)
+        for k in range(self.n_cores):
+            n_tiles = self.cored[k] - self.core_tiles[self.cored[k]]
+            windows.starts[k] = k + 1 - n_tiles
+            windows.span = max(windows.span, n_tiles)
+        return windows
 
     cdef int run(self) except -1:
-        cdef Py_ssize_t width = self.items.width
-        cdef Py_ssize_t before = self.n_earlier_tiles - 1
-        cdef double cycles = 2.0 * record_size(width)
+        cdef double cycles = 2.0 * self.items.size * (self.stop - self.origin) / self.n_tiles
+        cdef Windows windows
         cdef Slide above
-        if self.n_core_tiles and before + self.n_tiles:
-            self.totals = new_records(before + self.n_tiles, width)
-            self.spread(self.add_tiles, self.totals.count, cycles)
-            above = Slide(self.totals, self.n_core_tiles, before, before + self.n_tiles, self.n_threads)
-            self.cores = above.out = new_records(self.n_tiles, width)
-            above.run()
-        self.spread(
-            self.slide_tiles, self.n_tiles, 3 * cycles + (0 if self.fits is None else self.fits.cycles)
-        )
+        if self.n_cores:
+            self.cores = self.totals = self.items.new_records(self.n_cores)
+            fold(self.add_tiles, max, cut(self.n_cores, cycles, PADDING), self.n_threads)
+            windows = self.core_windows()
+            if windows.span > 1:
+                above = Slide(self.totals, windows, 0, self.n_cores, self.n_threads)
+                self.cores = above.out = self.items.new_records(self.n_cores)
+                above.run()
+        cycles *= 3.0 + (self.out is None) * self.items.fits.cycles / (2.0 * self.items.size)
+        fold(self.slide_tiles, max, cut(self.n_tiles - self.first_tile, cycles, PADDING), self.n_threads)
         return 0
 
-    cdef spread(self, task, Py_ssize_t n_tiles, double cycles_per_item):
-        fold(task, max, cut(n_tiles, self.tile * cycles_per_item, PADDING), self.n_threads)
+    cdef void stage_tile(self, Stage stage, int lane, Py_ssize_t tile) noexcept nogil:
+        stage.firsts[lane] = self.bounds[tile]
+        stage.counts[lane] = self.bounds[tile + 1] - self.bounds[tile]
 
     def add_tiles(self, Py_ssize_t start, Py_ssize_t stop):
         cdef Stage stage = Stage(self.items, self.tile, 0)
         cdef Py_ssize_t first, k
+        cdef int lane
         with nogil:
             for first from start <= first < stop by LANES:
+                for lane in range(LANES):
+                    self.stage_tile(stage, lane, self.cored[min(first + lane, stop - 1)] - 1)
                 clear_state(stage.lanes, PREFIX)
-                stage.move_to(self.first + (first - self.n_earlier_tiles) * self.tile)
-                for k in range(self.tile):
-                    stage.extend(PREFIX, PREFIX, k)
+                for k in range(stage.fill()):
+                    stage.fetch(k, False)
+                    stage.extend(PREFIX, PREFIX, k, False)
                 store_records(stage.lanes, PREFIX, self.totals.records, first, 1)
         return stop
 
     def slide_tiles(self, Py_ssize_t start, Py_ssize_t stop):
-        cdef Py_ssize_t depth = self.window - self.n_core_tiles * self.tile if self.window < self.stop else 1
-        cdef Stage stage = Stage(self.items, self.tile, depth)
-        cdef LaneSolver solver = None if self.fits is None else LaneSolver(self.fits)
+        cdef Stage stage = Stage(self.items, max(self.tile, self.depth), self.depth + 1)
+        cdef LaneSolver solver = LaneSolver(self.items.fits) if self.out is None else None
         cdef Py_ssize_t first
+        if solver is not None:
+            solver.point = stage.row
         with nogil:
             for first from start <= first < stop by LANES:
-                self.slide_lanes(stage, first, depth, solver)
+                self.slide_lanes(stage, self.first_tile + first, min(stop - first, <Py_ssize_t>LANES), solver)
         if solver is not None:
             require_range(solver)
         return stop
 
     cdef void slide_lanes(
-        self, Stage stage, Py_ssize_t first_tile, Py_ssize_t depth, LaneSolver solver
+        self, Stage stage, Py_ssize_t first_tile, Py_ssize_t n_tiles, LaneSolver solver
     ) noexcept nogil:
-        """Suffix k holds the last k items before the core."""
-        cdef Py_ssize_t start = self.first + first_tile * self.tile
-        cdef Py_ssize_t k
-        if depth > 1:
-            stage.move_to(start - self.window + 1)
-        for k in range(1, depth):
-            stage.extend(SUFFIXES + k, SUFFIXES + k - 1, depth - 1 - k)
-        if self.cores is None:
-            clear_state(stage.lanes, PREFIX)
-        else:
-            load_records(stage.lanes, PREFIX, self.cores.records, first_tile, 1)
-        stage.move_to(start)
-        for k in range(self.tile):
-            stage.extend(PREFIX, PREFIX, k)
-            if k < depth - 1:
-                merge_lanes(stage.lanes, WINDOW, PREFIX, SUFFIXES + depth - 1 - k)
-            else:
-                copy_state(stage.lanes, WINDOW, PREFIX)
-            if solver is None:
-                store_records(stage.lanes, WINDOW, self.out.records, start + k - self.first, self.tile)
-            else:
-                fit_lanes(solver, stage.lanes, WINDOW, start + k, self.tile, self.stop)
+        """Suffix k holds the last k items before the core. Spare lanes repeat the last tile."""
+        cdef Py_ssize_t[LANES] tiles, edges, ends, suffixes
+        cdef double* records[LANES]
+        cdef Py_ssize_t k, tile, window, longest
+        cdef int lane
+        for lane in range(LANES):
+            tiles[lane] = tile = first_tile + min(<Py_ssize_t>lane, n_tiles - 1)
+            edges[lane] = self.bounds[self.core_tiles[tile]]
+            stage.firsts[lane] = self.start(self.bounds[tile])
+            stage.counts[lane] = edges[lane] - stage.firsts[lane]
+            records[lane] = &stage.lanes.nothing[0]
+            if self.core_tiles[tile] < tile:
+                records[lane] = &self.cores.records[self.core_numbers[tile], 0]
+        for k in range(stage.fill()):
+            stage.fetch(k, True)
+            stage.extend(SUFFIXES + k + 1, SUFFIXES + k, k, True)
+        load_lanes(&stage.lanes.states[PREFIX, 0], records, stage.lanes.size)
+        for lane in range(LANES):
+            self.stage_tile(stage, lane, tiles[lane])
+        longest = stage.fill()
+        stage.fetch(0, False)
+        for k in range(longest):
+            stage.extend(PREFIX, PREFIX, k, False)
+            stage.fetch(k + 1, False)  # which is also the point of the forecast
+            for lane in range(LANES):
+                ends[lane] = stage.firsts[lane] + min(k, stage.counts[lane] - 1)
+                suffixes[lane] = SUFFIXES + edges[lane] - self.start(ends[lane])
+                ends[lane] = ends[lane] if k < stage.counts[lane] and lane < n_tiles else -1
+            window = stage.join(suffixes, solver is not None and not self.items.fits.intercept)
+            if solver is not None:
+                self.solve(stage, window, ends, solver)
+                continue
+            for lane in range(LANES):
+                records[lane] = &stage.lanes.discard[0]
+                if ends[lane] >= 0:
+                    records[lane] = &self.out.records[ends[lane], 0]
+            store_lanes(records, &stage.lanes.states[window, 0], stage.lanes.size)
+
+    cdef void solve(
+        self, Stage stage, Py_ssize_t state, const Py_ssize_t* ends, LaneSolver solver
+    ) noexcept nogil:
+        """Fit the windows that end at these items, and forecast the next ones."""
+        cdef const double* next_weights = <const double*>&stage.row[HI, self.items.width]
+        cdef Py_ssize_t[LANES] rows
+        cdef bint[LANES] due
+        cdef double[LANES] forecasts
+        cdef int lane
+        for lane in range(LANES):
+            rows[lane] = row_of(self.windows, ends[lane]) if ends[lane] >= 0 else -1
+            due[lane] = ends[lane] >= 0 and not marks_of(self.windows, ends[lane]) & IS_EARLY
+        fit_lanes_to(solver, stage.lanes, state, rows, due, forecasts)
+        for lane in range(LANES):
+            if 0 <= ends[lane] < self.items.count - 1:
+                if next_weights[lane] < 0.0 or marks_of(self.windows, ends[lane] + 1) & OPENS_GROUP:
+                    forecasts[lane] = NAN
+                solver.fits.forecast[row_of(self.windows, ends[lane] + 1)] = forecasts[lane]
 
 
-def fit_windows(Series rows not None, window, problem, n_threads=None):
-    cdef Py_ssize_t span = min(window or rows.count, rows.count)
-    cdef Py_ssize_t slab = max(2 * span, SLAB_NUMBERS // record_size(rows.width) * TILE, PADDING * TILE * 2)
-    cdef Fits fits = Fits(rows.count, *problem)
+def fit_windows(Series rows not None, Windows windows not None, problem, n_threads=None):
+    cdef Fits fits = Fits(rows.count, *problem, True, windows.half_life > 0.0)
+    cdef Items items = Items(rows, windows, fits)
+    cdef Py_ssize_t slab = max(2 * windows.span, SLAB_NUMBERS // items.size * TILE, PADDING * TILE * 2)
     cdef Slide slide
-    if fits.width != rows.width:
-        raise ValueError("the problem and the rows differ in width")
-    fits.first_fit = min(window or 1, rows.count + 1) - 1
+    if fits.width != rows.width or windows.count != rows.count:
+        raise ValueError("the problem, the windows and the rows differ in shape")
+    if rows.count:
+        fits.forecast[row_of(windows, 0)] = NAN
     for first in range(0, rows.count, slab):
-        slide = Slide(rows, span, first, min(first + slab, rows.count), n_threads)
-        slide.fits = fits
+        slide = Slide(items, windows, first, min(first + slab, rows.count), n_threads)
         slide.run()
     return fits.estimates
