@@ -169,9 +169,9 @@ class Timeline:
 
     def index(self) -> Any:
         """The pandas index of the data, if it has one throughout."""
-        first, *others = labels = [stretch.row_labels for stretch in self._stretches]
-        if any([index is None for index in labels]):
+        if any(stretch.row_labels is None for stretch in self._stretches):
             return None
+        first, *others = (stretch.row_labels for stretch in self._stretches)
         index = first.append(others) if others else first.copy()
         n_rows = self._count if self._selected is None else len(self._selected)
         return index if len(index) == n_rows else None

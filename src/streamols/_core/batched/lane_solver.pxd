@@ -50,6 +50,7 @@ cdef void fit_lanes(
 # The same for windows, each to its own row or to none if that is negative. Those that are not `due` get only
 # their counts. The forecasts at the solver's `point` are returned in `forecasts`.
 cdef void fit_lanes_to(
-    LaneSolver solver, Lanes lanes, Py_ssize_t state, const Py_ssize_t* rows, const bint* due, double* forecasts
+    LaneSolver solver, Lanes lanes, Py_ssize_t state, const Py_ssize_t* rows, const Py_ssize_t* due,
+    double* forecasts,
 ) noexcept nogil
 cdef int require_range(LaneSolver solver) except -1

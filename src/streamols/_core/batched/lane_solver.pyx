@@ -371,7 +371,8 @@ cdef inline double in_lane(const vec* values, int lane) noexcept nogil:
 
 
 cdef void fit_lanes_to(
-    LaneSolver solver, Lanes lanes, Py_ssize_t state, const Py_ssize_t* rows, const bint* due, double* forecasts
+    LaneSolver solver, Lanes lanes, Py_ssize_t state, const Py_ssize_t* rows, const Py_ssize_t* due,
+    double* forecasts,
 ) noexcept nogil:
     cdef bint[LANES] fitted
     cdef bint has_fit = False
@@ -406,8 +407,7 @@ cdef void fit_lanes_to(
 cdef void fit_lanes(
     LaneSolver solver, Lanes lanes, Py_ssize_t state, Py_ssize_t first, Py_ssize_t step, Py_ssize_t stop
 ) noexcept nogil:
-    cdef Py_ssize_t[LANES] rows
-    cdef bint[LANES] due
+    cdef Py_ssize_t[LANES] rows, due
     cdef int lane
     for lane in range(LANES):
         due[lane] = first + lane * step < stop

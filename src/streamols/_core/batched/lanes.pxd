@@ -147,7 +147,7 @@ cdef inline specialised add_outer_product(
 
 
 cdef inline specialised combine(
-    Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t b, bint b_is_row
+    Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t b, bint b_is_row, bint b_has_offset
 ) noexcept nogil:
     cdef vdd.Pair a_weight = pair_of(lanes, a, WEIGHT)
     cdef vdd.Pair b_weight = pair_of(lanes, b, WEIGHT)
@@ -160,9 +160,10 @@ cdef inline specialised combine(
     cdef Py_ssize_t j, at
     share = pair_if_less(a_weight.hi, b_weight.hi, vdd.negated(share), share)
     for j in range(lanes.width):
+        offset = vdd.negated(pair_of(lanes, a, mean_at(j, OFFSET)))
         lanes.gaps[j].delta = vdd.add(
             vdd.exact_sum(lanes.states[b, mean_at(j, ORIGIN)], -lanes.states[a, mean_at(j, ORIGIN)]),
-            vdd.subtract(pair_of(lanes, b, mean_at(j, OFFSET)), pair_of(lanes, a, mean_at(j, OFFSET))),
+            vdd.add(pair_of(lanes, b, mean_at(j, OFFSET)), offset) if b_has_offset else offset,
         )
     for j in range(lanes.width):
         at = mean_at(j, ORIGIN)
@@ -178,12 +179,14 @@ cdef inline specialised combine(
 
 cdef inline void merge_lanes(Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     """The update of Chan, Golub and LeVeque. `out` may be `a`."""
-    combine(lanes, out, a, b, False)
+    combine(lanes, out, a, b, False, True)
 
 
-cdef inline void add_row(Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t row) noexcept nogil:
+cdef inline void add_row(
+    Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t row, bint has_offset
+) noexcept nogil:
     """A merge with a state of one row in each lane, whose cross products are not read."""
-    combine(lanes, out, a, row, True)
+    combine(lanes, out, a, row, True, has_offset)
 
 
 cdef inline void uncentre_lanes(Lanes lanes, Py_ssize_t state) noexcept nogil:

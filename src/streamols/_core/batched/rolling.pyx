@@ -8,7 +8,7 @@ the two stacks. The cores are in turn windows over the tiles' totals, and are fo
 cimport cython
 from libc.math cimport NAN
 
-from streamols._core.arena cimport Arena, new_arena, new_indices, new_matrix
+from streamols._core.arena cimport Arena, new_arena, new_index_matrix, new_indices, new_matrix
 from streamols._core.arithmetic.simd cimport HI, LANES, LO, PADDING, vec, vif_less, vload, vsplat, vzero
 from streamols._core.batched.discounting cimport TIME_SIZE, discount, time_at
 from streamols._core.batched.lane_solver cimport Fits, LaneSolver, fit_lanes_to, require_range
@@ -31,8 +31,10 @@ from streamols._core.threads import cut, fold
 
 
 cdef enum:
-    TILE = 32  # items, at most; the stack of suffixes then stays in cache
+    TILE = 32  # items, as a rule; the stack of suffixes then stays in cache
     SLAB_NUMBERS = 1 << 22  # in the totals of the rows that are taken at once
+    SLAB_ROWS = 1 << 18  # fewer, if windows are short: the totals then stay in cache
+    STAGE_NUMBERS = 1 << 14  # for each lane, in its rows or in its suffixes
     MIN_TILE = 4
     TILE_OVERHEAD = 8  # in items
 
@@ -155,7 +157,8 @@ cdef class Stage:
         lanes.states[ITEM, WEIGHT] = vif_less(vzero(), weight, weight, vzero())
         for j in range(lanes.width):
             lanes.states[ITEM, mean_at(j, ORIGIN)] = vif_less(vzero(), weight, self.row[HI, j], vzero())
-            lanes.states[ITEM, mean_at(j, OFFSET)] = vif_less(vzero(), weight, self.row[LO, j], vzero())
+            if self.items.rows.has_low:
+                lanes.states[ITEM, mean_at(j, OFFSET)] = vif_less(vzero(), weight, self.row[LO, j], vzero())
         if self.items.half_life:
             lanes.states[ITEM, WEIGHT + 1] = vzero()
             lanes.states[ITEM, DISCOUNTS] = lanes.states[ITEM, SQUARED_DISCOUNTS] = count
@@ -173,7 +176,7 @@ cdef class Stage:
         elif self.items.half_life:
             discount(self.lanes, state, ITEM, self.items.half_life, False)
         if is_row:
-            add_row(self.lanes, out, state, ITEM)
+            add_row(self.lanes, out, state, ITEM, self.items.rows.has_low)
         else:
             merge_lanes(self.lanes, out, state, ITEM)
 
@@ -197,6 +200,19 @@ cdef class Stage:
             discount(self.lanes, WINDOW, PREFIX, self.items.half_life, False)
         merge_lanes(self.lanes, WINDOW, suffix, PREFIX)
         return WINDOW
+
+
+@cython.final
+cdef class Plan:
+    """What becomes of each window of the tiles in hand, as window × lane. A row of -1 is none."""
+
+    cdef Py_ssize_t[:, ::1] suffixes, rows, due, next_rows
+
+    def __cinit__(self, Arena arena, Py_ssize_t tile):
+        self.suffixes = new_index_matrix(arena, tile, LANES)
+        self.rows = new_index_matrix(arena, tile, LANES)
+        self.due = new_index_matrix(arena, tile, LANES)
+        self.next_rows = new_index_matrix(arena, tile, LANES)
 
 
 cdef Py_ssize_t choose_tile(Windows windows, Py_ssize_t count, Py_ssize_t width):
@@ -236,8 +252,25 @@ cdef class Slide:
         self.arena = new_arena()
         self.items, self.windows, self.n_threads = items, windows, n_threads
         self.origin, self.first, self.stop = start_of(windows, first), first, stop
-        self.tile = choose_tile(windows, stop - first, items.width)
+        if not self.try_whole_windows():
+            self.tile = choose_tile(windows, stop - first, items.width)
+            self.cut_tiles(False)
+            self.lay_out()
+
+    cdef bint try_whole_windows(self) except -1:
+        """Tiles as long as a window need no cores. They must fill the lanes evenly, and stay in cache."""
+        cdef Py_ssize_t count = self.stop - self.first
+        self.tile = self.windows.span
+        if not TILE < self.tile <= min(count // (4 * PADDING), STAGE_NUMBERS // (self.items.width + 2)):
+            return False
         self.cut_tiles(False)
+        if self.n_tiles * self.tile > count + count // 8:
+            return False
+        self.lay_out()
+        return self.depth * self.items.size <= STAGE_NUMBERS
+
+    cdef lay_out(self):
+        self.depth = self.n_cores = 0
         self.bounds = new_indices(self.arena, self.n_tiles + 1)
         self.core_tiles = new_indices(self.arena, self.n_tiles)
         self.core_numbers = new_indices(self.arena, self.n_tiles)
@@ -330,29 +363,29 @@ cdef class Slide:
     def slide_tiles(self, Py_ssize_t start, Py_ssize_t stop):
         cdef Stage stage = Stage(self.items, max(self.tile, self.depth), self.depth + 1)
         cdef LaneSolver solver = LaneSolver(self.items.fits) if self.out is None else None
+        cdef Plan plan = Plan(stage.lanes.arena, self.tile)
         cdef Py_ssize_t first
         if solver is not None:
             solver.point = stage.row
         with nogil:
             for first from start <= first < stop by LANES:
-                self.slide_lanes(stage, self.first_tile + first, min(stop - first, <Py_ssize_t>LANES), solver)
+                self.slide_lanes(stage, plan, solver, self.first_tile + first, stop - first)
         if solver is not None:
             require_range(solver)
         return stop
 
     cdef void slide_lanes(
-        self, Stage stage, Py_ssize_t first_tile, Py_ssize_t n_tiles, LaneSolver solver
+        self, Stage stage, Plan plan, LaneSolver solver, Py_ssize_t first_tile, Py_ssize_t n_tiles
     ) noexcept nogil:
         """Suffix k holds the last k items before the core. Spare lanes repeat the last tile."""
-        cdef Py_ssize_t[LANES] tiles, edges, ends, suffixes
+        cdef Py_ssize_t[LANES] tiles
         cdef double* records[LANES]
         cdef Py_ssize_t k, tile, window, longest
         cdef int lane
         for lane in range(LANES):
             tiles[lane] = tile = first_tile + min(<Py_ssize_t>lane, n_tiles - 1)
-            edges[lane] = self.bounds[self.core_tiles[tile]]
             stage.firsts[lane] = self.start(self.bounds[tile])
-            stage.counts[lane] = edges[lane] - stage.firsts[lane]
+            stage.counts[lane] = self.bounds[self.core_tiles[tile]] - stage.firsts[lane]
             records[lane] = &stage.lanes.nothing[0]
             if self.core_tiles[tile] < tile:
                 records[lane] = &self.cores.records[self.core_numbers[tile], 0]
@@ -363,42 +396,55 @@ cdef class Slide:
         for lane in range(LANES):
             self.stage_tile(stage, lane, tiles[lane])
         longest = stage.fill()
+        for lane in range(LANES):
+            self.plan_tile(plan, lane, tiles[lane], longest, lane < n_tiles)
         stage.fetch(0, False)
         for k in range(longest):
             stage.extend(PREFIX, PREFIX, k, False)
             stage.fetch(k + 1, False)  # which is also the point of the forecast
-            for lane in range(LANES):
-                ends[lane] = stage.firsts[lane] + min(k, stage.counts[lane] - 1)
-                suffixes[lane] = SUFFIXES + edges[lane] - self.start(ends[lane])
-                ends[lane] = ends[lane] if k < stage.counts[lane] and lane < n_tiles else -1
-            window = stage.join(suffixes, solver is not None and not self.items.fits.intercept)
+            window = stage.join(&plan.suffixes[k, 0], solver is not None and not self.items.fits.intercept)
             if solver is not None:
-                self.solve(stage, window, ends, solver)
+                self.solve(stage, window, plan, k, solver)
                 continue
             for lane in range(LANES):
                 records[lane] = &stage.lanes.discard[0]
-                if ends[lane] >= 0:
-                    records[lane] = &self.out.records[ends[lane], 0]
+                if plan.rows[k, lane] >= 0:
+                    records[lane] = &self.out.records[plan.rows[k, lane], 0]
             store_lanes(records, &stage.lanes.states[window, 0], stage.lanes.size)
 
-    cdef void solve(
-        self, Stage stage, Py_ssize_t state, const Py_ssize_t* ends, LaneSolver solver
+    cdef void plan_tile(
+        self, Plan plan, int lane, Py_ssize_t tile, Py_ssize_t longest, bint is_wanted
     ) noexcept nogil:
-        """Fit the windows that end at these items, and forecast the next ones."""
+        cdef Py_ssize_t first = self.bounds[tile]
+        cdef Py_ssize_t count = self.bounds[tile + 1] - first
+        cdef Py_ssize_t edge = self.bounds[self.core_tiles[tile]]
+        cdef Py_ssize_t k
+        for k in range(longest):
+            plan.suffixes[k, lane] = SUFFIXES + edge - self.start(first + min(k, count - 1))
+            plan.rows[k, lane] = row_of(self.windows, first + k) if k < count and is_wanted else -1
+            plan.next_rows[k, lane], plan.due[k, lane] = -1, False
+        if self.out is not None or not is_wanted:
+            return
+        for k in range(count):
+            plan.due[k, lane] = not marks_of(self.windows, first + k) & IS_EARLY
+            if marks_of(self.windows, first + k) & OPENS_GROUP:
+                self.items.fits.forecast[plan.rows[k, lane]] = NAN
+            if first + k + 1 < self.items.count and not marks_of(self.windows, first + k + 1) & OPENS_GROUP:
+                plan.next_rows[k, lane] = row_of(self.windows, first + k + 1)
+
+    cdef void solve(
+        self, Stage stage, Py_ssize_t state, Plan plan, Py_ssize_t k, LaneSolver solver
+    ) noexcept nogil:
+        """Fit window k of each tile, and forecast the next row."""
         cdef const double* next_weights = <const double*>&stage.row[HI, self.items.width]
-        cdef Py_ssize_t[LANES] rows
-        cdef bint[LANES] due
         cdef double[LANES] forecasts
         cdef int lane
+        fit_lanes_to(solver, stage.lanes, state, &plan.rows[k, 0], &plan.due[k, 0], forecasts)
         for lane in range(LANES):
-            rows[lane] = row_of(self.windows, ends[lane]) if ends[lane] >= 0 else -1
-            due[lane] = ends[lane] >= 0 and not marks_of(self.windows, ends[lane]) & IS_EARLY
-        fit_lanes_to(solver, stage.lanes, state, rows, due, forecasts)
-        for lane in range(LANES):
-            if 0 <= ends[lane] < self.items.count - 1:
-                if next_weights[lane] < 0.0 or marks_of(self.windows, ends[lane] + 1) & OPENS_GROUP:
-                    forecasts[lane] = NAN
-                solver.fits.forecast[row_of(self.windows, ends[lane] + 1)] = forecasts[lane]
+            if plan.next_rows[k, lane] >= 0:
+                solver.fits.forecast[plan.next_rows[k, lane]] = (
+                    NAN if next_weights[lane] < 0.0 else forecasts[lane]
+                )
 
 
 def fit_windows(Series rows not None, Windows windows not None, problem, n_threads=None):
@@ -408,8 +454,7 @@ def fit_windows(Series rows not None, Windows windows not None, problem, n_threa
     cdef Slide slide
     if fits.width != rows.width or windows.count != rows.count:
         raise ValueError("the problem, the windows and the rows differ in shape")
-    if rows.count:
-        fits.forecast[row_of(windows, 0)] = NAN
+    slab = min(slab, max(16 * windows.span, <Py_ssize_t>SLAB_ROWS))
     for first in range(0, rows.count, slab):
         slide = Slide(items, windows, first, min(first + slab, rows.count), n_threads)
         slide.run()
