@@ -167,7 +167,15 @@ def test_time_windows_agree_with_pandas(panel):
 
 @pytest.mark.parametrize(
     "window",
-    ["36h", "1d12h", "1.5 days", "2160min", timedelta(hours=36), np.timedelta64(36, "h"), pd.Timedelta("36h")],
+    [
+        "36h",
+        "1d12h",
+        "1.5 days",
+        "2160min",
+        timedelta(hours=36),
+        np.timedelta64(36, "h"),
+        pd.Timedelta("36h"),
+    ],
 )
 def test_every_spelling_of_a_duration_is_the_same_window(panel, window):
     hours = (panel.time - START) // pd.Timedelta("1h")
@@ -258,7 +266,9 @@ def test_a_forecast_is_the_prediction_of_the_window_before(rng, width, intercept
 
 def test_a_forecast_keeps_its_digits_far_from_zero(rng):
     steps, y = np.arange(100), rng.normal(size=100)
-    near, far = (so.rolling(origin + steps, y, window=20).forecast for origin in (0, 1_700_000_000_000_000_001))
+    near, far = (
+        so.rolling(origin + steps, y, window=20).forecast for origin in (0, 1_700_000_000_000_000_001)
+    )
     assert_allclose(far, near, rtol=1e-10)
 
 
@@ -348,3 +358,14 @@ def test_bad_options_are_refused(panel, options, message):
 def test_a_window_or_a_half_life_is_required(panel):
     with pytest.raises(TypeError, match="needs a window or a half_life"):
         so.rolling(panel, "y", ["x"])
+
+
+@pytest.mark.parametrize("options", [{"window": 100}, {"window": 100, "half_life": 9}, {"half_life": 9}])
+@pytest.mark.parametrize("length", [300, 330])
+def test_many_equal_groups_have_the_fits_of_each_alone(rng, options, length):
+    X, y = rng.normal(size=(40 * length, 2)), rng.normal(size=40 * length)
+    fits = so.rolling(X, y, by=np.arange(40 * length) % 40, **options)
+    for own in (slice(0, None, 40), slice(39, None, 40)):
+        alone = so.rolling(X[own], y[own], **options)
+        assert_alike(pick(fits, own), alone)
+        assert_allclose(fits.forecast[own], alone.forecast, rtol=1e-10)

@@ -49,7 +49,8 @@ class Fits(ABC):
 
     @cached
     def nobs(self) -> NDArray[Any]:
-        """The usable rows; with frequency weights, the sum of their weights; with a half-life, what they count for."""
+        """The usable rows; with frequency weights, the sum of their weights; with a half-life, what they
+        count for."""
         return read_only(self._estimates.nobs.astype(np.int64 if self._counts_rows else float, copy=False))
 
     @property
@@ -75,7 +76,9 @@ class Fits(ABC):
     def _counts_rows(self) -> bool:
         return not self._design.spec.frequency
 
-    def _tabulate(self, leading: dict[str, Any], title: str, more: Sequence[str] = (), index: Any = None) -> Table:
+    def _tabulate(
+        self, leading: dict[str, Any], title: str, more: Sequence[str] = (), index: Any = None
+    ) -> Table:
         columns = {name: getattr(self, name) for name in ("nobs", "rsquared", "params", "std_errors", *more)}
         labels = dict.fromkeys(("params", "std_errors"), self.terms)
         return Table(leading | columns, title, labels=labels, index=index)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 from functools import partial
 from types import EllipsisType
 from typing import Any
@@ -14,7 +13,7 @@ from streamols._api.fits import Fits, read_only
 from streamols._api.fitting import many_design
 from streamols._data.batch import KEY, Role
 from streamols._data.opening import Data, StatedOptions
-from streamols._data.times import TIME
+from streamols._data.times import TIME, Duration
 from streamols._inference.arithmetic import Floats
 from streamols._inference.many import estimate_each
 from streamols._model.design import Design, columns_of
@@ -24,7 +23,7 @@ from streamols._passes.comparing import run_first
 from streamols._passes.windows import History, Holding, Timeline
 from streamols._report.table import Table
 
-Length = float | str | timedelta | np.timedelta64
+Length = float | Duration
 
 
 def rolling(
@@ -180,4 +179,6 @@ def _require_room(design: Design, n_rows: int, min_rows: int | None) -> None:
     if min_rows and min_rows > n_rows and not design.spec.frequency:
         raise ValueError(f"min_rows is {min_rows:,}, but a window has only {n_rows:,} rows")
     if n_rows < (n_terms := len(columns_of(design.coding)) + design.spec.intercept):
-        raise ValueError(f"a window of {n_rows:,} is too short for {n_terms:,} terms: it needs a row for each")
+        raise ValueError(
+            f"a window of {n_rows:,} is too short for {n_terms:,} terms: it needs a row for each"
+        )

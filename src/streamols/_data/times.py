@@ -15,9 +15,10 @@ from streamols._data.batch import Batch, Role
 from streamols._data.labels import Labels, as_numbers, as_numpy_time
 
 TIME = Role("time")
+Duration = str | timedelta | np.timedelta64
 
-_SECONDS = {
-    spelling: Fraction(seconds)
+_SECONDS: dict[str, Fraction] = {
+    spelling: Fraction(str(seconds))
     for spellings, seconds in {
         "w W week weeks": 7 * 86_400,
         "d D day days": 86_400,
@@ -37,7 +38,7 @@ _AMOUNT = re.compile(r"\s*([0-9]{1,30}(?:\.[0-9]{1,30})?)\s*([^\W\d]+)\s*")
 
 
 def is_duration(value: object) -> bool:
-    return isinstance(value, str | timedelta | np.timedelta64)
+    return isinstance(value, Duration)
 
 
 def in_seconds(name: str, duration: Any) -> Fraction:
@@ -50,8 +51,8 @@ def in_seconds(name: str, duration: Any) -> Fraction:
         amounts = [(int(ticks.astype(np.int64)) * multiple, unit)]
     if not amounts or any(unit not in _SECONDS for _, unit in amounts):
         raise ValueError(
-            f"{name} is {duration!r}, but a duration looks like '30d' or '1h30m', in w, d, h, m, s, ms, us or "
-            "ns. Months and years differ in length: give them in days"
+            f"{name} is {duration!r}, but a duration looks like '30d' or '1h30m', in w, d, h, m, s, ms, us "
+            "or ns. Months and years differ in length: give them in days"
         )
     seconds = sum((Fraction(amount) * _SECONDS[unit] for amount, unit in amounts), Fraction())
     if seconds <= 0:
@@ -62,7 +63,7 @@ def in_seconds(name: str, duration: Any) -> Fraction:
 def tick_of(times: NDArray[Any]) -> Fraction:
     """In seconds."""
     unit, multiple = np.datetime_data(times.dtype)
-    return multiple * _SECONDS[unit]
+    return int(multiple) * _SECONDS[unit]
 
 
 def read_times(batch: Batch) -> NDArray[Any]:
@@ -94,5 +95,5 @@ def as_ticks(times: NDArray[Any]) -> NDArray[Any]:
     if times.dtype.kind in "Mm":
         return times.view(np.int64)
     if times.dtype == np.uint64:
-        return (times ^ np.uint64(1 << 63)).view(np.int64)
+        return np.asarray(times ^ np.uint64(1 << 63)).view(np.int64)
     return times.astype(np.float64 if times.dtype.kind == "f" else np.int64, copy=False)

@@ -45,15 +45,16 @@ def check_lengths(window: Any, half_life: Any, has_times: bool) -> None:
                 raise ValueError(f"{name} is the duration {value!r}, so on must name a column of times")
         elif name == "window" and not has_times:
             check_count(name, value)
-        elif isinstance(value, bool) or not isinstance(value, Real) or not 0 < value < math.inf:
+        elif isinstance(value, bool) or not isinstance(value, Real) or value <= 0 or not value < math.inf:
             raise ValueError(f"{name} must be a positive number, or a duration such as '30d', not {value!r}")
 
 
 def reach_of(window: Any, half_life: Any, times: NDArray[Any] | None) -> Reach:
     """Of lengths that are checked. A plain number counts rows, unless the times are plain numbers too."""
-    if times is None or not len(times):
-        n_rows = int(window) if times is None and window else None
-        return Reach(n_rows, None, None if half_life is None else _exactly(half_life if times is None else 1))
+    if times is None:
+        return Reach(window and int(window), None, half_life and _exactly(half_life))
+    if not len(times):  # which have no type
+        return Reach(None)
     given = {name: v for name, v in (("window", window), ("half_life", half_life)) if v is not None}
     durations = {name: in_seconds(name, value) for name, value in given.items() if is_duration(value)}
     if times.dtype.kind not in "Mm":

@@ -78,8 +78,13 @@ class Holding(Pass[History, History]):
         if self._has_times:
             column = read_times(batch)
             times, timeless = np.ma.getdata(column), missing_in(column)
-            if not spec.allow_missing and (found := timeless & (batch.selected is None or batch.selected)).any():
-                raise batch.fault(TIME, int(found.argmax()), "is missing; missing='drop' leaves such rows out")
+            if (
+                not spec.allow_missing
+                and (found := timeless & (batch.selected is None or batch.selected)).any()
+            ):
+                raise batch.fault(
+                    TIME, int(found.argmax()), "is missing; missing='drop' leaves such rows out"
+                )
             lacking = lacking | timeless
         if lacking is not np.False_ and lacking.any():  # such rows are in no window, and bring no level
             encoded = encode(batch._replace(selected=~lacking), self.design, None)
@@ -87,7 +92,9 @@ class Holding(Pass[History, History]):
         summary, selected = Summing(self.design).on_batch(encoded), encoded.batch.selected
         rows = self._held(encoded)
         if selected is not None or self._copies:
-            groups, times = (v if v is None else v.copy() if selected is None else v[selected] for v in (groups, times))
+            groups, times = (
+                v if v is None else v.copy() if selected is None else v[selected] for v in (groups, times)
+            )
         stretch = Stretch(encoded.design, rows, selected, keys, groups, times, batch.row_labels)
         return History(summary, [stretch], n_excluded)
 
@@ -117,13 +124,15 @@ class Timeline:
         self._count = sum([stretch.rows.n_rows for stretch in stretches])
         self._bounds = self._order = self._places = self._selected = self.times = None
         self._keys, self._groups = first.keys, first.groups
-        if any([stretch.selected is not None for stretch in stretches]):
+        if any(stretch.selected is not None for stretch in stretches):
             masks = [np.ones(s.rows.n_rows, bool) if s.selected is None else s.selected for s in stretches]
             self._selected = np.concatenate(masks)
         if self._groups is not None and self._count:
             if len(stretches) > 1:
                 places, self._keys = unite(stretches)
-                self._groups = np.concatenate([own[s.groups] for own, s in zip(places, stretches, strict=True)])
+                self._groups = np.concatenate(
+                    [own[s.groups] for own, s in zip(places, stretches, strict=True)]
+                )
             groups = np.ascontiguousarray(self._groups)
             self._bounds, self._order, self._places = arrange(groups, len(self._keys[0]))
         if first.times is not None:
@@ -169,8 +178,9 @@ class Timeline:
 
     def index(self) -> Any:
         """The pandas index of the data, if it has one throughout."""
-        if any(stretch.row_labels is None for stretch in self._stretches):
-            return None
+        for stretch in self._stretches:
+            if stretch.row_labels is None:
+                return None
         first, *others = (stretch.row_labels for stretch in self._stretches)
         index = first.append(others) if others else first.copy()
         n_rows = self._count if self._selected is None else len(self._selected)
@@ -202,5 +212,6 @@ class Timeline:
         raise ValueError(
             f"row {rows[item]}: the times are not sorted{group}, as {spell(times[item])} follows "
             f"{spell(times[item - 1])} in row {rows[item - 1]}: sort the rows by time"
-            + ", or name the groups in by" * (not group)
+            + ", or name the groups in by"
+            * (not group)
         )

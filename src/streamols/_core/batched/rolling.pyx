@@ -8,198 +8,26 @@ the two stacks. The cores are in turn windows over the tiles' totals, and are fo
 cimport cython
 from libc.math cimport NAN
 
-from streamols._core.arena cimport Arena, new_arena, new_index_matrix, new_indices, new_matrix
-from streamols._core.arithmetic.simd cimport HI, LANES, LO, PADDING, vec, vif_less, vload, vsplat, vzero
-from streamols._core.batched.discounting cimport TIME_SIZE, discount, time_at
+from streamols._core.arena cimport Arena, new_arena, new_index_matrix, new_indices
+from streamols._core.arithmetic.simd cimport HI, LANES, PADDING
 from streamols._core.batched.lane_solver cimport Fits, LaneSolver, fit_lanes_to, require_range
-from streamols._core.batched.lanes cimport (
-    Lanes, add_row, clear_state, copy_state, merge_lanes, new_lane_matrix, pair_of, pick_states, set_pair,
-    store_records,
-)
-from streamols._core.batched.record cimport (
-    DISCOUNTS, N_ROWS, OFFSET, ORIGIN, SQUARED_DISCOUNTS, WEIGHT, mean_at, record_size,
-)
+from streamols._core.batched.lanes cimport clear_state, store_records
 from streamols._core.batched.series cimport Series
+from streamols._core.batched.stage cimport PREFIX, SUFFIXES, Items, Stage
 from streamols._core.batched.transposing cimport load_lanes, store_lanes
-from streamols._core.batched.windows cimport (
-    IS_EARLY, OPENS_GROUP, Windows, marks_of, read_times, row_of, start_of,
-)
-
-import numpy as np
+from streamols._core.batched.windows cimport IS_EARLY, OPENS_GROUP, Windows, marks_of, row_of, start_of
 
 from streamols._core.threads import cut, fold
 
 
 cdef enum:
     TILE = 32  # items, as a rule; the stack of suffixes then stays in cache
+    LONG_TILE = 128  # for long windows, whose cores then cost less
     SLAB_NUMBERS = 1 << 22  # in the totals of the rows that are taken at once
     SLAB_ROWS = 1 << 18  # fewer, if windows are short: the totals then stay in cache
     STAGE_NUMBERS = 1 << 14  # for each lane, in its rows or in its suffixes
     MIN_TILE = 4
     TILE_OVERHEAD = 8  # in items
-
-
-cdef enum:  # a thread's states. Suffix k is state SUFFIXES + k.
-    ITEM, PREFIX, WINDOW, SUFFIXES
-
-
-@cython.final
-cdef class Items:
-    """What windows slide over: the rows of a series, or else records."""
-
-    cdef Series rows
-    cdef Windows windows  # of the rows
-    cdef Fits fits
-    cdef bint has_records
-    cdef double[:, ::1] records
-    cdef Py_ssize_t width, size, count
-    cdef double half_life
-
-    def __cinit__(self, Series rows, Windows windows, Fits fits):
-        self.rows, self.windows, self.fits = rows, windows, fits
-        self.width, self.count, self.half_life = rows.width, rows.count, windows.half_life
-        self.size = record_size(rows.width) + TIME_SIZE * fits.is_discounted
-
-    cdef Items new_records(self, Py_ssize_t count):
-        cdef Items items = Items(self.rows, self.windows, self.fits)
-        items.has_records, items.count = True, count
-        items.records = np.empty((count, self.size))
-        return items
-
-
-cdef inline vec load_from(const double* values, const Py_ssize_t* places) noexcept nogil:
-    cdef double[LANES] lanes
-    cdef int lane
-    for lane in range(LANES):
-        lanes[lane] = values[places[lane]]
-    return vload(lanes)
-
-
-@cython.final
-cdef class Stage:
-    """One thread's work space: a stretch of items for each lane, and the states that they are added to."""
-
-    cdef Lanes lanes  # its arena holds the views below too
-    cdef Items items
-    cdef Py_ssize_t[LANES] firsts, counts  # of the stretches
-    cdef Py_ssize_t[LANES] offsets  # of their rows in `hi` and `lo`
-    cdef double[LANES] lengths  # the counts again
-    cdef double[:, ::1] hi, lo  # as `Series.read` gives them, and then the times
-    cdef vec[:, ::1] row  # the parts of one of those in each lane
-
-    def __cinit__(self, Items items, Py_ssize_t longest, Py_ssize_t n_suffixes):
-        self.lanes = Lanes(items.width, SUFFIXES + n_suffixes, items.size - record_size(items.width))
-        self.items = items
-        self.hi = new_matrix(self.lanes.arena, items.width + 2, LANES * (longest + 1))
-        self.lo = new_matrix(self.lanes.arena, items.width + 2, LANES * (longest + 1))
-        self.row = new_lane_matrix(self.lanes.arena, 2, items.width + 2)
-
-    cdef void read(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t offset) noexcept nogil:
-        cdef Py_ssize_t count = min(stop, self.items.count) - first
-        cdef Py_ssize_t times = self.items.width + 1
-        if count > 0 and not self.items.has_records:
-            self.items.rows.read(first, count, self.hi[:, offset:], self.lo[:, offset:])
-            if self.items.half_life:
-                read_times(self.items.windows, first, count, self.hi[times, offset:], self.lo[times, offset:])
-
-    cdef Py_ssize_t fill(self) noexcept nogil:
-        """Read each stretch and the row after it; those that touch, at once. Returns the longest's count."""
-        cdef Py_ssize_t first = 0, stop = 0, offset = 0, longest = 0
-        cdef int lane
-        for lane in range(LANES):
-            self.lengths[lane] = self.counts[lane]
-            self.offsets[lane] = 0
-            if not self.counts[lane]:
-                continue
-            if not first <= self.firsts[lane] <= stop:
-                self.read(first, stop, offset)
-                offset += stop - first
-                first = stop = self.firsts[lane]
-            self.offsets[lane] = offset + self.firsts[lane] - first
-            stop = max(stop, self.firsts[lane] + self.counts[lane] + 1)
-            longest = max(longest, self.counts[lane])
-        self.read(first, stop, offset)
-        return longest
-
-    cdef void fetch(self, Py_ssize_t k, bint backwards) noexcept nogil:
-        """Take item k of each stretch, counted from its start or its end."""
-        cdef Py_ssize_t[LANES] places
-        cdef double* records[LANES]
-        cdef Py_ssize_t width = self.items.width
-        cdef Py_ssize_t j
-        cdef int lane
-        for lane in range(LANES):
-            places[lane] = max(self.counts[lane] - 1 - k, 0) if backwards else min(k, self.counts[lane])
-        if self.items.has_records:
-            for lane in range(LANES):
-                records[lane] = &self.lanes.nothing[0]
-                if k < self.counts[lane]:
-                    records[lane] = &self.items.records[self.firsts[lane] + places[lane], 0]
-            load_lanes(&self.lanes.states[ITEM, 0], records, self.lanes.size)
-            return
-        for lane in range(LANES):
-            places[lane] += self.offsets[lane]
-        for j in range(width + 1):
-            self.row[HI, j] = load_from(&self.hi[j, 0], places)
-        if self.items.rows.has_low:
-            for j in range(width):
-                self.row[LO, j] = load_from(&self.lo[j, 0], places)
-        if self.items.half_life:
-            self.row[HI, width + 1] = load_from(&self.hi[width + 1, 0], places)
-            self.row[LO, width + 1] = load_from(&self.lo[width + 1, 0], places)
-
-    cdef void take_row(self, Lanes lanes, Py_ssize_t k) noexcept nogil:
-        """As a state. It is empty if the row is unusable, or beyond its stretch."""
-        cdef vec weight = vif_less(vsplat(k), vload(self.lengths), self.row[HI, lanes.width], vzero())
-        cdef vec count = weight if self.items.fits.frequency else vsplat(1.0)
-        cdef Py_ssize_t j
-        lanes.states[ITEM, N_ROWS] = count = vif_less(vzero(), weight, count, vzero())
-        lanes.states[ITEM, WEIGHT] = vif_less(vzero(), weight, weight, vzero())
-        for j in range(lanes.width):
-            lanes.states[ITEM, mean_at(j, ORIGIN)] = vif_less(vzero(), weight, self.row[HI, j], vzero())
-            if self.items.rows.has_low:
-                lanes.states[ITEM, mean_at(j, OFFSET)] = vif_less(vzero(), weight, self.row[LO, j], vzero())
-        if self.items.half_life:
-            lanes.states[ITEM, WEIGHT + 1] = vzero()
-            lanes.states[ITEM, DISCOUNTS] = lanes.states[ITEM, SQUARED_DISCOUNTS] = count
-            lanes.states[ITEM, time_at(lanes)] = self.row[HI, lanes.width + 1]
-            lanes.states[ITEM, time_at(lanes) + 1] = self.row[LO, lanes.width + 1]
-
-    cdef void extend(self, Py_ssize_t out, Py_ssize_t state, Py_ssize_t k, bint backwards) noexcept nogil:
-        """Add the item that was fetched as number k. Going forwards, `out` must be `state`."""
-        cdef bint is_row = not self.items.has_records
-        if is_row:
-            self.take_row(self.lanes, k)
-        if self.items.half_life and backwards:
-            discount(self.lanes, ITEM, state, self.items.half_life, is_row)
-            set_pair(self.lanes, out, time_at(self.lanes), pair_of(self.lanes, ITEM, time_at(self.lanes)))
-        elif self.items.half_life:
-            discount(self.lanes, state, ITEM, self.items.half_life, False)
-        if is_row:
-            add_row(self.lanes, out, state, ITEM, self.items.rows.has_low)
-        else:
-            merge_lanes(self.lanes, out, state, ITEM)
-
-    cdef Py_ssize_t join(self, const Py_ssize_t* suffixes, bint may_spoil) noexcept nogil:
-        """The state that holds the prefix, and in each lane its own suffix."""
-        cdef Py_ssize_t suffix = suffixes[0]
-        cdef int lane
-        for lane in range(LANES):
-            suffix = suffix if suffixes[lane] == suffix else WINDOW
-        if suffix == SUFFIXES:
-            if not may_spoil:
-                return PREFIX
-            copy_state(self.lanes, WINDOW, PREFIX)
-            return WINDOW
-        if suffix == WINDOW:
-            pick_states(self.lanes, WINDOW, suffixes)
-        elif self.items.half_life:
-            copy_state(self.lanes, WINDOW, suffix)
-        if self.items.half_life:
-            suffix = WINDOW
-            discount(self.lanes, WINDOW, PREFIX, self.items.half_life, False)
-        merge_lanes(self.lanes, WINDOW, suffix, PREFIX)
-        return WINDOW
 
 
 @cython.final
@@ -215,14 +43,16 @@ cdef class Plan:
         self.next_rows = new_index_matrix(arena, tile, LANES)
 
 
-cdef Py_ssize_t choose_tile(Windows windows, Py_ssize_t count, Py_ssize_t width):
+cdef Py_ssize_t choose_tile(Windows windows, Py_ssize_t count, Items items):
     # This leaves a tile for each lane.
     cdef Py_ssize_t most = max((count + PADDING - 1) // PADDING, <Py_ssize_t>MIN_TILE)
     cdef Py_ssize_t span = windows.span
+    cdef Py_ssize_t roomy = min(<Py_ssize_t>LONG_TILE, STAGE_NUMBERS // (3 * items.size))
+    cdef Py_ssize_t usual = max(min(span // 16, roomy), <Py_ssize_t>TILE)
     cdef Py_ssize_t tile, best
     if windows.expands:  # there is no stack to keep small
-        return min(most, max(<Py_ssize_t>TILE, MIN_TILE * width))
-    best = most = min(most, <Py_ssize_t>TILE)
+        return min(most, max(usual, MIN_TILE * items.width))
+    best = most = min(most, usual)
     if span <= most:
         return span
     for tile in range(most - 1, most * 2 // 3, -1):  # what a tile leaves over of the window is extra work
@@ -253,7 +83,7 @@ cdef class Slide:
         self.items, self.windows, self.n_threads = items, windows, n_threads
         self.origin, self.first, self.stop = start_of(windows, first), first, stop
         if not self.try_whole_windows():
-            self.tile = choose_tile(windows, stop - first, items.width)
+            self.tile = choose_tile(windows, stop - first, items)
             self.cut_tiles(False)
             self.lay_out()
 

@@ -34,7 +34,8 @@ def arrange(const int32_t[::1] groups, Py_ssize_t n_groups):
         previous = groups[row]
     if n_runs == np.count_nonzero(cursors):
         codes = np.asarray(groups)
-        return np.concatenate([[0], np.flatnonzero(codes[1:] != codes[:n_rows - 1]) + 1, [n_rows]]), None, None
+        changes = np.flatnonzero(codes[1:] != codes[:n_rows - 1]) + 1
+        return np.concatenate([[0], changes, [n_rows]]), None, None
     bounds = np.cumsum(cursors)
     cursors = bounds.copy()
     order, places = np.empty((2, n_rows), dtype=np.intp)
