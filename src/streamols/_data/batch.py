@@ -112,9 +112,11 @@ class Batch(NamedTuple):
 
     def rows(self, start: int, stop: int) -> Batch:
         part = {name: series[start:stop] for name, series in self.columns.items()}
-        selected = None if self.selected is None else self.selected[start:stop]
+        labels, selected = (
+            None if own is None else own[start:stop] for own in (self.row_labels, self.selected)
+        )
         locate = partial(self._place, start)
-        return Batch(part, stop - start, self.first_row + start, locate, self.progress, None, selected)
+        return Batch(part, stop - start, self.first_row + start, locate, self.progress, labels, selected)
 
     def _place(self, start: int, row: int) -> str:
         return self.locate(start + row) if self.locate else f"row {self.first_row + start + row}"
