@@ -57,12 +57,14 @@ def test_inference_counts_the_discounts_as_frequencies(rng, kind):
     assert_ten_digits(result, exact)
     assert (result.nobs, result.df_resid) == pytest.approx((nobs, nobs - 3), rel=1e-12)
     logs = scale * d[own > 0] @ np.log(own[own > 0]) if kind == "precision" else 0
-    assert result.llf == pytest.approx((logs - nobs * (np.log(2 * np.pi * result.ss_residual / nobs) + 1)) / 2)
+    assert result.llf == pytest.approx(
+        (logs - nobs * (np.log(2 * np.pi * result.ss_residual / nobs) + 1)) / 2
+    )
     table, half = result.intervals([[0.0, 0.0]]), np.diff(result.conf_int()[0]).item() / 2
     assert table["mean_high"] - table["fitted"] == pytest.approx(half)
     new_row = half * np.hypot(1, result.residual_std / result.std_errors[0])
     assert table["high"] - table["fitted"] == pytest.approx(new_row)
-    assert "discounted with a half-life of 40 rows" in str(result.summary())
+    assert "discounted with a half-life of 40 rows" in " ".join(str(result.summary()).split())
     assert result.submodel("x0").nobs == result.nobs
 
 
@@ -75,7 +77,9 @@ def test_merges_saves_and_pickles_go_on_as_one_stream(rng, tmp_path):
     assert_same_line(a.partial_fit(X[300:], y[300:]), so.LinearRegression().fit(X, y, discounts(400, 30)))
     np.testing.assert_allclose(result.std_errors, a.result().std_errors, rtol=1e-12)
     for copy in copies:
-        assert copy.partial_fit(X[300:], y[300:]).result().std_errors.tolist() == a.result().std_errors.tolist()
+        assert (
+            copy.partial_fit(X[300:], y[300:]).result().std_errors.tolist() == a.result().std_errors.tolist()
+        )
 
 
 def test_dask_partitions_age_each_other(rng):
@@ -189,7 +193,10 @@ def test_a_bad_half_life_is_refused(half_life):
 @pytest.mark.parametrize("other", [None, 21])
 def test_unlike_half_lives_are_refused_and_change_nothing(rng, other):
     X, y = line(rng, 50)
-    model, unlike = so.LinearRegression(half_life=20).fit(X, y), so.LinearRegression(half_life=other).fit(X, y)
+    model, unlike = (
+        so.LinearRegression(half_life=20).fit(X, y),
+        so.LinearRegression(half_life=other).fit(X, y),
+    )
     before = pickle.dumps(model)
     with pytest.raises(ValueError, match="differ in half_life"):
         model.merge(unlike)
@@ -223,7 +230,9 @@ def test_sums_that_do_not_fade_are_refused(setting):
         so.LinearRegression(half_life=5, **setting).fit([[1, 2], [1, 3], [2, 5]], [1, 2, 4])
 
 
-@pytest.mark.parametrize("method", ["diagnose", "robust", "influence", "casewise", "bootstrap", "plot_partial"])
+@pytest.mark.parametrize(
+    "method", ["diagnose", "robust", "influence", "casewise", "bootstrap", "plot_partial"]
+)
 def test_second_passes_are_refused(rng, method):
     X, y = line(rng, 50)
     with pytest.raises(ValueError, match="half_life has no second pass"):

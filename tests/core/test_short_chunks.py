@@ -71,7 +71,15 @@ def spoil(X, y, weights, how):
 
 @pytest.mark.parametrize(
     "how",
-    ["a near-perfect fit", "columns that come to agree", "a jump", "a heavy row", "a late column", "extreme sizes", "gaps"],
+    [
+        "a near-perfect fit",
+        "columns that come to agree",
+        "a jump",
+        "a heavy row",
+        "a late column",
+        "extreme sizes",
+        "gaps",
+    ],
 )
 def test_rows_that_break_the_budget_go_the_exact_way(rng, how):
     X, y, weights = rng.normal(size=(900, 25)), rng.normal(size=900), np.ones(900)
@@ -96,3 +104,21 @@ def test_a_bad_cell_changes_nothing(rng):
     with pytest.raises(ValueError, match="row 4: column 'x29' is infinite"):
         model.partial_fit(X[:10], y[:10])
     assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_short_frames_are_summed_and_checked_as_long_ones(rng, library):
+    frames = pytest.importorskip(library)
+    X, y = rng.normal(size=(200, 30)), rng.normal(size=200)
+    table = frames.DataFrame({f"c{j}": X[:, j] for j in range(30)} | {"sales": y, "other": y})
+    names = list(table.columns[:30])
+    model = fed(10, table[names], table["sales"])
+    assert is_rounded(model)
+    assert_as_exact_tile(model, X, y)
+    with pytest.raises(ValueError, match="same order"):
+        model.partial_fit(table[names[::-1]], table["sales"])
+    with pytest.raises(ValueError, match="y has the columns"):
+        model.partial_fit(table[names], table["other"])
+    if library == "pandas":
+        with pytest.raises(ValueError, match="index of y differs"):
+            model.partial_fit(table[names], table["sales"][::-1])

@@ -32,8 +32,8 @@ class LinearRegression(StreamingRegressor):
         categorical: Columns of numbers to take as factors. Text and categorical columns always are.
         numeric: Columns of categories or text to take as the numbers or dates that they spell.
         baseline: The reference level of some factors, as `{"cut": "Ideal"}`. By default, the first.
-        half_life: In rows. A row that `a` others follow weighs 0.5 ** (a / half_life), so the fit follows drift.
-        tolerance: Also leave out a column whose 1 − R² on the earlier ones is below this.
+        half_life: In rows. A row that `a` others follow weighs 0.5 ** (a / half_life), so the fit follows
+        drift. tolerance: Also leave out a column whose 1 − R² on the earlier ones is below this.
         durbin_watson: Also keep the sums that this statistic needs.
         unseen: What `predict` makes of a new level: `"raise"`, `"nan"` or `"baseline"`.
         n_threads: By default, the cores that the process may use, capped by `OMP_NUM_THREADS`.

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from streamols import _core
 from streamols._api.fitting import array_design, checked, sum_rows
+from streamols._api.mini_batches import plain_chunk
 from streamols._api.parameters import encode
 from streamols._api.protocol import Regressor, check_names, check_width, not_fitted
 from streamols._data.memory import array_schema
@@ -28,7 +29,7 @@ from streamols._model.spec import Spec
 from streamols._model.specifying import free_columns, specify
 from streamols._model.summary import Summary
 from streamols._passes.prediction import FinitePrediction
-from streamols._passes.running import run, short_cut
+from streamols._passes.running import run
 from streamols._passes.scoring import Scoring
 
 # Rows are summed outside the lock. One for all models leaves each free to be copied and pickled.
@@ -75,7 +76,7 @@ class StreamingRegressor(Regressor):
         """Add any number of rows. If it fails, the model stays as it was."""
         earlier = self._fitted
         # By the short cut: a chunk of a few rows cannot afford a summary of its own.
-        if earlier is not None and (rows := short_cut(earlier.design, X, y, sample_weight)) and X.ndim == 2:
+        if earlier is not None and (rows := plain_chunk(earlier.design, X, y, sample_weight)):
             options = earlier.design.spec.options
             if options.formula is None and options == check_options(*_parameters_of(self)):
                 try:
@@ -334,8 +335,8 @@ def _require_like_sums(options: Options, spec: Spec) -> None:
     ]:
         if is_unlike:
             raise ValueError(
-                f"the rows so far were summed for {name}={getattr(spec.options, name)!r}, and cannot serve for "
-                f"{getattr(options, name)!r}: set it back, or call fit"
+                f"the rows so far were summed for {name}={getattr(spec.options, name)!r}, and cannot serve "
+                f"for {getattr(options, name)!r}: set it back, or call fit"
             )
 
 

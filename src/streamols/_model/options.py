@@ -106,7 +106,8 @@ def _check(*values: Any) -> Options:
 
 
 def _half_life(value: Any) -> float | None:
-    if value is not None and (isinstance(value, bool) or not (isinstance(value, Real) and 0 < value <= float_info.max)):  # type: ignore[operator]
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if value is not None and not (is_number and 0 < value <= float_info.max):
         raise ValueError(f"half_life must be None or a positive, finite number of rows, not {value!r}")
     return None if value is None else float(value)
 

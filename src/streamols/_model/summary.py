@@ -79,8 +79,8 @@ class Summary:
 
     @property
     def effective(self) -> tuple[Moments, float]:
-        """For inference on discounted rows: the moments with the discounts scaled to count as frequencies, and
-        the number of observations."""
+        """For inference on discounted rows: the moments with the discounts scaled to count as frequencies,
+        and the number of observations."""
         if not hasattr(self, "_effective"):
             self._effective = effective(self.moments, self.design.spec.frequency)
         return self._effective
@@ -171,7 +171,8 @@ class Summary:
         return self.respecified(spec).merge(later).without_faded_levels()
 
     def without_faded_levels(self) -> Summary:
-        """A level whose rows have all been discounted to nothing is no level, unless it is a named baseline."""
+        """A level whose rows have all been discounted to nothing is no level, unless it is a named
+        baseline."""
         design, options = self.design, self.design.spec.options
         if not (options.half_life and design.factors and self.n_rows):
             return self
@@ -216,7 +217,11 @@ class Summary:
     def require_meant(self) -> None:
         if self.design.factors:
             moments = self.state
-            nobs = moments.weight if self.design.spec.frequency and not self.design.spec.options.half_life else moments.n_rows
+            nobs = (
+                moments.weight
+                if self.design.spec.frequency and not self.design.spec.options.half_life
+                else moments.n_rows
+            )
             require_meant(self.design, nobs, self.missing, moments.n_dropped)
         elif pairs := self.pairs:
             pairs.completed(self.design)

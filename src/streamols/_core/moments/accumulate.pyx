@@ -12,7 +12,7 @@ from streamols._core.moments.levels cimport derive_heaviest, sum_levels
 from streamols._core.moments.merging cimport add_row, inherit, merge_runs
 from streamols._core.moments.moments cimport Moments, new_moments
 from streamols._core.moments.plan cimport (
-    BUDGET, Plan, is_worthwhile, levels_meet_budget, meets_budget, new_plan, restore, revise,
+    BUDGET, Plan, can_judge, is_worthwhile, levels_meet_budget, meets_budget, new_plan, restore, revise,
 )
 from streamols._core.moments.short cimport add_short_chunk, is_short
 from streamols._core.rows.block cimport Block, block_rows, new_block, pack, screen
@@ -180,11 +180,6 @@ def absorb(Moments total, Moments later):
             merge_runs(total, total, later)
     inherit(total, later)
     return total
-
-
-cdef inline bint can_judge(Py_ssize_t n_rows, Py_ssize_t width) noexcept:
-    """With hardly more rows than columns, any data misses the budget."""
-    return n_rows >= width * 3 // 2
 
 
 cdef bint suits_joint_codes(const Layout* layout, Py_ssize_t n_rows) noexcept:

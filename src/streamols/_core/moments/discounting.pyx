@@ -1,4 +1,5 @@
-"""From rows to discounted moments, a piece at a time: each is a weighted chunk whose weights cannot underflow."""
+"""From rows to discounted moments, a piece at a time: each is a weighted chunk whose weights cannot
+underflow."""
 
 cimport cython
 from libc.math cimport exp2
@@ -8,8 +9,8 @@ from streamols._core.arithmetic cimport dd
 from streamols._core.arithmetic.simd cimport LANES, PADDING, round_up, vec, vload, vmuladd, vsum, vzero
 from streamols._core.moments.ageing cimport HORIZON, add_discounts, aged, idled, reweighted
 from streamols._core.moments.moments cimport (
-    DISCOUNTED_LOG_WEIGHTS, DISCOUNTS, N_DISCOUNT_SUMS, SQUARED_DISCOUNTS, WEIGHTED_SQUARED_DISCOUNTS, Moments,
-    new_moments,
+    DISCOUNTED_LOG_WEIGHTS, DISCOUNTS, N_DISCOUNT_SUMS, SQUARED_DISCOUNTS, WEIGHTED_SQUARED_DISCOUNTS,
+    Moments, new_moments,
 )
 from streamols._core.rows.gather cimport gather
 from streamols._core.rows.layout cimport Column
@@ -22,7 +23,12 @@ from streamols._core.rows.rows import BadCell
 
 
 cdef enum:
-    PIECE_HALF_LIVES = 64
+    MAX_PIECE_HALF_LIVES = 64
+    # A pilot takes evenly spaced rows, of which enough must count: a piece that is long enough to have one
+    # spans this many half-lives over the width, but at least the second.
+    PILOT_HALF_LIVES = 200
+    MIN_PIECE_HALF_LIVES = 2
+    ROWS_WITHOUT_PILOT = 3000
     PIECE_ROWS = 1 << 19  # bounds the room for its weights
     STEP = 64  # a discount is that of a whole number of steps times that of the rows left
 
@@ -83,9 +89,14 @@ cdef Py_ssize_t reach_back(Rows rows, Py_ssize_t stop, double n_wanted, Py_ssize
     return stop
 
 
+cdef double piece_rows(double half_life, Py_ssize_t width) noexcept:
+    cdef double with_pilot = half_life * max(PILOT_HALF_LIVES // width, <Py_ssize_t>MIN_PIECE_HALF_LIVES)
+    return min(MAX_PIECE_HALF_LIVES * half_life, max(with_pilot, <double>ROWS_WITHOUT_PILOT))
+
+
 cdef object new_floats(Py_ssize_t n_rows):
-    """With zeros to the end of the last vector."""
-    values = np.empty(round_up(n_rows, PADDING))
+    """Then zeros, at least one, to the end of a vector."""
+    values = np.empty(round_up(n_rows + 1, PADDING))
     values[n_rows:] = 0.0
     return values
 
@@ -114,7 +125,7 @@ cdef object spread_out(Rows piece, const double[::1] discounts):
     cdef Py_ssize_t n_taken = 0
     cdef Py_ssize_t row
     for row in range(piece.layout.n_rows):
-        values[row] = discounts[min(n_taken, discounts.shape[0] - 1)] * (selected[row] != 0)
+        values[row] = discounts[n_taken] * (selected[row] != 0)
         n_taken += selected[row] != 0
     return spread
 
@@ -159,8 +170,8 @@ cdef class Discounting:
     cdef Py_ssize_t n_listed
     cdef object listed  # the discounts of so many rows, which the next piece may need too
 
-    cdef int add(self, Rows piece, Moments earlier) except -1:
-        """With `earlier` aged by it. The sums of the discounts are left as those of `earlier`."""
+    cdef int count(self, Rows piece, Moments earlier) except -1:
+        """Add rows whose discounts do not matter: none is in use, or all will be forgotten."""
         cdef dd.Pair[N_DISCOUNT_SUMS] nothing
         memset(nothing, 0, sizeof(nothing))
         self.total = summarise(piece, self.allow_missing, False, self.n_threads, earlier, self.exact)
@@ -176,23 +187,25 @@ cdef class Discounting:
             self.n_listed = piece.n_selected
         discounts = self.listed
         if piece.layout.selected:
-            discounts = spread_out(piece, discounts) if piece.n_selected else np.zeros(round_up(n_rows, PADDING))
-        own, log_weights, weights = None, None, discounts
+            discounts = spread_out(piece, discounts)
+        weights, log_weights = discounts, None
         if piece.layout.weighted:
-            own = read_weights(piece)
+            weights = read_weights(piece)
             with np.errstate(all="ignore"):
-                weights, log_weights = own * discounts, np.log(own)
+                log_weights = np.log(weights)
+                log_weights[n_rows:] = 0.0
+                if np.fmin.reduce(weights) < 0:  # a discount could round it to zero
+                    piece.raise_fault(self.allow_missing)
+                weights *= discounts
         piece.layout.weighted = True
         piece.describe(piece.layout.weights_index, weights[:n_rows])
         self.total = summarise(piece, self.allow_missing, False, self.n_threads, earlier, self.exact)
-        if self.total.n_rows - earlier.n_rows < (piece.n_selected if own is None else n_rows):
+        if self.total.n_rows - earlier.n_rows < (piece.n_selected if log_weights is None else n_rows):
             unusable = np.flatnonzero(~piece.usable(0, n_rows))
             discounts = discounts.copy()
             discounts[unusable] = 0.0
-            if own is not None:
+            if log_weights is not None:
                 weights[unusable] = log_weights[unusable] = 0.0
-        if own is not None:
-            log_weights[n_rows:] = 0.0
         sum_discounts(sums, discounts, weights, log_weights)
         add_discounts(self.total, earlier, sums)
         return 0
@@ -200,20 +213,20 @@ cdef class Discounting:
     cdef int add_rows(self, Rows rows) except -1:
         cdef double half_life = self.total.half_life
         cdef Py_ssize_t end = end_of_use(rows)
-        cdef Py_ssize_t horizon = reach_back(rows, end, HORIZON * half_life, end)
+        cdef Py_ssize_t horizon = reach_back(rows, end, HORIZON * half_life + 1.0, end)
         cdef list bounds = [end]
         cdef Rows idle
         if horizon:  # older rows are only checked and counted
-            self.add(stretch(rows, 0, horizon), self.total)
+            self.count(stretch(rows, 0, horizon), self.total)
             self.total = reweighted(self.total, dd.of(0.0))
         while bounds[0] > horizon:
             most = min(PIECE_ROWS, bounds[0] - horizon)
-            bounds.insert(0, reach_back(rows, bounds[0], PIECE_HALF_LIVES * half_life, most))
+            bounds.insert(0, reach_back(rows, bounds[0], piece_rows(half_life, rows.layout.n_dense), most))
         for start, stop in zip(bounds, bounds[1:]):
             self.add_piece(stretch(rows, start, stop))
         if end < rows.layout.n_rows:
             idle = stretch(rows, end, rows.layout.n_rows)
-            self.add(idle, idled(self.total, idle.n_selected))
+            self.count(idle, idled(self.total, idle.n_selected))
         return 0
 
 

@@ -12,7 +12,8 @@ from streamols._core.arithmetic cimport dd
 from streamols._core.moments.sums cimport Sums, norm_of, set_product
 
 
-# Sums over the rows in use, each with its own weight w and its discount d. Σ w·d is the weight of the moments.
+# Sums over the rows in use, each with its own weight w and its discount d. Σ w·d is the weight of the
+# moments.
 cdef enum:
     DISCOUNTS, SQUARED_DISCOUNTS, WEIGHTED_SQUARED_DISCOUNTS, DISCOUNTED_LOG_WEIGHTS  # d, d², w·d², d·ln w
     N_DISCOUNT_SUMS

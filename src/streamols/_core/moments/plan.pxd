@@ -56,5 +56,10 @@ cdef bint is_worthwhile(Plan plan, Py_ssize_t n_rows) noexcept
 cdef int restore(Plan plan, Moments moments) except -1
 
 
+cdef inline bint can_judge(Py_ssize_t n_rows, Py_ssize_t width) noexcept:
+    """With hardly more rows than columns, any data misses the budget."""
+    return n_rows >= width * 3 // 2
+
+
 cdef inline Line residual_of(Plan plan, Py_ssize_t j) noexcept nogil:
     return Line(dd.item(plan.constants, j), plan.n_terms[j], &plan.columns[j, 0], &plan.slopes[j, 0], NULL)

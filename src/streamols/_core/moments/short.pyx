@@ -8,19 +8,18 @@ only grows, the next check is not due until SPENT exceeds ALLOWED.
 cimport cython
 from libc.math cimport log, sqrt
 from libc.stdint cimport intptr_t
-from libc.string cimport memset
 
 from streamols._core.arena cimport Arena, new_arena, new_matrix, open_vector
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport (
-    HI, LANES, PADDING, round_up, staggered, vec, vload, vmax, vmuladd, vpower_of_two, vreciprocal_or_zero, 
+    HI, LANES, PADDING, round_up, staggered, vec, vload, vmax, vmuladd, vpower_of_two, vreciprocal_or_zero,
     vsplat, vsqrt, vstore, vzero,
 )
 from streamols._core.kernels.cholesky cimport Cholesky, new_cholesky
 from streamols._core.kernels.outer cimport TILE, strip_products
 from streamols._core.moments.fast cimport MOST_SQUARES, STRIPS_FROM
 from streamols._core.moments.moments cimport ALLOWED, SPENT
-from streamols._core.moments.plan cimport BUDGET
+from streamols._core.moments.plan cimport BUDGET, can_judge
 from streamols._core.moments.sums cimport Sums, merge_means, new_point, norm_of
 from streamols._core.rows.block cimport Block, fill, new_block, pack_columns
 from streamols._core.rows.gather cimport gather
@@ -50,10 +49,9 @@ cdef enum:
 cdef bint is_short(Rows rows, Moments earlier) noexcept:
     cdef const Layout* layout = &rows.layout
     cdef Py_ssize_t most = max(<Py_ssize_t>SHORT_UP_TO, min(SHORT_ROWS_PER_COLUMN * layout.width, MAX_ROWS))
-    return (
-        layout.width >= STRIPS_FROM and 0 < layout.n_rows <= most and not (layout.n_factors or layout.selected)
-        and earlier.n_rows > 0 and earlier.n_rows + layout.n_rows >= layout.width * 3 // 2
-    )
+    if layout.width < STRIPS_FROM or layout.n_factors or layout.selected or not earlier.n_rows:
+        return False
+    return 0 < layout.n_rows <= most and can_judge(earlier.n_rows + layout.n_rows, layout.width)
 
 
 def ignore(earlier, later):
@@ -83,7 +81,8 @@ cdef class ShortChunk:
             fill(self.roots, 0, layout.n_rows, 1.0)
             self.weight = layout.n_rows
             return True
-        gather(layout, layout.weights_index, 0, layout.n_rows, NULL, &self.roots[0], &self.roots[self.strips.n_rows])
+        cdef double* lows = &self.roots[self.strips.n_rows]
+        gather(layout, layout.weights_index, 0, layout.n_rows, NULL, &self.roots[0], lows)
         for row in range(layout.n_rows):
             if not 1.0 / MOST_SQUARES < self.roots[row] < MOST_SQUARES:
                 return False
@@ -179,8 +178,9 @@ cdef class ShortChunk:
             moments.allowance[<int>SPENT, j] = spent
         return True
 
-    cdef int merge_means(self) except -1:
-        """And choose the scales. `totals` are divided by the root of the weight, so that their products centre."""
+    cdef int join_means(self) except -1:
+        """And choose the scales. `totals` are divided by the root of the weight, so that their products
+        centre."""
         cdef Sums earlier = self.earlier
         cdef Sums merged = self.merged
         cdef Sums mean = new_point(self.arena, earlier.width)
@@ -204,27 +204,30 @@ cdef class ShortChunk:
             vstore(&self.totals[j], vload(&self.totals[j]) / vsplat(sqrt(self.weight)))
         return 0
 
-    cdef void add_row_of(self, Py_ssize_t i, const double* products, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        """Centre part of row i of the chunk's products, and merge it with the earlier one."""
+    cdef void merge_products(
+        self, Py_ssize_t strip, Py_ssize_t first, Py_ssize_t stop, double[:, ::1] products
+    ) noexcept nogil:
+        """Centre the chunk's products, merge them with the earlier ones, and leave zeros in their place."""
         cdef const double[:, :, ::1] before = self.earlier.products
         cdef double[:, :, ::1] after = self.merged.products
         cdef const double[::1] totals = self.totals
         cdef const double[::1] gaps = self.gaps
         cdef const double[::1] per_scale = self.per_scale
         cdef const double[::1] shrink = self.merged.shrink
-        cdef vec own_total = vsplat(-totals[i])
-        cdef vec own_gap = vsplat(gaps[i])
-        cdef vec own_per_scale = vsplat(per_scale[i])
-        cdef vec own_shrink = vsplat(shrink[i])
-        cdef vec value
+        cdef vec own_total, own_gap, own_per_scale, own_shrink, value
         cdef vdd.Pair known, total
-        cdef Py_ssize_t j
-        for j from start <= j < stop by LANES:
-            value = vmuladd(own_total, vload(&totals[j]), vload(products + j))
-            value = vmuladd(own_gap, vload(&gaps[j]), value) * own_per_scale * vload(&per_scale[j])
-            known = vdd.scaled(vdd.entry(before, i, j), own_shrink * vload(&shrink[j]))
-            total = vdd.exact_sum(known.hi, value)
-            vdd.set_entry(after, i, j, vdd.normalised(total.hi, total.lo + known.lo))
+        cdef Py_ssize_t i, j, row
+        for row in range(min(self.earlier.width - strip * LANES, <Py_ssize_t>LANES)):
+            i = strip * LANES + row
+            own_total, own_gap = vsplat(-totals[i]), vsplat(gaps[i])
+            own_per_scale, own_shrink = vsplat(per_scale[i]), vsplat(shrink[i])
+            for j from first * LANES <= j < stop * LANES by LANES:
+                value = vmuladd(own_total, vload(&totals[j]), vload(&products[row, j]))
+                value = vmuladd(own_gap, vload(&gaps[j]), value) * own_per_scale * vload(&per_scale[j])
+                known = vdd.scaled(vdd.entry(before, i, j), own_shrink * vload(&shrink[j]))
+                total = vdd.exact_sum(known.hi, value)
+                vdd.set_entry(after, i, j, vdd.normalised(total.hi, total.lo + known.lo))
+                vstore(&products[row, j], vzero())
 
     cdef void add_panel(
         self, Py_ssize_t strip, Py_ssize_t first, Py_ssize_t stop, double[:, ::1] products
@@ -233,15 +236,12 @@ cdef class ShortChunk:
         cdef intptr_t nowhere
         cdef Lookahead idle = idle_lookahead(&nowhere)
         cdef Strips part = self.strips
-        cdef Py_ssize_t row, i
-        for i in range(LANES):
-            memset(&products[i, first * LANES], 0, (stop - first) * LANES * sizeof(double))
+        cdef Py_ssize_t row
         for row from 0 <= row < self.strips.n_rows by SLICE_ROWS:
             part.values = self.strips.values + row * LANES
             part.n_rows = min(self.strips.n_rows - row, <Py_ssize_t>SLICE_ROWS)
             strip_products(&part, strip, first, stop, &products[0, 0], products.shape[1], &idle)
-        for i in range(strip * LANES, min((strip + 1) * LANES, part.n_columns)):
-            self.add_row_of(i, &products[i % LANES, 0], first * LANES, stop * LANES)
+        self.merge_products(strip, first, stop, products)
 
     cpdef add(self, Py_ssize_t start, Py_ssize_t stop):
         """The rows of the triangle that belong to some strips."""
@@ -263,13 +263,15 @@ cdef class ShortChunk:
         return 0
 
     cdef int add_all(self, n_threads) except -1:
-        cdef double cycles = self.earlier.width ** 2 / 2.0 * (self.strips.n_rows + ADDING_ROWS) / PRODUCTS_PER_CYCLE
+        cdef double n_products = 0.5 * self.earlier.width * self.earlier.width
+        cdef double cycles = n_products * (self.strips.n_rows + ADDING_ROWS) / PRODUCTS_PER_CYCLE
         if cycles < CYCLES_ALONE:
             self.add(0, self.n_strips)
             return 0
         n_tasks = max(len(cut(self.n_strips, cycles / self.n_strips)) - 1, 2)
         # Each takes an equal area of the triangle.
-        fold(self.add, ignore, [round(self.n_strips * sqrt(<double>k / n_tasks)) for k in range(n_tasks + 1)], n_threads, n_tasks)
+        bounds = [round(self.n_strips * sqrt(<double>k / n_tasks)) for k in range(n_tasks + 1)]
+        fold(self.add, ignore, bounds, n_threads, n_tasks)
         return 0
 
 
@@ -281,7 +283,8 @@ cdef ShortChunk open_chunk(Sums earlier, Rows rows):
     chunk.arena, chunk.rows, chunk.earlier = arena, rows, earlier
     chunk.n_strips = (width + LANES - 1) // LANES
     chunk.strips.n_rows, chunk.strips.n_columns = n_rows, width
-    chunk.strips.n_adjacent = count_adjacent(rows.layout.columns, width) if rows.layout.n_rows >= ROW_GROUP else 0
+    if rows.layout.n_rows >= ROW_GROUP:
+        chunk.strips.n_adjacent = count_adjacent(rows.layout.columns, width)
     chunk.strips.stride = (n_rows + 1) * LANES
     chunk.strips.values = arena.unwritten(chunk.n_strips * chunk.strips.stride)
     open_vector(chunk.roots, arena, 2 * n_rows)  # with room for the low parts of wide weights
@@ -305,7 +308,8 @@ cdef bint is_allowed(Moments earlier, Moments moments) noexcept:
 
 
 cdef bint raise_allowance(Moments earlier, Moments moments, double headroom) except -1:
-    """If the merged sums bear it, to `headroom` times what is spent, or what a column's own squares would be."""
+    """If the merged sums bear it, to `headroom` times what is spent, or what a column's own squares would
+    be."""
     cdef Sums sums = moments.values
     cdef Cholesky test = new_cholesky(sums.width, sums.width, False, False)
     cdef double allowed
@@ -340,11 +344,11 @@ cdef Moments add_short_chunk(Moments earlier, Rows rows, n_threads, int64_t* nex
     if needs_check and not may_check:
         return None
     chunk.merged = moments.values
-    chunk.merge_means()
+    chunk.join_means()
     chunk.add_all(n_threads)
-    if needs_check:
-        # Checks are spaced so that the rows between them outweigh their cost.
-        if not (raise_allowance(earlier, moments, HEADROOM) or raise_allowance(earlier, moments, LEAST_HEADROOM)):
+    # Checks are spaced so that the rows between them outweigh their cost.
+    if needs_check and not raise_allowance(earlier, moments, HEADROOM):
+        if not raise_allowance(earlier, moments, LEAST_HEADROOM):
             next_check[0] = 2 * n_rows
             return None
     moments.next_check = n_rows + earlier.width if needs_check else max(earlier.next_check, 1)
