@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from streamols import _core
+from streamols._core.moments.sparse import summarise_sparse
+from streamols._core.rows.sparse import SparseRows
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded
 from streamols._model.summary import Summary, missing_by_name
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Summing(Pass[Summary, Summary]):
-    in_place = True
+    in_place = takes_sparse = True
 
     def __init__(self, design: Design, is_bound: bool = False) -> None:
         self.design, self.is_bound = design, is_bound
@@ -31,6 +33,8 @@ class Summing(Pass[Summary, Summary]):
             wide = summarise(encoded)
         if wide:
             moments = wide.others
+        elif isinstance(encoded.rows, SparseRows):
+            moments = summarise_sparse(encoded.rows, spec.allow_missing, spec.options.n_threads)
         else:
             moments = _core.summarise(
                 encoded.rows,
@@ -39,7 +43,7 @@ class Summing(Pass[Summary, Summary]):
                 spec.options.n_threads,
                 exact=bool(spec.absorbed or spec.instruments),
             )
-        missing = _count_missing(encoded, moments) if moments.n_dropped else {}
+        missing = count_missing(encoded, moments) if moments.n_dropped else {}
         in_use = encoded.design_in_use(moments.n_rows)
         return Summary(in_use, ((design, wide or moments),), missing)
 
@@ -59,10 +63,10 @@ def _sum_pairs(encoded: Encoded) -> Summary:
 
     design = encoded.design
     pairs = summarise(encoded.rows, design.spec.options.n_threads)
-    return Summary(design, ((design, pairs),), _count_missing(encoded, pairs.counts))
+    return Summary(design, ((design, pairs),), count_missing(encoded, pairs.counts))
 
 
-def _count_missing(encoded: Encoded, moments: _core.Moments) -> dict[str, int]:
+def count_missing(encoded: Encoded, moments: _core.Moments) -> dict[str, int]:
     missing = missing_by_name(encoded.design, moments)
     missing |= encoded.count_missing(name for name in encoded.design.spec.predictors if name not in missing)
     return {name: n for name, n in missing.items() if n}
