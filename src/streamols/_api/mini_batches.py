@@ -10,7 +10,6 @@ from streamols._model.design import Design
 from streamols._passes.running import short_cut
 
 MAX_ROWS = 4096  # the array may be a copy
-_ALL_FLOATS = ({"float64"}, {"float32"})
 
 
 def plain_chunk(design: Design, X: Any, y: Any, weights: Any) -> Rows | None:
@@ -22,10 +21,20 @@ def plain_chunk(design: Design, X: Any, y: Any, weights: Any) -> Rows | None:
         return None
     if tuple(X.columns.tolist() if library == "pandas" else X.columns) != spec.predictors:
         return None
-    if {str(dtype).lower() for dtype in set(X.dtypes)} not in _ALL_FLOATS:
+    # pandas's private blocks tell the dtypes in a hundredth of the time.
+    blocks = getattr(getattr(X, "_mgr", None), "blocks", None) if library == "pandas" else None
+    if not _are_floats({block.dtype for block in blocks} if blocks else set(X.dtypes)):
         return None
-    if is_a(y, library, "Series") and {str(y.dtype).lower()} in _ALL_FLOATS:
+    if is_a(y, library, "Series") and _are_floats({y.dtype}):
         if (y.name or "y",) != spec.responses or (library == "pandas" and not y.index.equals(X.index)):
             return None
         y = y.to_numpy()
     return short_cut(design, X.to_numpy(), y, weights)
+
+
+def _are_floats(dtypes: set[Any]) -> bool:
+    """Of one width, so that the array has each column's own rounding."""
+    dtype, *others = dtypes
+    return not others and (
+        dtype.kind == "f" if isinstance(dtype, np.dtype) else str(dtype) in ("Float64", "Float32")
+    )

@@ -3,11 +3,13 @@
 from streamols._core.moments.discounting import summarise_discounted
 from streamols._model.encoding import Encoded
 from streamols._model.summary import Summary
-from streamols._passes.fitting import Summing, _count_missing
+from streamols._passes.fitting import Summing, count_missing
 
 
 class Discounting(Summing):
     """Each batch is discounted from its own end, and a merge ages the earlier part."""
+
+    takes_sparse = False
 
     def on_batch(self, encoded: Encoded) -> Summary:
         design, spec = encoded.design, encoded.design.spec
@@ -16,7 +18,7 @@ class Discounting(Summing):
         moments = summarise_discounted(
             encoded.rows, half_life, spec.allow_missing, n_threads, exact=bool(spec.instruments)
         )
-        missing = _count_missing(encoded, moments) if moments.n_dropped else {}
+        missing = count_missing(encoded, moments) if moments.n_dropped else {}
         return Summary(encoded.design_in_use(moments.n_rows), ((design, moments),), missing)
 
     def finish(self, whole: Summary) -> Summary:
