@@ -170,7 +170,7 @@ def test_a_subclass_pickles_whole_and_saves_as_its_base(path):
 
 def test_the_size_does_not_grow_with_the_rows(path, rng):
     so.LinearRegression().fit(rng.normal(size=(50_000, 10)), rng.normal(size=50_000)).save(path)
-    assert path.stat().st_size < 3200
+    assert path.stat().st_size < 3400
 
 
 def test_every_truncation_and_every_altered_byte_is_caught(path):

@@ -29,7 +29,9 @@ def explain_with(
         assert table is not None
         x = run(TermValues(solution), points) if is_line(solution) else np.full(len(table), np.nan)
         new = NewRows(np.asarray(x, float), table["fitted"])
-    can_list = solution.spec.gap_rule != "pairwise" and not solution.spec.absorbed
+    can_list = solution.spec.gap_rule != "pairwise" and not (
+        solution.spec.absorbed or solution.spec.options.half_life
+    )
     if data is not None and can_list and solution.moments.n_rows <= MAX_ROWS:
         rows = UsedRows(*run(Listing(solution), data))
     return explain(solution, rows, new, digits or DIGITS)

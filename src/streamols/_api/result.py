@@ -80,6 +80,8 @@ class Result(FromRows):
         if not isinstance(other, Result):
             raise TypeError(f"only a Result can be merged with a Result, not a {type(other).__name__}")
         ours, theirs = self._ordinary("merge"), other._ordinary("merge")
+        if ours.spec.options.half_life != theirs.spec.options.half_life:
+            raise ValueError("models that differ in half_life cannot merge")
         if len({s.spec.is_weighted or s.is_weighted for s in (ours, theirs)}) > 1:
             raise ValueError("a fit with weights cannot merge with one that has none")
         if (

@@ -34,7 +34,8 @@ def intervals(
 ) -> Table | None:
     check_choice("unseen", unseen, UNSEEN)
     spec, weights, title = solution.spec, data.places.get(WEIGHT) if data.weights is not None else None, ""
-    if weights is None and (spec.is_weighted or solution.is_weighted) and not spec.frequency:
+    has_weights = bool(solution.log_weight) if spec.options.half_life else solution.is_weighted
+    if weights is None and (spec.is_weighted or has_weights) and not spec.frequency:
         weights = data.schema.find(spec.weights) if spec.weights and data.weights is None else None
         title = "" if weights else ", for new rows of weight 1"
     if solution.absorption:

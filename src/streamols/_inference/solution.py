@@ -48,7 +48,8 @@ def solve(
     """By default, of the whole model."""
     design, spec = summary.design, summary.design.spec
     coding, columns = (design.coding, design.predictors) if coding is None else (coding, columns_of(coding))
-    responses, moments, stages = responses or design.responses, summary.moments, None
+    responses, stages = responses or design.responses, None
+    moments = summary.moments if penalty else summary.counted
     if absorption := summary.absorption:
         moments = absorption.within
     if spec.instruments and tuple(responses) == design.responses:
@@ -129,14 +130,14 @@ class Solution:
     @property
     def observed(self) -> Moments | ByLevel:
         """Of the fitted rows as they are."""
-        return self.absorption.moments if self.absorption else self.summary.moments
+        return self.absorption.moments if self.absorption else self.summary.counted
 
     @cached
     def within(self) -> Moments:
         """Of what absorbed factors leave of them."""
         if not self.stages:
             return self.moments
-        return _with_means(self.absorption.within, None) if self.absorption else self.summary.moments
+        return _with_means(self.absorption.within, None) if self.absorption else self.summary.counted
 
     @property
     def with_means(self) -> Solution:
@@ -252,6 +253,8 @@ class Solution:
 
     @property
     def nobs(self) -> float:
+        if self.spec.options.half_life:
+            return self.summary.effective[1]
         if not self.frequency:
             return self.moments.n_rows
         return int(self.moments.weight) if self.moments.weight.is_integer() else self.moments.weight

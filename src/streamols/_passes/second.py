@@ -31,6 +31,12 @@ class SecondPass(Pass[Part, Total]):
                 "a fit with missing='pairwise' is of correlations, not of one set of rows, so it has no "
                 "residuals to examine, plot or resample, nor robust errors: use missing='drop' or 'mean'"
             )
+        if solution.spec.options.half_life:
+            raise ValueError(
+                "a fit with half_life has no second pass, since a row's weight depends on the whole stream: "
+                "to examine, plot or resample rows, or for robust errors, give regress the discounts as "
+                "weights"
+            )
         self.solution, self.design = solution, solution.design
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:

@@ -9,7 +9,7 @@ from streamols._core.arena cimport (
 )
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport HI, power_of_two
-from streamols._core.moments.moments cimport ABOUT_ZERO, former_length
+from streamols._core.moments.moments cimport ABOUT_ZERO, DISCOUNTS, former_length
 from streamols._core.moments.sums cimport Sums, mean_of
 
 import numpy as np
@@ -228,6 +228,8 @@ cdef class Basis:
         self.n_rows = fit.moments.n_rows
         self.weight = fit.moments.values.weight.hi
         self.n_observations = self.weight if frequency else self.n_rows
+        if fit.moments.half_life and not frequency:
+            self.n_observations = fit.moments.discount_sums[<int>DISCOUNTS].hi
         self.n_parameters = self.n_terms + (0 if derivation is None else self.derivation.n_absorbed)
         self.n_free = max(self.n_observations - self.n_parameters, 0.0)
         self.weight_scale = self.n_observations / self.weight
