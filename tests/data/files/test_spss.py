@@ -7,14 +7,14 @@ import pyreadstat
 import pytest
 
 from streamols._data.batch import KEPT
-from streamols._data.files import spss
+from streamols._data.files import labelled
 from streamols._data.files.source import Files
 from streamols._data.request import Request
 
 
 @pytest.fixture(params=[{}, {"row_compress": True}, {"compress": True}], ids=["plain", "rows", "zlib"])
 def survey(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(spss, "rows_per_batch", lambda _: 2)
+    monkeypatch.setattr(labelled, "rows_per_batch", lambda _: 2)
     frame = pd.DataFrame(
         {
             "age": [30, 999, 45, 50],

@@ -1,0 +1,5 @@
+"""The rows of a query.
+
+`source` runs it for each pass through one of the `drivers`, whose cursor gives `results`. `postgres` keeps a
+transaction as it was, `addresses` opens a URL, and `text` knows the little that is read or written of SQL.
+"""
