@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -18,6 +19,7 @@ from streamols._model.selection import require_own_response
 from streamols._model.specifying import free_columns, specify
 from streamols._model.summary import Summary, require_meant
 from streamols._passes.comparing import run_first
+from streamols._passes.discounting import Discounting
 from streamols._passes.fitting import Summing
 from streamols._passes.running import run
 
@@ -38,14 +40,16 @@ def single_design(data: Data, x: Any, options: Options, exclude_rows: Any = None
 
 def many_design(data: Data, x: Any, options: Options, call: str) -> Design:
     """Of a call that makes many small fits."""
-    design = single_design(data, x, options)
+    return checked_for_many(single_design(data, x, options), call, "call regress with where")
+
+
+def checked_for_many(design: Design, call: str, instead: str) -> Design:
     if design.spec.absorbed or design.spec.instruments:
         raise ValueError(
-            f"{call} takes no absorbed factors or instruments: list a factor as a term, or call regress with "
-            "where"
+            f"{call} takes no absorbed factors or instruments: list a factor as a term, or {instead}"
         )
     if rule := design.spec.gap_rule:
-        raise ValueError(f"{call} does not take missing={rule!r}: use 'drop', or call regress with where")
+        raise ValueError(f"{call} does not take missing={rule!r}: use 'drop', or {instead}")
     return design
 
 
@@ -57,17 +61,21 @@ def array_design(shapes: tuple[tuple[int, ...], ...], options: Options, implied:
     return design_of(specify(data, None if implied else free_columns(data.heading, options), options))
 
 
-def sum_rows(design: Design, data: Data, is_bound: bool = False) -> Summary:
-    task = Summing(design, is_bound)
+def sum_rows(
+    design: Design, data: Data, is_bound: bool = False, summing: Callable[[Design, bool], Summing] = Summing
+) -> Summary:
+    task = summing(design, is_bound)
     if design.spec.absorbed:
         from streamols._passes.absorbing import Absorbing
 
         task = Absorbing(design, is_bound)
+    elif design.spec.options.half_life:
+        task = Discounting(design, is_bound)
     if type(data.data) is np.ndarray and design.spec.positions:
         return run(task, data)
     summary, spec = run_first(task, data)
     if (reading := data.source.reading) is not None:  # how its files spell numbers and dates
-        summary = Summary(summary.design, summary.parts, summary.missing, reading, summary.tallies)
+        summary = summary.with_reading(reading)
     return summary.respecified(spec)
 
 
@@ -91,12 +99,13 @@ def sum_more(summary: Summary, data: Data) -> Summary:
 def checked(solution: Solution) -> Solution:
     """Of the whole model, once it is known to be the one meant."""
     design, missing = solution.design, solution.summary.missing
+    nobs = solution.summary.n_rows if design.spec.options.half_life else solution.nobs
     if missing:
         kept = {name for column in solution.kept_columns for name in design.variables(column)}
         idle = {name for column in solution.aliased_columns for name in design.variables(column)} - kept
-        require_meant(design, solution.nobs, missing, solution.observed.n_dropped, idle)
+        require_meant(design, nobs, missing, solution.observed.n_dropped, idle)
     elif design.factors:
-        require_meant(design, solution.nobs, missing, 0)
+        require_meant(design, nobs, missing, 0)
     if design.spec.absorbed and (tallies := solution.summary.tallies):
         warn_spelled_twice(tallies.whole(design).levels, design.spec.absorbed_variables)
     warn_aliased(solution)

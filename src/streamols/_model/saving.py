@@ -49,6 +49,9 @@ def pack(
 ) -> list[Any]:
     """Buffers to be written in order. `about` joins the header, and `more` the arrays."""
     arrays = {**summary.state.to_arrays(), **more} if summary else {}
+    if summary:
+        described, own = summary.extras()
+        about, arrays = {**about, **described}, {**arrays, **own}
     if summary and summary.tallies:
         from streamols._model.saved_tallies import to_arrays
 
@@ -183,6 +186,8 @@ def _restore(described: Json, arrays: Arrays) -> Summary:
         state = by_level.from_arrays(arrays, moments, design)
     if (state.width, state.serial) != (len(design.keys), spec.options.durbin_watson):
         raise ValueError("its sums do not match its variables")
+    if moments.half_life != (spec.options.half_life or 0.0):
+        raise ValueError("its sums do not match its half-life")
     if reading is not None:
         reading = Reading.from_dict(reading)
     tallies = None
