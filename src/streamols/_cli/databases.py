@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-import re
 from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
 from streamols._cli.terminal import UsageError
 from streamols._data.source import Source
+from streamols._data.sql.addresses import is_database_url, scheme_of
 
 _VARIABLE = "STREAMOLS_DATABASE_URL"
-_DATABASE_URL = re.compile(r"(postgres(ql)?|sqlite|duckdb|mysql|mariadb|mssql|oracle)(\+\w+)?://", re.I)
 
 
 def add_database_options(add: Callable[..., Any]) -> None:
@@ -22,10 +21,10 @@ def add_database_options(add: Callable[..., Any]) -> None:
 
 def settle_database(args: Namespace, has_read_options: bool) -> None:
     """No message repeats a URL, which may hold a password."""
-    if any(map(_DATABASE_URL.match, args.predict or ())):
+    if any(map(is_database_url, args.predict or ())):
         raise UsageError("--predict takes files, not a database")
     if args.query is None and args.table is None:
-        if any(map(_DATABASE_URL.match, args.files)):
+        if any(map(is_database_url, args.files)):
             raise UsageError("a database needs --query SQL or --table NAME")
         return
     if args.query is not None and args.table is not None:
@@ -47,5 +46,5 @@ def open_database(args: Namespace) -> Source | None:
     from streamols._data.sql.text import whole_table
 
     [address] = args.files
-    quote = "`" if re.match(r"(mysql|mariadb)(\+\w+)?://", address, re.I) else '"'
+    quote = "`" if scheme_of(address).startswith(("mysql", "mariadb")) else '"'
     return QueryRows(query(address, args.query if args.table is None else whole_table(args.table, quote)))

@@ -140,6 +140,16 @@ def test_money_is_refused(connect, kind):
         so.regress(so.query(connect(kind), rows("CAST(i & 3 AS money) AS x")), "y")
 
 
+@kinds(["adbc", "psycopg"])
+@pytest.mark.parametrize(
+    "moment", ["DATE 'infinity'", "DATE '-infinity'", "TIMESTAMP 'infinity'", "TIMESTAMP '-infinity'"]
+)
+def test_an_infinite_date_is_an_error(connect, kind, moment):
+    column = f"CASE WHEN i = 3 THEN {moment} ELSE DATE '2020-01-01' + i END AS x"
+    with pytest.raises(ValueError, match=r"infinit|overflow"):
+        so.regress(so.query(connect(kind), rows(column)), "y")
+
+
 @kinds(ALL)
 def test_a_repeated_name_is_an_error_only_if_it_is_used(connect, kind):
     data = so.query(connect(kind), rows('i AS a, -i AS a, i & 3 AS "b ""; --"'))
@@ -365,3 +375,5 @@ def test_a_model_holds_nothing_of_its_database(url, driver):
     data = so.query(url, rows("i"))
     result = so.regress(data, "y", robust=True)
     assert "s3cret" not in f"{data!r} {result.summary()} {pickle.dumps(result)}"
+    with pytest.raises(ValueError, match=r"^a database needs a query: pass query.url, sql.$"):
+        so.regress(url, "y")

@@ -15,7 +15,12 @@ from streamols._data.errors import printable
 from streamols._extras import require
 
 _PASSWORD = re.compile(r"(?<=://)[^:/\s]*:(.*)@|(?:password|pwd)(?:=|%3D)([^&;\s]*)", re.I | re.S)
+_SCHEMES = {"postgresql", "postgres", "sqlite", "duckdb", "mysql", "mariadb", "mssql", "oracle"}
 _POSTGRES_DRIVERS = ("adbc_driver_postgresql.dbapi", "psycopg", "psycopg2")  # the fastest first
+
+
+def is_database_url(text: str) -> bool:
+    return scheme_of(text).partition("+")[0] in _SCHEMES
 
 
 def scheme_of(address: str) -> str:

@@ -92,7 +92,9 @@ def from_cursor(cursor: Any) -> Result:
     names = names_of(cursor.description)
     if is_duckdb(cursor) or hasattr(cursor, "adbc_statement"):
         return from_arrow(names, _arrow_batches(cursor))
-    has_types = postgres.is_postgres(getattr(cursor, "connection", None))
+    has_types = is_a(cursor, "psycopg", "Cursor", "ServerCursor") or is_a(
+        cursor, "psycopg2.extensions", "cursor"
+    )
     return from_rows(names, cursor.fetchmany, postgres.types_of(cursor.description) if has_types else ())
 
 

@@ -80,6 +80,8 @@ def from_arrow(names: Iterable[str], batches: Iterable[Any]) -> Result:
         name, notes = names[position], batch.field(position).metadata or {}
         declared = (notes.get(b"POSTGRESQL:type") or notes.get(b"ADBC:postgresql:typname", b"")).decode()
         _refuse_money(name, declared)
+        if declared in ("date", "timestamp", "timestamptz"):
+            _refuse_infinite(name, batch.column(position))
         if declared != "numeric":
             return arrow.column(batch, position)
         digits = getattr(batch.column(position), "storage", batch.column(position))  # ADBC gives it as text
@@ -100,3 +102,11 @@ def _refuse_money(name: str, declared: str) -> None:
     """Drivers give it as text with a currency sign, or in cents."""
     if declared == "money":
         raise UnusableType(f"column {name!r} has the type money: cast it to numeric in the query")
+
+
+def _refuse_infinite(name: str, dates: Any) -> None:
+    """ADBC gives PostgreSQL's infinity as a count near an end of its type's range."""
+    n_bits = dates.type.bit_width
+    counts = dates.view(f"int{n_bits}").fill_null(0).to_numpy()
+    if (np.abs(counts.astype(float)) > 2.0 ** (n_bits - 2)).any():
+        raise UnusableType(f"column {name!r} holds an infinite date: leave those rows out in the query")
