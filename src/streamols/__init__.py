@@ -33,6 +33,7 @@ __all__ = [
     "Table",
     "compare",
     "load",
+    "query",
     "regress",
     "regress_by",
     "rolling",
@@ -48,6 +49,7 @@ _LATE = {
     "RidgeCV": "validated",
     "RollingResult": "rolling",
     "compare": "comparison",
+    "query": "querying",
     "regress_by": "groups",
     "rolling": "rolling",
 }
@@ -56,6 +58,7 @@ if TYPE_CHECKING:
     from streamols._api.comparison import compare
     from streamols._api.diagnostics import Diagnostics
     from streamols._api.groups import GroupedResult, regress_by
+    from streamols._api.querying import query
     from streamols._api.rolling import RollingResult, rolling
     from streamols._api.validated import ElasticNetCV, LassoCV, RidgeCV
 else:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import streamols
 from streamols._api.steps import METHODS
+from streamols._cli.databases import add_database_options, settle_database
 from streamols._cli.terminal import UsageError
 from streamols._data.errors import unknown_name
 from streamols._data.reading import LAYOUT, ReadOptions
@@ -75,6 +76,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     for option in ("column_names", "predict_column_names"):
         if len(names := getattr(args, option) or []) == 1:
             setattr(args, option, [name.strip() for name in names[0].split(",")])
+    settle_database(args, bool(read_options(args)))
     if not args.files:
         _refuse_file_among_columns(args)
     if args.load:
@@ -174,7 +176,7 @@ def _parser() -> ArgumentParser:
         allow_abbrev=False,
     )
     parser.register("action", None, _Once)
-    files = "CSV, Parquet, Arrow, xlsx, ods or sav files, folders or globs; - for standard input"
+    files = "CSV, Parquet, Arrow, xlsx, ods, SPSS, Stata or SAS files, folders or globs; - for standard input"
     parser.add_argument("files", nargs="*", metavar="FILE", help=files)
     parser.add_argument("--version", action="version", version=f"streamols {streamols.__version__}")
     for title, add_options in [
@@ -185,6 +187,7 @@ def _parser() -> ArgumentParser:
         ("prediction", _prediction),
         ("output", _output),
         ("reading files", _reading),
+        ("reading a database, whose URL or file stands in place of FILE", add_database_options),
     ]:
         add_options(parser.add_argument_group(title).add_argument)
     return parser

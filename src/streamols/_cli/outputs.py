@@ -15,11 +15,12 @@ from streamols._cli.terminal import UsageError
 from streamols._data.atomic import atomic_write
 from streamols._data.files.source import Files
 from streamols._data.files.writing import TABLE_SUFFIXES
+from streamols._data.source import Source
 
 PAGE_SUFFIXES = (".html", ".htm")
 
 
-def check_targets(targets: Mapping[str, str], inputs: Sequence[Files], model: str | None) -> dict[str, str]:
+def check_targets(targets: Mapping[str, str], inputs: Sequence[Source], model: str | None) -> dict[str, str]:
     """`targets` has a path for each option. Any other name for standard output becomes `STANDARD`."""
     output = _identity(sys.stdout)
     taken = {_identity(path): f"the input {path}" for table in inputs for path in table.paths}
@@ -54,7 +55,7 @@ def check_targets(targets: Mapping[str, str], inputs: Sequence[Files], model: st
     return checked
 
 
-def _looks_like_input(path: str, inputs: Sequence[Files]) -> bool:
+def _looks_like_input(path: str, inputs: Sequence[Source]) -> bool:
     """As in `cat a.csv | streamols --influence a.csv`, or `--influence part-*.csv`, which takes a part."""
     if os.path.isfile(path) and not path.lower().endswith(PAGE_SUFFIXES):
         with suppress(ValueError):

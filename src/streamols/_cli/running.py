@@ -12,11 +12,12 @@ from streamols._api.loading import load
 from streamols._api.result import Result
 from streamols._cli.analysis import Analysis
 from streamols._cli.arguments import ANSWERS, STANDARD, given, read_options
+from streamols._cli.databases import open_database
 from streamols._cli.groups import Split
 from streamols._cli.inputs import opener
 from streamols._cli.outputs import check_targets, naming_faults, open_output
 from streamols._cli.terminal import UsageError
-from streamols._data.files.source import Files
+from streamols._data.source import Source
 from streamols._extras import require
 
 
@@ -26,7 +27,9 @@ def run(args: Namespace) -> None:
     with ExitStack() as cleanup:
         saved = None if args.load is None else _load(args.load)
         reading = saved._solution.summary.reading if saved else None
-        data = opener(args.files, read_options(args), cleanup)(reading) if args.files else None
+        data = open_database(args)
+        if data is None and args.files:
+            data = opener(args.files, read_options(args), cleanup)(reading)
         open_new = (
             opener(args.predict, read_options(args, predicting=True), cleanup) if args.predict else None
         )
@@ -68,7 +71,7 @@ def _load(path: str) -> Result:
     return model if isinstance(model, Result) else model.result()
 
 
-def _targets(args: Namespace, inputs: list[Files]) -> dict[str, str]:
+def _targets(args: Namespace, inputs: list[Source]) -> dict[str, str]:
     """The path for each option that writes something."""
     targets = given(args, "predictions", "influence", "effects", "html", "save")
     if args.predict and not args.json:

@@ -65,6 +65,7 @@ def _describe(error: BaseException) -> str:
 
 
 def _say(kind: str, message: str) -> None:
+    message = re.sub(r"(://[^:/\s]*:)\S*(?=@)|(\bpassword=)[^&;\s'\"]+", r"\1\2***", message)  # a stray URL
     message = re.sub(r"read option (\w+)", lambda m: f"option --{m[1].replace('_', '-')}", message)
     message = re.sub(r"\b(missing|unseen)='(\w+)'", r"--\1 \2", message)
     message = re.sub(

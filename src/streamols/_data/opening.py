@@ -12,6 +12,7 @@ import numpy as np
 from streamols._cached import cached
 from streamols._data.batch import WEIGHT, Name, Role, Y
 from streamols._data.columns import is_a
+from streamols._data.datasets import ArrowDataset
 from streamols._data.errors import listing
 from streamols._data.memory import Joined, in_memory, is_dask, is_series, is_table
 from streamols._data.reading import Reading
@@ -157,7 +158,10 @@ class Data:
 def open_source(data: Any, read_options: StatedOptions = None, reading: Reading | None = None) -> Source:
     if isinstance(data[0] if isinstance(data, list | tuple) and data else data, str | os.PathLike):
         from streamols._data.files.paths import is_path
+        from streamols._data.sql.addresses import is_database_url
 
+        if isinstance(data, str) and is_database_url(data):
+            raise ValueError("a database needs a query: pass query(url, sql)")
         if is_path(data):
             from streamols._data.files.source import Files
 
@@ -174,6 +178,12 @@ def open_source(data: Any, read_options: StatedOptions = None, reading: Reading 
         return Partitions(data, {})
     if is_a(data, "polars", "LazyFrame"):
         return LazyFrame(data)
+    if is_a(data, "pyarrow.dataset", "Dataset", "Scanner"):
+        return ArrowDataset(data)
     if hasattr(data, "__arrow_c_stream__"):
         return ArrowStream(data)
+    if is_a(data, "streamols._data.sql.source", "Query") or hasattr(data, "fetchmany"):
+        from streamols._data.sql.source import open_rows
+
+        return open_rows(data)
     return Chunks(data) if holds_chunks(data) else in_memory(data)

@@ -75,9 +75,11 @@ def run(task: Pass[Part, Total], data: Data) -> Total:
     work = partial(_work_on, task, selection)
     whole = None if task.is_local else source.fold(selection.request, work, task.merge, bool(data.progress))
     if whole is None:
-        whole = _work_on_all(
-            task, selection, _shown(source.batches(selection.request), source, data.progress)
-        )
+        batches = source.batches(selection.request)
+        try:
+            whole = _work_on_all(task, selection, _shown(batches, source, data.progress))
+        finally:  # a traceback would keep a query open
+            getattr(batches, "close", bool)()
     return task.finish(whole)
 
 

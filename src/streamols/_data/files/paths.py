@@ -12,7 +12,9 @@ from streamols._data.errors import printable
 PathLike = str | os.PathLike[str]
 
 _DATA_FILE = re.compile(
-    r"\.((csv|tsv|tab)(\.(gz|bz2|xz))?|parquet|parq|pq|arrows?|feather|ipc|xls[xmb]?|ods|z?sav)$", re.I
+    r"\.((csv|tsv|tab)(\.(gz|bz2|xz))?|parquet|parq|pq|arrows?|feather|ipc|xls[xmb]?|ods|"
+    r"z?sav|dta|sas7bdat|xpt)$",
+    re.I,
 )
 # What tools leave beside the parts: .crc files, _SUCCESS, Excel's locks, notes.
 _CLUTTER = re.compile(r"[._]|~\$|readme", re.I)

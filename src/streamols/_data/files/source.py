@@ -27,6 +27,12 @@ _READERS = {
     (b"ARROW1\0", b"\xff\xff\xff\xff"): ("columnar", "ArrowFile"),
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): ("spreadsheet", "Spreadsheet"),
     (b"$FL2", b"$FL3"): ("spss", "Spss"),
+    (b"<stata_dta>", *(bytes([n, order, 1]) for n in range(104, 116) for order in (1, 2))): (
+        "stata",
+        "Stata",
+    ),
+    (bytes(12) + b"\xc2\xea\x81\x60",): ("sas", "Sas"),
+    (b"HEADER RECORD***",): ("sas", "Transport"),
 }
 
 
@@ -154,8 +160,22 @@ def _reader_of(path: Path, title: str) -> type[Part]:
         raise ValueError(f"{title} is empty")
     if (suffix := path.suffix.lower()) == ".zip":
         raise ValueError(f"{title} is an archive: unpack it first")
+    if magic.startswith(b"SQLite format 3") or magic[8:12] == b"DUCK":
+        raise ValueError(f"{title} is a database: choose its rows with query(), or with --query or --table")
+    if suffix == ".sas7bcat":
+        raise ValueError(f"{title} holds only value labels: name the data set beside it")
     known = [reader for starts, reader in _READERS.items() if magic.startswith(starts)]
-    if not known and suffix in {".parquet", ".arrow", ".feather", ".xlsx", ".ods", ".sav"}:
+    if not known and suffix in {
+        ".parquet",
+        ".arrow",
+        ".feather",
+        ".xlsx",
+        ".ods",
+        ".sav",
+        ".dta",
+        ".sas7bdat",
+        ".xpt",
+    }:
         raise ValueError(f"{title} is damaged, or not the {suffix} file that its name says: save it again")
     module, name = known[0] if known else ("delimited", "Delimited")
     reader: type[Part] = getattr(import_module(f"streamols._data.files.{module}"), name)
