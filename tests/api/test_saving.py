@@ -189,12 +189,12 @@ def test_every_truncation_and_every_altered_byte_is_caught(path):
 
 
 def test_a_newer_file_or_pickle_asks_for_an_upgrade(path):
-    newer = join(*split(VERSION_1.read_bytes()), version=4)
+    newer = join(*split(VERSION_1.read_bytes()), version=5)
     path.write_bytes(newer)
-    with pytest.raises(ValueError, match=r"version 4, newer.*upgrade"):
+    with pytest.raises(ValueError, match=r"version 5, newer.*upgrade"):
         so.load(path)
     state = so.load(VERSION_1).__getstate__()
-    with pytest.raises(ValueError, match=r"version 4, newer.*upgrade"):
+    with pytest.raises(ValueError, match=r"version 5, newer.*upgrade"):
         so.Ridge().__setstate__(state | {"_fitted": newer})
 
 

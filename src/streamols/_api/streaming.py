@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols import _core
+from streamols._api.features import aligned, check_columns
 from streamols._api.fitting import array_design, checked, sum_rows
 from streamols._api.mini_batches import plain_chunk
 from streamols._api.parameters import encode
-from streamols._api.protocol import Regressor, check_names, check_width, not_fitted
+from streamols._api.protocol import Regressor, not_fitted
 from streamols._data.batch import Role
-from streamols._data.memory import array_schema
 from streamols._data.opening import Data
 from streamols._inference.arithmetic import Floats
 from streamols._inference.penalty import NO_PENALTY, Penalty
@@ -254,25 +254,8 @@ class StreamingRegressor(Regressor):
             and (spec is None or X.shape[1] == len(spec.predictor_columns))
         ):
             return data
-        if (self.formula if is_fitting or spec is None else spec.options.formula) is not None:
-            return data
-        if (schema := data.schema).flat and data.source.n_rows != 0:
-            raise ValueError(
-                "X must be 2-D, but it is 1-D. Reshape your data with reshape(-1, 1) if it is one predictor, "
-                "or with reshape(1, -1) if it is one row"
-            )
-        if spec is not None and not schema.flat:
-            # The file that was fitted also has the response and the weights.
-            parts = (
-                {*spec.responses, spec.weights}.difference(spec.predictor_columns)
-                if schema.named and not is_fitting
-                else set()
-            )
-            spared = {schema.find(name) for name in parts if name}
-            names = [name for name in data.heading.rest() if name not in spared]
-            if schema.named and not spec.positions:
-                check_names(names, [schema.find(name) or name for name in _in_order(spec, names)])
-            check_width(self, len(names), len(spec.predictor_columns))
+        if (self.formula if is_fitting or spec is None else spec.options.formula) is None:
+            check_columns(self, data, spec, is_fitting)
         return data
 
     def _sum(
@@ -318,35 +301,10 @@ class StreamingRegressor(Regressor):
             if earlier is not None and earlier.n_read and not later.n_read:
                 return self
             if earlier is not None and earlier.n_read:
-                earlier, later = self._aligned(_under(options, earlier), _under(options, later))
+                earlier, later = aligned(self, _under(options, earlier), _under(options, later))
                 later = earlier.followed_by(later)
             self._fitted, self._latest = later, []
         return self
-
-    def _aligned(self, earlier: Summary, later: Summary) -> tuple[Summary, Summary]:
-        """Both under the same names. Columns without names take the other's, by position."""
-        first, second = earlier.design.spec, later.design.spec
-        if first is second or first.options.formula is not None or second.options.formula is not None:
-            return earlier, later
-        if not (first.positions or second.positions):
-            check_names(second.predictors, first.predictors)
-        check_width(self, len(second.terms), len(first.terms))
-        if list(map(len, first.absorbed)) != list(map(len, second.absorbed)) or not (
-            first.positions or second.positions or first.absorbed == second.absorbed
-        ):
-            raise ValueError(
-                "models that differ in absorb cannot merge, nor can it change once rows are fitted"
-            )
-        if len(first.responses) != len(second.responses):
-            raise ValueError(
-                f"y has {len(second.responses)} column(s), but it had {len(first.responses)} before"
-            )
-        if first.responses != second.responses and (
-            set(first.responses) & set(second.responses) or (_names_y(first) and _names_y(second))
-        ):
-            raise ValueError(f"y has the columns {second.responses}, but it had {first.responses} before")
-        names = second if first.positions and not second.positions else first
-        return earlier.respecified(first.renamed(names)), later.respecified(second.renamed(names))
 
 
 def _under(options: Options, summary: Summary) -> Summary:
@@ -369,20 +327,3 @@ def _require_like_sums(options: Options, spec: Spec) -> None:
                 f"the rows so far were summed for {name}={getattr(spec.options, name)!r}, and cannot serve "
                 f"for {getattr(options, name)!r}: set it back, or call fit"
             )
-
-
-def _in_order(spec: Spec, names: list[str]) -> list[str]:
-    """The columns of a fit without a formula. Absorbed factors may stand anywhere among the predictors."""
-    expected = list(spec.predictors)
-    for name in sorted(
-        {*spec.absorbed_variables} - {*expected}, key=[*names, *spec.absorbed_variables].index
-    ):
-        expected.insert([*names, name].index(name), name)
-    return expected
-
-
-def _names_y(spec: Spec) -> bool:
-    """Whether the responses have the user's names, and not those made up for an array."""
-    width = len(spec.responses)
-    made_up = ("y",), ("y_",), array_schema("y", width, False).names, tuple(map(str, range(width)))
-    return spec.responses not in made_up

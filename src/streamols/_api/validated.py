@@ -177,8 +177,8 @@ class LassoCV(ValidatedRegressor):
     """`Lasso`, with the alpha that predicts best under K-fold cross-validation. The rows are read once.
 
     >>> import streamols as so
-    >>> model = so.LassoCV(alphas=[0.01, 10], cv=2).partial_fit([[1], [2]], [3, 5]).partial_fit([[3], [4]],
-    [7, 9]) >>> model.alpha_, model.mse_path_.shape
+    >>> model = so.LassoCV(alphas=[0.01, 10], cv=2).partial_fit([[1], [2]], [3, 5])
+    >>> model.partial_fit([[3], [4]], [7, 9]).alpha_, model.mse_path_.shape
     (0.01, (2, 2))
 
     Args:

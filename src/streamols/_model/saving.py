@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Json = Mapping[str, Any]
 Arrays = Mapping[str, NDArray[Any]]
 
-VERSION = 3
+VERSION = 4
 # Every version starts with the signature and its number, and ends with the digest.
 SIGNATURE = b"\x89STREAMOLS\r\n"
 _PREAMBLE = struct.Struct("<12sIQ")  # then the length of the header
