@@ -74,6 +74,8 @@ class Source(ABC):
     schema: Schema
     replayable = True
     """Whether it serves more than one pass."""
+    is_ordered = True
+    """Whether its rows come in an order that the user chose, and so in the same one on every pass."""
     n_rows: int | None = None
     """Known only of data in memory."""
     has_end = False
@@ -89,6 +91,13 @@ class Source(ABC):
     ) -> Part | None:
         """Merge the work on each batch where it lives. None, where there is no executor to do that."""
         return None
+
+    def require_order(self, purpose: str, alternative: str = "") -> None:
+        if not self.is_ordered:
+            raise ValueError(
+                f"{purpose} depends on the order of the rows, but this data has none: sort it last, with "
+                "orderBy() in Spark or ORDER BY in SQL" + (f", or {alternative}" if alternative else "")
+            )
 
     @property
     def reading(self) -> Reading | None:
