@@ -1,0 +1,1 @@
+"""Spark frames. Each partition is worked on where it lives, and only the parts travel."""

@@ -1,0 +1,52 @@
+"""What a Spark frame's plan tells before a row is read. pyspark's Java objects have no type hints."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from streamols._data.errors import UnusableType
+from streamols._extras import require
+
+_KEEP_ORDER = {
+    "Filter", "GlobalLimit", "LocalLimit", "Project", "ResolvedHint", "SubqueryAlias", "View", "WithCTE",
+}  # fmt: skip
+
+
+def is_sorted(frame: Any) -> bool:
+    """Whether no step after a sort can move rows. Spark promises no other order, not even that of a file."""
+    if not has_java_side(frame):
+        return False
+    step = frame._jdf.queryExecution().analyzed()
+    while step.nodeName() in _KEEP_ORDER and step.subqueries().isEmpty():  # a subquery becomes a join
+        step = step.children().last()
+    return step.nodeName() == "Sort" and bool(getattr(step, "global")())
+
+
+def has_java_side(frame: Any) -> bool:
+    """A frame of Spark Connect shows neither its plan nor its partitions."""
+    return "_jdf" in vars(frame)
+
+
+def selected(frame: Any, positions: Sequence[int]) -> Any:
+    """Under plain names, since Spark reads dots, backticks and `*` as syntax, and ignores case."""
+    plain = [f"c{position}" for position in range(len(frame.columns))]
+    return frame.toDF(*plain).select([plain[position] for position in positions])
+
+
+def empty_table(frame: Any, names: Sequence[str]) -> Any:
+    """No rows, of the types in which Spark sends these columns."""
+    arrow, to_arrow = require("pyarrow", "spark"), require("pyspark.sql.pandas.types", "spark").to_arrow_schema
+    types = require("pyspark.sql.types", "spark")
+    for name, field in zip(names, frame.schema, strict=True):
+        if isinstance(field.dataType, types.UserDefinedType):
+            raise UnusableType(
+                f"cannot use column {name!r}: its type {field.dataType.simpleString()} is no single value. "
+                "Name the columns that it was assembled from"
+            )
+        if isinstance(field.dataType, types.YearMonthIntervalType):
+            raise UnusableType(
+                f"cannot use column {name!r}: its intervals count months, which have no fixed length: convert "
+                "them to days"
+            )
+    return arrow.table([arrow.nulls(0, field.type) for field in to_arrow(frame.schema, timezone="UTC")], names)
