@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from math import inf, nan, sqrt
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from streamols._core.residuals.basis import Basis
 from streamols._core.residuals.findings import Findings, Powers
 from streamols._inference.arithmetic import Floats
 from streamols._inference.distributions import Test, chi_square_test, f_test
-from streamols._inference.residuals import ResidualSummary
 
 _DEPENDENT = 1e-11  # the share of a regressor's sum of squares that the rounding of the sums can leave
 _ONE_ROW = 0.9  # of (Σu²)², which Σu⁴ reaches only if a single row makes up both
@@ -21,7 +19,6 @@ _ROUNDINGS = 8  # residuals that differ by fewer are equal
 
 SPANNED = "the predictors already span the square and the cube of the fitted value"
 INSTRUMENTED = "with instruments the fitted value is itself correlated with the errors"
-_UNORDERED = "the rows have no order, since the data was not sorted"
 
 
 class Outcome(NamedTuple):
@@ -48,15 +45,6 @@ def shape(basis: Basis, sums: Powers) -> tuple[float, float]:
 def durbin_watson(basis: Basis, sums: Powers) -> float:
     squares = _sums_of_q(basis, sums)[0] + basis.nobs * (basis.mean_residual / basis.spread) ** 2
     return sums.steps / squares if squares else nan
-
-
-def without_order(summary: ResidualSummary) -> ResidualSummary:
-    """Rows that were neighbours by chance say nothing of independence."""
-    return replace(summary, durbin_watson=nan, reasons={**summary.reasons, "durbin_watson": _UNORDERED})
-
-
-def lacks_order(summary: ResidualSummary) -> bool:
-    return summary.reasons.get("durbin_watson") == _UNORDERED
 
 
 def sample_shape(skewness: float, kurtosis: float, n: float) -> tuple[float, float]:

@@ -6,7 +6,6 @@ from collections import defaultdict
 
 import numpy as np
 
-from streamols._inference.residual_tests import lacks_order
 from streamols._inference.residuals import Columns, ResidualSummary
 from streamols._inference.solution import Solution
 from streamols._report.document import Document, Heading, Part
@@ -33,12 +32,10 @@ ROW_HEADERS = {
 }
 N_SHOWN = 5
 FEW_ROWS = 30
-PASSING_NUMBERS = "the data has no order, so its row numbers hold for this pass only"
 
 
-def row_table(rows: Columns, title: str, summary: ResidualSummary) -> Table:
-    columns = {name: values for name, values in rows.items() if name != "count"}
-    return Table(columns, f"{title} ({PASSING_NUMBERS})" if lacks_order(summary) else title)
+def row_table(rows: Columns, title: str) -> Table:
+    return Table({name: values for name, values in rows.items() if name != "count"}, title)
 
 
 def curvature_table(solution: Solution, summary: ResidualSummary) -> Table:
@@ -65,8 +62,7 @@ def residual_report(
     ]:
         if len(rows["row"]):
             first = {name: rows[name][:N_SHOWN] for name in _shown(rows)}
-            numbering = PASSING_NUMBERS if lacks_order(summary) else "rows count from 0"
-            parts.append(Table(first, f"{title} ({numbering})", headers=ROW_HEADERS))
+            parts.append(Table(first, f"{title} (rows count from 0)", headers=ROW_HEADERS))
     undefined = defaultdict(list)
     for name, reason in summary.reasons.items():
         undefined[reason].append((TESTS | MEASURES).get(name, in_words(name)))
