@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from streamols._data.columns import is_a
 from streamols._data.errors import UnusableType
 from streamols._extras import require
 
@@ -31,22 +32,25 @@ def has_java_side(frame: Any) -> bool:
 def selected(frame: Any, positions: Sequence[int]) -> Any:
     """Under plain names, since Spark reads dots, backticks and `*` as syntax, and ignores case."""
     plain = [f"c{position}" for position in range(len(frame.columns))]
-    return frame.toDF(*plain).select([plain[position] for position in positions])
+    return frame.toDF(*plain).selectExpr(*[plain[position] for position in positions])
 
 
 def empty_table(frame: Any, names: Sequence[str]) -> Any:
     """No rows, of the types in which Spark sends these columns."""
-    arrow, to_arrow = require("pyarrow", "spark"), require("pyspark.sql.pandas.types", "spark").to_arrow_schema
-    types = require("pyspark.sql.types", "spark")
-    for name, field in zip(names, frame.schema, strict=True):
-        if isinstance(field.dataType, types.UserDefinedType):
-            raise UnusableType(
-                f"cannot use column {name!r}: its type {field.dataType.simpleString()} is no single value. "
-                "Name the columns that it was assembled from"
-            )
-        if isinstance(field.dataType, types.YearMonthIntervalType):
-            raise UnusableType(
-                f"cannot use column {name!r}: its intervals count months, which have no fixed length: convert "
-                "them to days"
-            )
-    return arrow.table([arrow.nulls(0, field.type) for field in to_arrow(frame.schema, timezone="UTC")], names)
+    arrow = require("pyarrow", "spark")
+    types = [_arrow_type(name, field.dataType) for name, field in zip(names, frame.schema, strict=True)]
+    return arrow.table([arrow.nulls(0, kind) for kind in types], names)
+
+
+def _arrow_type(name: str, kind: Any) -> Any:
+    if is_a(kind, "pyspark.sql.types", "UserDefinedType"):
+        problem = f"its type {kind.simpleString()} is no single value. Name the columns it was assembled from"
+    elif is_a(kind, "pyspark.sql.types", "YearMonthIntervalType", "CalendarIntervalType"):
+        problem = "its intervals count months, which have no fixed length: convert them to days"
+    elif is_a(kind, "pyspark.sql.types", "ArrayType", "MapType", "StructType", "VariantType"):
+        problem = f"its type {kind.simpleString()} holds neither numbers, dates nor text"
+    elif is_a(kind, "pyspark.sql.types", "TimestampType"):  # releases differ in how they take the zone
+        return require("pyarrow", "spark").timestamp("us", "UTC")
+    else:
+        return require("pyspark.sql.pandas.types", "spark").to_arrow_type(kind)
+    raise UnusableType(f"cannot use column {name!r}: {problem}")
