@@ -116,6 +116,14 @@ def test_a_sorted_frame_gives_the_figures_that_need_an_order(ordered, rows, fitt
     assert "exclude_rows=[417]" in str(found.summary())
 
 
+def test_folds_and_half_lives_give_what_they_give_in_memory(shuffled, ordered, rows):
+    for frame, groups in [(ordered, None), (shuffled, "id")]:
+        paths = [so.RidgeCV(formula=FORMULA).fit(data, groups=groups).mse_path_ for data in (frame, rows)]
+        assert_allclose(*paths, rtol=1e-9)
+    slopes = [so.LinearRegression(formula=FORMULA, half_life=99).fit(data).coef_ for data in (ordered, rows)]
+    assert_allclose(*slopes, rtol=1e-9)
+
+
 def test_the_rows_of_a_sorted_frame_are_numbered_though_each_job_samples_its_own_bounds(spark):
     # Too many rows for the sample to hold them all.
     frame = spark.range(0, 5000, 1, 2).selectExpr("id", "sin(id) x", "cos(3 * id) y").orderBy("y")
@@ -158,6 +166,8 @@ def test_diagnostics_say_that_the_rows_have_no_order(shuffled, rows, fitted):
         lambda frame, _: so.regress(frame, formula=FORMULA, lags=2),
         lambda frame, _: so.regress(frame, np.zeros(600), "x"),
         lambda frame, _: so.rolling(frame, "y", "x", window=9),
+        lambda frame, _: so.LinearRegression(formula=FORMULA, half_life=9).fit(frame),
+        lambda frame, _: so.RidgeCV(formula=FORMULA).fit(frame),
         lambda frame, fitted: fitted.robust(frame, kind="HAC"),
         lambda frame, fitted: fitted.bootstrap(frame),
         lambda frame, fitted: fitted.predict(frame),
