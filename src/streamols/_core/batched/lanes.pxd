@@ -7,7 +7,7 @@ cimport cython
 from streamols._core.arena cimport Arena
 from streamols._core.arithmetic cimport vdd
 from streamols._core.arithmetic.simd cimport (
-    LANES, specialised, vec, vif_less, vmax, vpower_of_two, vreciprocal_or_zero, vsqrt, vzero,
+    LANES, specialised, vec, vif_less, vload, vmax, vpower_of_two, vreciprocal_or_zero, vsplat, vsqrt, vzero,
 )
 from streamols._core.batched.record cimport LOG_WEIGHT, OFFSET, ORIGIN, SCALE, WEIGHT, mean_at, product_at
 from streamols._core.batched.transposing cimport load_lanes, point_at, store_lanes
@@ -96,6 +96,22 @@ cdef inline void copy_state(Lanes lanes, Py_ssize_t out, Py_ssize_t state) noexc
         lanes.states[out, field] = lanes.states[state, field]
 
 
+cdef inline void pick_states(Lanes lanes, Py_ssize_t out, const Py_ssize_t* states) noexcept nogil:
+    """Copy each lane from a state of its own."""
+    cdef const vec* sources[LANES]
+    cdef double[LANES] numbers
+    cdef vec value
+    cdef Py_ssize_t field
+    cdef int lane
+    for lane in range(LANES):
+        sources[lane], numbers[lane] = &lanes.states[states[lane], 0], lane
+    for field in range(lanes.size):
+        value = sources[0][field]
+        for lane in range(1, LANES):
+            value = vif_less(vload(numbers), vsplat(lane), value, sources[lane][field])
+        lanes.states[out, field] = value
+
+
 cdef inline specialised add_outer_product(
     Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t b, bint b_is_row, vdd.Pair factor
 ) noexcept nogil:
@@ -131,7 +147,7 @@ cdef inline specialised add_outer_product(
 
 
 cdef inline specialised combine(
-    Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t b, bint b_is_row
+    Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t b, bint b_is_row, bint b_has_offset
 ) noexcept nogil:
     cdef vdd.Pair a_weight = pair_of(lanes, a, WEIGHT)
     cdef vdd.Pair b_weight = pair_of(lanes, b, WEIGHT)
@@ -144,9 +160,10 @@ cdef inline specialised combine(
     cdef Py_ssize_t j, at
     share = pair_if_less(a_weight.hi, b_weight.hi, vdd.negated(share), share)
     for j in range(lanes.width):
+        offset = vdd.negated(pair_of(lanes, a, mean_at(j, OFFSET)))
         lanes.gaps[j].delta = vdd.add(
             vdd.exact_sum(lanes.states[b, mean_at(j, ORIGIN)], -lanes.states[a, mean_at(j, ORIGIN)]),
-            vdd.subtract(pair_of(lanes, b, mean_at(j, OFFSET)), pair_of(lanes, a, mean_at(j, OFFSET))),
+            vdd.add(pair_of(lanes, b, mean_at(j, OFFSET)), offset) if b_has_offset else offset,
         )
     for j in range(lanes.width):
         at = mean_at(j, ORIGIN)
@@ -162,12 +179,14 @@ cdef inline specialised combine(
 
 cdef inline void merge_lanes(Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     """The update of Chan, Golub and LeVeque. `out` may be `a`."""
-    combine(lanes, out, a, b, False)
+    combine(lanes, out, a, b, False, True)
 
 
-cdef inline void add_row(Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t row) noexcept nogil:
+cdef inline void add_row(
+    Lanes lanes, Py_ssize_t out, Py_ssize_t a, Py_ssize_t row, bint has_offset
+) noexcept nogil:
     """A merge with a state of one row in each lane, whose cross products are not read."""
-    combine(lanes, out, a, row, True)
+    combine(lanes, out, a, row, True, has_offset)
 
 
 cdef inline void uncentre_lanes(Lanes lanes, Py_ssize_t state) noexcept nogil:

@@ -8,216 +8,55 @@ the two stacks. The cores are in turn windows over the tiles' totals, and are fo
 cimport cython
 from libc.math cimport NAN
 
-from streamols._core.arena cimport (
-    Arena, copy_vector, new_arena, new_index_matrix, new_indices, new_matrix, new_vector,
-)
-from streamols._core.arithmetic.simd cimport LANES, PADDING, vec, vif_less, vload, vsplat, vzero
-from streamols._core.batched.lane_solver cimport Fits, LaneSolver, fit_lanes, require_range
-from streamols._core.batched.lanes cimport (
-    Lanes, add_row, clear_state, copy_state, load_records, merge_lanes, store_records,
-)
-from streamols._core.batched.record cimport N_ROWS, OFFSET, ORIGIN, WEIGHT, mean_at, record_size
-from streamols._core.rows.block cimport fill
-from streamols._core.rows.excerpt cimport fill_excerpt, open_excerpt
-from streamols._core.rows.gather cimport gather
-from streamols._core.rows.layout cimport Layout, code_at, roundoff_of
-from streamols._core.rows.rows cimport Rows
-
-import numpy as np
+from streamols._core.arena cimport Arena, new_arena, new_index_matrix, new_indices
+from streamols._core.arithmetic.simd cimport HI, LANES, PADDING
+from streamols._core.batched.lane_solver cimport Fits, LaneSolver, fit_lanes_to, require_range
+from streamols._core.batched.lanes cimport clear_state, store_records
+from streamols._core.batched.series cimport Series
+from streamols._core.batched.stage cimport PREFIX, SUFFIXES, Items, Stage
+from streamols._core.batched.transposing cimport load_lanes, store_lanes
+from streamols._core.batched.windows cimport IS_EARLY, OPENS_GROUP, Windows, marks_of, row_of, start_of
 
 from streamols._core.threads import cut, fold
 
 
 cdef enum:
-    TILE = 32  # items, at most; the stack of suffixes then stays in cache
+    TILE = 32  # items, as a rule; the stack of suffixes then stays in cache
+    LONG_TILE = 128  # for long windows, whose cores then cost less
     SLAB_NUMBERS = 1 << 22  # in the totals of the rows that are taken at once
+    SLAB_ROWS = 1 << 18  # fewer, if windows are short: the totals then stay in cache
+    STAGE_NUMBERS = 1 << 14  # for each lane, in its rows or in its suffixes
     MIN_TILE = 4
     TILE_OVERHEAD = 8  # in items
 
 
-cdef enum:  # a thread's states. Suffix k is state SUFFIXES + k.
-    ITEM, PREFIX, WINDOW, SUFFIXES
-
-
-def copy_rows(Rows rows not None):
-    cdef Rows copy = Rows.__new__(Rows)
-    copy.arena = new_arena()
-    copy.n_selected = rows.n_selected
-    open_excerpt(&copy.layout, copy.arena, &rows.layout, rows.layout.n_rows)
-    with nogil:
-        fill_excerpt(&copy.layout, &rows.layout, NULL, rows.layout.n_rows)
-    return copy
-
-
 @cython.final
-cdef class Series:
-    """The items that windows slide over: rows, or else records. Outside them lie empty items."""
+cdef class Plan:
+    """What becomes of each window of the tiles in hand, as window × lane. A row of -1 is none."""
 
-    cdef Py_ssize_t width
-    cdef readonly Py_ssize_t count
-    cdef bint has_records
-    cdef double[:, ::1] records
-    cdef Arena arena
-    cdef list parts
-    cdef const Layout** layouts
-    cdef Py_ssize_t[::1] starts  # of each part
-    cdef Py_ssize_t[:, ::1] places  # each part's column for each of the model's, or -1 for zeros
-    cdef bint has_low  # some column needs more than 53 bits
+    cdef Py_ssize_t[:, ::1] suffixes, rows, due, next_rows
 
-    def __init__(self, parts, Py_ssize_t width):
-        cdef Rows rows
-        cdef Py_ssize_t k, j, place
-        self.width = width
-        self.arena = new_arena()
-        self.parts = [(rows, columns) for rows, columns in parts if rows.n_rows]
-        self.layouts = <const Layout**>self.arena.zeros(len(self.parts), sizeof(Layout*))
-        self.starts = new_indices(self.arena, len(self.parts))
-        self.places = new_index_matrix(self.arena, len(self.parts), width)
-        for k, (rows, columns) in enumerate(self.parts):
-            for j in range(width):
-                self.places[k, j] = place = columns[j]
-                if place >= rows.layout.width:
-                    raise IndexError(f"no column {place} among {rows.layout.width}")
-                self.has_low |= place >= 0 and rows.layout.columns[place].wide
-            self.layouts[k] = &rows.layout
-            self.starts[k] = self.count
-            self.count += rows.layout.n_rows
-
-    def roundoff(self):
-        cdef double[::1] coarsest = new_vector(self.arena, self.width)
-        cdef Py_ssize_t k, j
-        for k in range(self.places.shape[0]):
-            for j in range(self.width):
-                if self.places[k, j] >= 0:
-                    coarsest[j] = max(coarsest[j], roundoff_of(self.layouts[k], self.places[k, j]))
-        return copy_vector(coarsest)
-
-    cdef Py_ssize_t part_of(self, Py_ssize_t row) noexcept nogil:
-        cdef Py_ssize_t low = 0
-        cdef Py_ssize_t high = self.starts.shape[0]
-        while high - low > 1:
-            if self.starts[(low + high) // 2] <= row:
-                low = (low + high) // 2
-            else:
-                high = (low + high) // 2
-        return low
-
-    cdef void read(
-        self, Py_ssize_t part, Py_ssize_t start, Py_ssize_t count, double[:, ::1] hi, double[:, ::1] lo
-    ) noexcept nogil:
-        """Some of a part's rows by column, and then their weights: not positive for an unusable row."""
-        cdef const Layout* layout = self.layouts[part]
-        cdef double[::1] weights = hi[self.width]
-        cdef Py_ssize_t j, row
-        if layout.weighted:
-            gather(layout, layout.weights_index, start, count, NULL, &weights[0], &lo[0, 0])
-        else:
-            fill(weights, 0, count, 1.0)
-        if layout.selected:
-            for row in range(count):
-                weights[row] = weights[row] if layout.selected[start + row] else 0.0
-        for j in range(layout.n_factors):
-            for row in range(count):
-                if code_at(&layout.columns[layout.factor_starts[j]], start + row) < 0:
-                    weights[row] = NAN
-        if layout.n_factors:  # some dense columns may only multiply one
-            for j in range(layout.n_dense):
-                gather(layout, j, start, count, NULL, &hi[0, 0], &lo[0, 0])
-                for row in range(count):
-                    weights[row] += 0.0 * hi[0, row]
-        for j in range(self.width):
-            fill(lo[j], 0, count, 0.0)
-            if self.places[part, j] < 0:
-                fill(hi[j], 0, count, 0.0)
-            else:
-                gather(layout, self.places[part, j], start, count, NULL, &hi[j, 0], &lo[j, 0])
-            for row in range(count):
-                weights[row] += 0.0 * hi[j, row]
+    def __cinit__(self, Arena arena, Py_ssize_t tile):
+        self.suffixes = new_index_matrix(arena, tile, LANES)
+        self.rows = new_index_matrix(arena, tile, LANES)
+        self.due = new_index_matrix(arena, tile, LANES)
+        self.next_rows = new_index_matrix(arena, tile, LANES)
 
 
-cdef Series new_records(Py_ssize_t count, Py_ssize_t width):
-    cdef Series series = Series.__new__(Series)
-    series.width = width
-    series.count = count
-    series.has_records = True
-    series.records = np.empty((count, record_size(width)))
-    return series
-
-
-cdef inline vec load_spaced(const double* first, Py_ssize_t step) noexcept nogil:
-    cdef double[LANES] lanes
-    cdef int lane
-    for lane in range(LANES):
-        lanes[lane] = first[lane * step]
-    return vload(lanes)
-
-
-@cython.final
-cdef class Stage:
-    """One thread's work space for LANES tiles at a time."""
-
-    cdef Lanes lanes  # its arena holds the views below too
-    cdef Series items
-    cdef Py_ssize_t tile, first
-    cdef double[:, ::1] hi, lo  # the rows from `first` on, as `Series.read` gives them
-
-    def __cinit__(self, Series items, Py_ssize_t tile, Py_ssize_t n_suffixes):
-        self.lanes = Lanes(items.width, SUFFIXES + n_suffixes)
-        self.items = items
-        self.tile = tile
-        self.hi = new_matrix(self.lanes.arena, items.width + 1, (LANES + 1) * tile)
-        self.lo = new_matrix(self.lanes.arena, items.width + 1, (LANES + 1) * tile)
-
-    cdef void move_to(self, Py_ssize_t first) noexcept nogil:
-        cdef Py_ssize_t row = max(first, 0)
-        cdef Py_ssize_t stop = min(first + self.hi.shape[1], self.items.count)
-        cdef Py_ssize_t part, start, count
-        self.first = first
-        if self.items.has_records:
-            return
-        fill(self.hi[self.items.width], 0, self.hi.shape[1], 0.0)
-        part = self.items.part_of(row)
-        while row < stop:
-            start = row - self.items.starts[part]
-            count = min(stop - row, self.items.layouts[part].n_rows - start)
-            self.items.read(part, start, count, self.hi[:, row - first:], self.lo[:, row - first:])
-            row += count
-            part += 1
-
-    cdef void load_rows(self, Lanes lanes, Py_ssize_t offset) noexcept nogil:
-        cdef vec weight = load_spaced(&self.hi[lanes.width, offset], self.tile)
-        cdef vec values
-        cdef Py_ssize_t j
-        lanes.states[ITEM, N_ROWS] = vif_less(vzero(), weight, vsplat(1.0), vzero())
-        lanes.states[ITEM, WEIGHT] = vif_less(vzero(), weight, weight, vzero())
-        for j in range(lanes.width):
-            values = load_spaced(&self.hi[j, offset], self.tile)
-            lanes.states[ITEM, mean_at(j, ORIGIN)] = vif_less(vzero(), weight, values, vzero())
-            if self.items.has_low:
-                values = load_spaced(&self.lo[j, offset], self.tile)
-                lanes.states[ITEM, mean_at(j, OFFSET)] = vif_less(vzero(), weight, values, vzero())
-
-    cdef void extend(self, Py_ssize_t out, Py_ssize_t state, Py_ssize_t offset) noexcept nogil:
-        """Add the staged item at `offset` in each lane's tile."""
-        if self.items.has_records:
-            load_records(self.lanes, ITEM, self.items.records, self.first + offset, self.tile)
-            merge_lanes(self.lanes, out, state, ITEM)
-        else:
-            self.load_rows(self.lanes, offset)
-            add_row(self.lanes, out, state, ITEM)
-
-
-cdef Py_ssize_t choose_tile(Py_ssize_t window, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t width):
+cdef Py_ssize_t choose_tile(Windows windows, Py_ssize_t count, Items items):
     # This leaves a tile for each lane.
-    cdef Py_ssize_t most = max((stop - first + PADDING - 1) // PADDING, <Py_ssize_t>MIN_TILE)
+    cdef Py_ssize_t most = max((count + PADDING - 1) // PADDING, <Py_ssize_t>MIN_TILE)
+    cdef Py_ssize_t span = windows.span
+    cdef Py_ssize_t roomy = min(<Py_ssize_t>LONG_TILE, STAGE_NUMBERS // (3 * items.size))
+    cdef Py_ssize_t usual = max(min(span // 16, roomy), <Py_ssize_t>TILE)
     cdef Py_ssize_t tile, best
-    if window >= stop:  # no item ever leaves, so there is no stack to keep small
-        return min(most, max(<Py_ssize_t>TILE, MIN_TILE * width))
-    best = most = min(most, <Py_ssize_t>TILE)
-    if window <= most:
-        return window
+    if windows.expands:  # there is no stack to keep small
+        return min(most, max(usual, MIN_TILE * items.width))
+    best = most = min(most, usual)
+    if span <= most:
+        return span
     for tile in range(most - 1, most * 2 // 3, -1):  # what a tile leaves over of the window is extra work
-        if (window % tile + TILE_OVERHEAD) * best < (window % best + TILE_OVERHEAD) * tile:
+        if (span % tile + TILE_OVERHEAD) * best < (span % best + TILE_OVERHEAD) * tile:
             best = tile
     return best
 
@@ -226,104 +65,227 @@ cdef Py_ssize_t choose_tile(Py_ssize_t window, Py_ssize_t first, Py_ssize_t stop
 cdef class Slide:
     """The windows that end at items `first` to `stop`. They go to the records `out`, or else are solved."""
 
-    cdef Series items, totals, cores, out
-    cdef Py_ssize_t window, first, stop, tile, n_tiles, n_core_tiles, n_earlier_tiles
-    cdef Fits fits
+    cdef Arena arena
+    cdef Items items, totals, cores, out
+    cdef Windows windows
+    cdef Py_ssize_t origin  # the first item in any of these windows
+    cdef Py_ssize_t first, stop, tile, n_tiles, n_cores
+    cdef Py_ssize_t first_tile  # earlier ones only make cores
+    cdef Py_ssize_t depth  # of the longest suffix
+    cdef Py_ssize_t[::1] bounds  # each tile's first item, and then `stop`
+    cdef Py_ssize_t[::1] core_tiles  # for each tile, the first of its core; itself if it has none
+    cdef Py_ssize_t[::1] core_numbers  # for each tile, its place among those that have a core
+    cdef Py_ssize_t[::1] cored  # those tiles. The total of the one before each is an item of the next slide.
     cdef object n_threads
 
-    def __cinit__(self, Series items, Py_ssize_t window, Py_ssize_t first, Py_ssize_t stop, n_threads):
-        self.items = items
-        self.window = window
-        self.first = first
-        self.stop = stop
-        self.n_threads = n_threads
-        self.tile = choose_tile(window, first, stop, items.width)
-        self.n_tiles = (stop - first + self.tile - 1) // self.tile
-        self.n_core_tiles = window // self.tile - 1
-        if window >= stop:
-            self.n_core_tiles = max(stop, 0) + self.n_tiles
-        self.n_earlier_tiles = min(self.n_core_tiles, (max(first, 0) + self.tile - 1) // self.tile)
+    def __cinit__(self, Items items, Windows windows, Py_ssize_t first, Py_ssize_t stop, n_threads):
+        self.arena = new_arena()
+        self.items, self.windows, self.n_threads = items, windows, n_threads
+        self.origin, self.first, self.stop = start_of(windows, first), first, stop
+        if not self.try_whole_windows():
+            self.tile = choose_tile(windows, stop - first, items)
+            self.cut_tiles(False)
+            self.lay_out()
+
+    cdef bint try_whole_windows(self) except -1:
+        """Tiles as long as a window need no cores. They must fill the lanes evenly, and stay in cache."""
+        cdef Py_ssize_t count = self.stop - self.first
+        self.tile = self.windows.span
+        if not TILE < self.tile <= min(count // (4 * PADDING), STAGE_NUMBERS // (self.items.width + 2)):
+            return False
+        self.cut_tiles(False)
+        if self.n_tiles * self.tile > count + count // 8:
+            return False
+        self.lay_out()
+        return self.depth * self.items.size <= STAGE_NUMBERS
+
+    cdef lay_out(self):
+        self.depth = self.n_cores = 0
+        self.bounds = new_indices(self.arena, self.n_tiles + 1)
+        self.core_tiles = new_indices(self.arena, self.n_tiles)
+        self.core_numbers = new_indices(self.arena, self.n_tiles)
+        self.cored = new_indices(self.arena, self.n_tiles)
+        self.cut_tiles(True)
+        self.find_cores()
+
+    cdef inline Py_ssize_t start(self, Py_ssize_t item) noexcept nogil:
+        return max(start_of(self.windows, item), self.origin)
+
+    cdef void cut_tiles(self, bint notes_bounds) noexcept nogil:
+        """No window starts within its own tile, or far from where the tile's others do."""
+        cdef Py_ssize_t first = self.origin
+        cdef Py_ssize_t length = self.tile  # most are like the one before
+        cdef Py_ssize_t latest, most
+        self.n_tiles = 0
+        while first < self.stop:
+            latest = min(first, self.start(first) + self.tile + self.tile // 2)
+            most = min(self.tile, (self.first if first < self.first else self.stop) - first)
+            length = min(length, most)
+            while self.start(first + length - 1) > latest:
+                length -= 1
+            while length < most and self.start(first + length) <= latest:
+                length += 1
+            if first == self.first:
+                self.first_tile = self.n_tiles
+            if notes_bounds:
+                self.bounds[self.n_tiles], self.bounds[self.n_tiles + 1] = first, first + length
+            self.n_tiles += 1
+            first += length
+
+    cdef void find_cores(self) noexcept nogil:
+        cdef Py_ssize_t core = 0
+        cdef Py_ssize_t tile
+        for tile in range(self.n_tiles):
+            while self.bounds[core] < self.start(self.bounds[tile + 1] - 1):
+                core += 1
+            self.core_tiles[tile] = core
+            self.depth = max(self.depth, self.bounds[core] - self.start(self.bounds[tile]))
+            if core < tile:
+                self.core_numbers[tile], self.cored[self.n_cores] = self.n_cores, tile
+                self.n_cores += 1
+
+    cdef Windows core_windows(self):
+        cdef Windows windows = Windows.__new__(Windows)
+        cdef Py_ssize_t k, n_tiles
+        windows.count, windows.expands = self.n_cores, self.windows.expands
+        windows.starts = new_indices(self.arena, self.n_cores)
+        for k in range(self.n_cores):
+            n_tiles = self.cored[k] - self.core_tiles[self.cored[k]]
+            windows.starts[k] = k + 1 - n_tiles
+            windows.span = max(windows.span, n_tiles)
+        return windows
 
     cdef int run(self) except -1:
-        cdef Py_ssize_t width = self.items.width
-        cdef Py_ssize_t before = self.n_earlier_tiles - 1
-        cdef double cycles = 2.0 * record_size(width)
+        cdef double cycles = 2.0 * self.items.size * (self.stop - self.origin) / self.n_tiles
+        cdef Windows windows
         cdef Slide above
-        if self.n_core_tiles and before + self.n_tiles:
-            self.totals = new_records(before + self.n_tiles, width)
-            self.spread(self.add_tiles, self.totals.count, cycles)
-            above = Slide(self.totals, self.n_core_tiles, before, before + self.n_tiles, self.n_threads)
-            self.cores = above.out = new_records(self.n_tiles, width)
-            above.run()
-        self.spread(
-            self.slide_tiles, self.n_tiles, 3 * cycles + (0 if self.fits is None else self.fits.cycles)
-        )
+        if self.n_cores:
+            self.cores = self.totals = self.items.new_records(self.n_cores)
+            fold(self.add_tiles, max, cut(self.n_cores, cycles, PADDING), self.n_threads)
+            windows = self.core_windows()
+            if windows.span > 1:
+                above = Slide(self.totals, windows, 0, self.n_cores, self.n_threads)
+                self.cores = above.out = self.items.new_records(self.n_cores)
+                above.run()
+        cycles *= 3.0 + (self.out is None) * self.items.fits.cycles / (2.0 * self.items.size)
+        fold(self.slide_tiles, max, cut(self.n_tiles - self.first_tile, cycles, PADDING), self.n_threads)
         return 0
 
-    cdef spread(self, task, Py_ssize_t n_tiles, double cycles_per_item):
-        fold(task, max, cut(n_tiles, self.tile * cycles_per_item, PADDING), self.n_threads)
+    cdef void stage_tile(self, Stage stage, int lane, Py_ssize_t tile) noexcept nogil:
+        stage.firsts[lane] = self.bounds[tile]
+        stage.counts[lane] = self.bounds[tile + 1] - self.bounds[tile]
 
     def add_tiles(self, Py_ssize_t start, Py_ssize_t stop):
         cdef Stage stage = Stage(self.items, self.tile, 0)
         cdef Py_ssize_t first, k
+        cdef int lane
         with nogil:
             for first from start <= first < stop by LANES:
+                for lane in range(LANES):
+                    self.stage_tile(stage, lane, self.cored[min(first + lane, stop - 1)] - 1)
                 clear_state(stage.lanes, PREFIX)
-                stage.move_to(self.first + (first - self.n_earlier_tiles) * self.tile)
-                for k in range(self.tile):
-                    stage.extend(PREFIX, PREFIX, k)
+                for k in range(stage.fill()):
+                    stage.fetch(k, False)
+                    stage.extend(PREFIX, PREFIX, k, False)
                 store_records(stage.lanes, PREFIX, self.totals.records, first, 1)
         return stop
 
     def slide_tiles(self, Py_ssize_t start, Py_ssize_t stop):
-        cdef Py_ssize_t depth = self.window - self.n_core_tiles * self.tile if self.window < self.stop else 1
-        cdef Stage stage = Stage(self.items, self.tile, depth)
-        cdef LaneSolver solver = None if self.fits is None else LaneSolver(self.fits)
+        cdef Stage stage = Stage(self.items, max(self.tile, self.depth), self.depth + 1)
+        cdef LaneSolver solver = LaneSolver(self.items.fits) if self.out is None else None
+        cdef Plan plan = Plan(stage.lanes.arena, self.tile)
         cdef Py_ssize_t first
+        if solver is not None:
+            solver.point = stage.row
         with nogil:
             for first from start <= first < stop by LANES:
-                self.slide_lanes(stage, first, depth, solver)
+                self.slide_lanes(stage, plan, solver, self.first_tile + first, stop - first)
         if solver is not None:
             require_range(solver)
         return stop
 
     cdef void slide_lanes(
-        self, Stage stage, Py_ssize_t first_tile, Py_ssize_t depth, LaneSolver solver
+        self, Stage stage, Plan plan, LaneSolver solver, Py_ssize_t first_tile, Py_ssize_t n_tiles
     ) noexcept nogil:
-        """Suffix k holds the last k items before the core."""
-        cdef Py_ssize_t start = self.first + first_tile * self.tile
+        """Suffix k holds the last k items before the core. Spare lanes repeat the last tile."""
+        cdef Py_ssize_t[LANES] tiles
+        cdef double* records[LANES]
+        cdef Py_ssize_t k, tile, window, longest
+        cdef int lane
+        for lane in range(LANES):
+            tiles[lane] = tile = first_tile + min(<Py_ssize_t>lane, n_tiles - 1)
+            stage.firsts[lane] = self.start(self.bounds[tile])
+            stage.counts[lane] = self.bounds[self.core_tiles[tile]] - stage.firsts[lane]
+            records[lane] = &stage.lanes.nothing[0]
+            if self.core_tiles[tile] < tile:
+                records[lane] = &self.cores.records[self.core_numbers[tile], 0]
+        for k in range(stage.fill()):
+            stage.fetch(k, True)
+            stage.extend(SUFFIXES + k + 1, SUFFIXES + k, k, True)
+        load_lanes(&stage.lanes.states[PREFIX, 0], records, stage.lanes.size)
+        for lane in range(LANES):
+            self.stage_tile(stage, lane, tiles[lane])
+        longest = stage.fill()
+        for lane in range(LANES):
+            self.plan_tile(plan, lane, tiles[lane], longest, lane < n_tiles)
+        stage.fetch(0, False)
+        for k in range(longest):
+            stage.extend(PREFIX, PREFIX, k, False)
+            stage.fetch(k + 1, False)  # which is also the point of the forecast
+            window = stage.join(&plan.suffixes[k, 0], solver is not None and not self.items.fits.intercept)
+            if solver is not None:
+                self.solve(stage, window, plan, k, solver)
+                continue
+            for lane in range(LANES):
+                records[lane] = &stage.lanes.discard[0]
+                if plan.rows[k, lane] >= 0:
+                    records[lane] = &self.out.records[plan.rows[k, lane], 0]
+            store_lanes(records, &stage.lanes.states[window, 0], stage.lanes.size)
+
+    cdef void plan_tile(
+        self, Plan plan, int lane, Py_ssize_t tile, Py_ssize_t longest, bint is_wanted
+    ) noexcept nogil:
+        cdef Py_ssize_t first = self.bounds[tile]
+        cdef Py_ssize_t count = self.bounds[tile + 1] - first
+        cdef Py_ssize_t edge = self.bounds[self.core_tiles[tile]]
         cdef Py_ssize_t k
-        if depth > 1:
-            stage.move_to(start - self.window + 1)
-        for k in range(1, depth):
-            stage.extend(SUFFIXES + k, SUFFIXES + k - 1, depth - 1 - k)
-        if self.cores is None:
-            clear_state(stage.lanes, PREFIX)
-        else:
-            load_records(stage.lanes, PREFIX, self.cores.records, first_tile, 1)
-        stage.move_to(start)
-        for k in range(self.tile):
-            stage.extend(PREFIX, PREFIX, k)
-            if k < depth - 1:
-                merge_lanes(stage.lanes, WINDOW, PREFIX, SUFFIXES + depth - 1 - k)
-            else:
-                copy_state(stage.lanes, WINDOW, PREFIX)
-            if solver is None:
-                store_records(stage.lanes, WINDOW, self.out.records, start + k - self.first, self.tile)
-            else:
-                fit_lanes(solver, stage.lanes, WINDOW, start + k, self.tile, self.stop)
+        for k in range(longest):
+            plan.suffixes[k, lane] = SUFFIXES + edge - self.start(first + min(k, count - 1))
+            plan.rows[k, lane] = row_of(self.windows, first + k) if k < count and is_wanted else -1
+            plan.next_rows[k, lane], plan.due[k, lane] = -1, False
+        if self.out is not None or not is_wanted:
+            return
+        for k in range(count):
+            plan.due[k, lane] = not marks_of(self.windows, first + k) & IS_EARLY
+            if marks_of(self.windows, first + k) & OPENS_GROUP:
+                self.items.fits.forecast[plan.rows[k, lane]] = NAN
+            if first + k + 1 < self.items.count and not marks_of(self.windows, first + k + 1) & OPENS_GROUP:
+                plan.next_rows[k, lane] = row_of(self.windows, first + k + 1)
+
+    cdef void solve(
+        self, Stage stage, Py_ssize_t state, Plan plan, Py_ssize_t k, LaneSolver solver
+    ) noexcept nogil:
+        """Fit window k of each tile, and forecast the next row."""
+        cdef const double* next_weights = <const double*>&stage.row[HI, self.items.width]
+        cdef double[LANES] forecasts
+        cdef int lane
+        fit_lanes_to(solver, stage.lanes, state, &plan.rows[k, 0], &plan.due[k, 0], forecasts)
+        for lane in range(LANES):
+            if plan.next_rows[k, lane] >= 0:
+                solver.fits.forecast[plan.next_rows[k, lane]] = (
+                    NAN if next_weights[lane] < 0.0 else forecasts[lane]
+                )
 
 
-def fit_windows(Series rows not None, window, problem, n_threads=None):
-    cdef Py_ssize_t span = min(window or rows.count, rows.count)
-    cdef Py_ssize_t slab = max(2 * span, SLAB_NUMBERS // record_size(rows.width) * TILE, PADDING * TILE * 2)
-    cdef Fits fits = Fits(rows.count, *problem)
+def fit_windows(Series rows not None, Windows windows not None, problem, n_threads=None):
+    cdef Fits fits = Fits(rows.count, *problem, True, windows.half_life > 0.0)
+    cdef Items items = Items(rows, windows, fits)
+    cdef Py_ssize_t slab = max(2 * windows.span, SLAB_NUMBERS // items.size * TILE, PADDING * TILE * 2)
     cdef Slide slide
-    if fits.width != rows.width:
-        raise ValueError("the problem and the rows differ in width")
-    fits.first_fit = min(window or 1, rows.count + 1) - 1
+    if fits.width != rows.width or windows.count != rows.count:
+        raise ValueError("the problem, the windows and the rows differ in shape")
+    slab = min(slab, max(16 * windows.span, <Py_ssize_t>SLAB_ROWS))
     for first in range(0, rows.count, slab):
-        slide = Slide(rows, span, first, min(first + slab, rows.count), n_threads)
-        slide.fits = fits
+        slide = Slide(items, windows, first, min(first + slab, rows.count), n_threads)
         slide.run()
     return fits.estimates
