@@ -35,7 +35,9 @@ class _Reader(NamedTuple):
     def batch(self, number: int, table: _Table, first_row: int) -> Batch:
         [batch] = in_memory(table.rows.rename_columns(self.names)).batches(self.request)
         start = table.start
-        return batch._replace(first_row=first_row, locate=lambda row: f"partition {number}, row {start + row}")
+        return batch._replace(
+            first_row=first_row, locate=lambda row: f"partition {number}, row {start + row}"
+        )
 
 
 class SparkFrame(Source):
