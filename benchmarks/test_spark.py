@@ -54,8 +54,8 @@ def test_spark(race, note, frame, factors):
         return (batch for batch in batches if False)
 
     # Java and the workers start cold, and a first run that slow would be the only one.
-    so.regress(few := frame.limit(1000), "y", NUMBERS + factors)
-    spark_ml(few, factors)
+    ours()
+    spark_ml(frame, factors)
     outcome = race(ours, {"Spark ML": lambda: spark_ml(frame, factors)}, digits=digits)
     handing_over, _ = best_time(frame.select("y", *NUMBERS, *factors).mapInArrow(discard, "y double").collect)
     note(f"{outcome.name}: Spark takes {1e3 * handing_over:.0f} ms to hand the same columns to Python")
