@@ -80,7 +80,7 @@ class Diagnostics:
     @property
     def outliers(self) -> Table:
         """The 50 rows farthest from the fit, by absolute `deleted_studentized`. `row` counts from 0."""
-        return row_table(self._summary.outliers, "Outliers")
+        return row_table(self._summary.outliers, "Outliers", self._summary.is_ordered)
 
     @property
     def influential(self) -> Table:
@@ -88,7 +88,7 @@ class Diagnostics:
 
         Where leverages are unknown, `slope_leverage` and `standardized` rank them.
         """
-        return row_table(self._summary.influential, "Influential rows")
+        return row_table(self._summary.influential, "Influential rows", self._summary.is_ordered)
 
     @cached
     def assumptions(self) -> Table:

@@ -75,6 +75,8 @@ def regress(
             "robust errors take a second pass, but this data can be read only once: pass a list, a table or "
             "a file, or call robust() on the result with the data made anew"
         )
+    if kind == "HAC":
+        rows.source.require_order(kind)  # before the first pass
     rows = with_clusters(rows, cluster)
     design = single_design(rows, x, options, exclude_rows)
     kind = settled_kind(kind, design.spec)

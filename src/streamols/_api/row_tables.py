@@ -79,6 +79,8 @@ def casewise(solution: Solution, data: Data, threshold: float, keep: object, out
 
 
 def _kept_names(data: Data, keep: object, taken: Sequence[str]) -> list[str]:
+    if not (keep if isinstance(keep, bool) else as_tuple(keep)) and type(data.data) is not np.ndarray:
+        data.source.require_order("a table with a row for each row", "name an id column in keep")
     if isinstance(keep, bool):
         data.schema.require_unique(data.schema.names * keep)
         return list(data.schema.names * keep)

@@ -109,6 +109,10 @@ class Data:
         beside = {role: values for role, values in self._roles.items() if not self._is_name(values)}
         if not beside:
             return self.bare
+        for role, values in beside.items():
+            if is_a(values, "pyspark.sql", "Column", "DataFrame"):
+                raise ValueError(f"with Spark, make {role} a column of the frame, and pass its name")
+        self.bare.require_order(f"pairing {next(iter(beside))} with the data", "name a column instead")
         if is_dask(self.data):
             from streamols._data.partitions import Partitions
 
@@ -176,6 +180,10 @@ def open_source(data: Any, read_options: StatedOptions = None, reading: Reading 
         from streamols._data.partitions import Partitions
 
         return Partitions(data, {})
+    if is_a(data, "pyspark.sql", "DataFrame"):
+        from streamols._data.spark.source import SparkFrame
+
+        return SparkFrame(data)
     if is_a(data, "polars", "LazyFrame"):
         return LazyFrame(data)
     if is_a(data, "pyarrow.dataset", "Dataset", "Scanner"):

@@ -88,6 +88,7 @@ def summarise(
         points=None if findings.grids else _table(basis, findings.points),
         by_fitted=by_fitted and Density(by_fitted[0] * basis.unit + basis.centre, *by_fitted[1:]),
         by_leverage=by_leverage and Density(*by_leverage),
+        is_ordered=True,
         **numbers,
     )
 

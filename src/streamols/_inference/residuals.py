@@ -7,7 +7,8 @@ With precision weights, all that is standardized or tested is √w·e; `residual
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import nan
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -98,6 +99,13 @@ class ResidualSummary:
     """`fitted` × `standardized`, for more rows than that, unless `standardized` is NaN."""
     by_leverage: Density | None
     """`leverage` × `studentized`, likewise. Rows of leverage 1 are not in it."""
+    is_ordered: bool
+    """Whether the data has an order. If not, `row` counts the rows as they came in this pass."""
+
+    def without_order(self) -> ResidualSummary:
+        """Rows that were neighbours by chance say nothing of independence."""
+        reasons = {**self.reasons, "durbin_watson": "the rows have no order, since the data was not sorted"}
+        return replace(self, durbin_watson=nan, reasons=reasons, is_ordered=False)
 
 
 @dataclass(frozen=True)

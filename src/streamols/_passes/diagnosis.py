@@ -61,6 +61,11 @@ class _Examining(_Surveying[Findings]):
 
 
 def diagnose(solution: Solution, data: Data) -> ResidualSummary:
+    summary = _diagnose(solution, data)
+    return summary if data.source.is_ordered else summary.without_order()
+
+
+def _diagnose(solution: Solution, data: Data) -> ResidualSummary:
     if isinstance(wide := solution, WideSolution):
         from streamols._passes.wide import examine
 

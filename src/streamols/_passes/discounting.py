@@ -9,6 +9,8 @@ from streamols._passes.fitting import Summing, count_missing
 class Discounting(Summing):
     """Each batch is discounted from its own end, and a merge ages the earlier part."""
 
+    needs_order = "half_life"
+
     takes_sparse = False
 
     def on_batch(self, encoded: Encoded) -> Summary:

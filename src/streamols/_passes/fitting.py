@@ -21,6 +21,8 @@ class Summing(Pass[Summary, Summary]):
 
     def __init__(self, design: Design, is_bound: bool = False) -> None:
         self.design, self.is_bound = design, is_bound
+        if design.spec.options.durbin_watson:
+            self.needs_order = "Durbin-Watson"
 
     def on_batch(self, encoded: Encoded) -> Summary:
         design, spec = encoded.design, encoded.design.spec

@@ -43,6 +43,8 @@ class Folding(Summing):
         self._n_folds, self._rule, self._n_earlier = n_folds, rule, n_earlier
         self.keys = [ROLES[rule]] if rule == "groups" else []
         self.takes_arrays = rule == "position"
+        if rule == "position":
+            self.needs_order = "a row's fold, unless folds or groups names a column,"
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
         if role := ROLES.get(self._rule):

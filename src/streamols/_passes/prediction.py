@@ -103,6 +103,7 @@ class Prediction(OverNewRows[list[Floats], Floats]):
     """Rows × responses. A row that cannot be estimated is NaN."""
 
     in_place = True
+    needs_order = "a result for each row, unless intervals(keep=...) ties it to an id,"
     stays_finite = False
 
     def __init__(self, solution: Solution, unseen: str) -> None:

@@ -29,6 +29,8 @@ Resampled = tuple[Floats, Floats]
 class Bootstrap(SecondPass[Resampled, Solution]):
     """Threads share out the samples, not the rows, so they need only one copy of the sums."""
 
+    needs_order = "what the bootstrap draws from its seed"
+
     def __init__(self, solution: Solution, n_samples: int, seed: int) -> None:
         super().__init__(solution)
         _require_resamplable(solution)

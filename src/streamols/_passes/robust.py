@@ -85,8 +85,8 @@ def _require_one_column(way: Any, data: Data) -> None:
             f"there is no column {way!r}: to cluster by each, give the list {several}; for a cluster for "
             "each combination, make a column of those"
         )
-    shape: tuple[int, ...] = getattr(way, "shape", ())
-    if len(shape) == 2 and shape[1] > 1:
+    shape = getattr(way, "shape", ())  # of a Spark column, any name gives a column
+    if isinstance(shape, tuple) and len(shape) == 2 and shape[1] > 1:
         raise ValueError(
             f"cluster has {shape[1]} columns: to cluster by each, give a list of their names or of the "
             "columns"
@@ -140,6 +140,8 @@ class _White(SecondPass[Squares, RobustErrors]):
 
 
 class _NeweyWest(SecondPass[Windows, RobustErrors]):
+    needs_order = "HAC"
+
     def __init__(self, solution: Solution, lags: int | None) -> None:
         super().__init__(solution)
         if lags is not None and lags >= solution.nobs:

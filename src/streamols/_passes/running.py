@@ -34,6 +34,8 @@ class Pass(ABC, Generic[Part, Total]):
     """Whether `on_batch` needs only `Rows`, so that plain arrays need not be opened."""
     is_local = False
     """Whether it must see the batches in order, in the calling process."""
+    needs_order = ""
+    """What depends on the order of the rows, if anything does."""
     in_place = False
     """Whether it needs no room for plain numbers, however many."""
     takes_sparse = False
@@ -72,6 +74,8 @@ def run(task: Pass[Part, Total], data: Data) -> Total:
         except BadCell:  # the long way words the error
             pass
     source, selection = data.source, task.select(data)
+    if task.needs_order or selection.request.numbered:
+        source.require_order(task.needs_order or "a row's number, as in exclude_rows,")
     work = partial(_work_on, task, selection)
     whole = None if task.is_local else source.fold(selection.request, work, task.merge, bool(data.progress))
     if whole is None:

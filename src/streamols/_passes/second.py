@@ -55,7 +55,7 @@ class Together(SecondPass[list[Any], list[Total]]):
 
     def __init__(self, passes: Sequence[SecondPass[Any, Total]]) -> None:
         super().__init__(passes[0].solution)
-        self._passes = passes
+        self._passes, self.needs_order = passes, max(task.needs_order for task in passes)
 
     def on_batch(self, encoded: Encoded) -> list[Any]:
         return [task.on_batch(encoded) for task in self._passes]

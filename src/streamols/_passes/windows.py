@@ -55,6 +55,7 @@ class History(NamedTuple):
 
 class Holding(Pass[History, History]):
     is_local, is_bound = True, False
+    needs_order = "a window"
 
     def __init__(self, design: Design, copies: bool, keys: Sequence[Role], has_times: bool) -> None:
         """A stream may fill the same buffer again, so its rows need `copies`."""

@@ -113,6 +113,8 @@ class Adviser:
             )
         if not check.deletion:
             return None
+        if not self._summary.is_ordered:
+            return "The row numbers hold for this pass only. Find the rows with casewise(data, keep=...)."
         rows = sorted({*check.deletion.rows, *self._solution.spec.excluded_rows})
         without = self._say(f"exclude_rows={rows}", f"--exclude-rows {' '.join(map(str, rows))}")
         them = "that row" if len({*check.deletion.rows}) == 1 else "those rows"

@@ -32,10 +32,12 @@ ROW_HEADERS = {
 }
 N_SHOWN = 5
 FEW_ROWS = 30
+_PASSING_NUMBERS = "the data has no order, so its row numbers hold for this pass only"
 
 
-def row_table(rows: Columns, title: str) -> Table:
-    return Table({name: values for name, values in rows.items() if name != "count"}, title)
+def row_table(rows: Columns, title: str, is_ordered: bool) -> Table:
+    columns = {name: values for name, values in rows.items() if name != "count"}
+    return Table(columns, title if is_ordered else f"{title} ({_PASSING_NUMBERS})")
 
 
 def curvature_table(solution: Solution, summary: ResidualSummary) -> Table:
@@ -62,7 +64,8 @@ def residual_report(
     ]:
         if len(rows["row"]):
             first = {name: rows[name][:N_SHOWN] for name in _shown(rows)}
-            parts.append(Table(first, f"{title} (rows count from 0)", headers=ROW_HEADERS))
+            numbering = "rows count from 0" if summary.is_ordered else _PASSING_NUMBERS
+            parts.append(Table(first, f"{title} ({numbering})", headers=ROW_HEADERS))
     undefined = defaultdict(list)
     for name, reason in summary.reasons.items():
         undefined[reason].append((TESTS | MEASURES).get(name, in_words(name)))
