@@ -1,7 +1,7 @@
 """The examples in the README, the docs and the docstrings run, and print what they show.
 
-A page's `python` and `console` blocks run in order, in one folder. A `text` block right after a `python` one is
-its output, as are the lines under a `$ streamols` command. An `sh` block is not run.
+A page's `python` and `console` blocks run in order, in one folder. A `text` block right after a `python` one
+is its output, as are the lines under a `$ streamols` command. An `sh` block is not run.
 """
 
 import doctest
@@ -118,7 +118,8 @@ def test_shown_output_may_leave_out_only_what_it_marks(shown, expected):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page.name not in ILLUSTRATED], ids=page_id)
 def test_no_output_stands_apart_from_its_example(page):
-    assert "```text" not in EXAMPLE.sub("", read(page))
+    text = read(page).replace("```python spark", "```python")  # the tests of Spark run those
+    assert "```text" not in EXAMPLE.sub("", text)
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=page_id)
