@@ -13,8 +13,8 @@ from streamols._core.moments.moments cimport (
     Moments, new_moments,
 )
 from streamols._core.rows.gather cimport gather
-from streamols._core.rows.layout cimport Column
 from streamols._core.rows.rows cimport Rows
+from streamols._core.rows.stretch cimport stretch_of
 
 import numpy as np
 
@@ -31,33 +31,6 @@ cdef enum:
     ROWS_WITHOUT_PILOT = 3000
     PIECE_ROWS = 1 << 19  # bounds the room for its weights
     STEP = 64  # a discount is that of a whole number of steps times that of the rows left
-
-
-cdef Py_ssize_t count_selected(Rows rows, Py_ssize_t start, Py_ssize_t stop) noexcept:
-    cdef const char* selected = rows.layout.selected
-    cdef Py_ssize_t count = 0
-    cdef Py_ssize_t row
-    if not selected:
-        return stop - start
-    for row in range(start, stop):
-        count += selected[row] != 0
-    return count
-
-
-cdef Rows stretch(Rows rows, Py_ssize_t start, Py_ssize_t stop):
-    cdef Rows part = rows.view()
-    cdef Column* column
-    cdef Py_ssize_t j
-    part.layout.n_rows = stop - start
-    part.n_selected = count_selected(rows, start, stop)
-    if part.layout.selected:
-        part.layout.selected = rows.layout.selected + start if part.n_selected < stop - start else NULL
-    for j in range(rows.layout.width + rows.layout.weighted):
-        column = &part.layout.columns[j]
-        column.data += start * column.stride
-        if column.mask:
-            column.mask += start * column.mask_stride
-    return part
 
 
 cdef Py_ssize_t end_of_use(Rows rows) except -1:
@@ -217,15 +190,15 @@ cdef class Discounting:
         cdef list bounds = [end]
         cdef Rows idle
         if horizon:  # older rows are only checked and counted
-            self.count(stretch(rows, 0, horizon), self.total)
+            self.count(stretch_of(rows, 0, horizon), self.total)
             self.total = reweighted(self.total, dd.of(0.0))
         while bounds[0] > horizon:
             most = min(PIECE_ROWS, bounds[0] - horizon)
             bounds.insert(0, reach_back(rows, bounds[0], piece_rows(half_life, rows.layout.n_dense), most))
         for start, stop in zip(bounds, bounds[1:]):
-            self.add_piece(stretch(rows, start, stop))
+            self.add_piece(stretch_of(rows, start, stop))
         if end < rows.layout.n_rows:
-            idle = stretch(rows, end, rows.layout.n_rows)
+            idle = stretch_of(rows, end, rows.layout.n_rows)
             self.count(idle, idled(self.total, idle.n_selected))
         return 0
 

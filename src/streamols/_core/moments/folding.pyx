@@ -7,6 +7,7 @@ from streamols._core.arena cimport new_arena
 from streamols._core.arithmetic.mixing cimport random_bits
 from streamols._core.rows.excerpt cimport fill_excerpt, open_excerpt
 from streamols._core.rows.rows cimport Rows
+from streamols._core.rows.stretch cimport count_selected, stretch_of
 
 from functools import partial
 
@@ -87,7 +88,7 @@ cdef class Folding:
         open_excerpt(&share.layout, share.arena, &self.rows.layout, chosen.shape[0])
         with nogil:
             fill_excerpt(&share.layout, &self.rows.layout, &chosen[0], chosen.shape[0])
-            count_selected(share)
+            share.n_selected = count_selected(&share.layout)
         with alone():
             self.add(fold, share)
 
@@ -105,7 +106,7 @@ cdef class Folding:
             while stop < n_rows and self.folds[stop] == fold:
                 stop += 1
             if stop - start >= min(share, n_rows // (2 * n_folds)) + 2:  # a long run needs no copy
-                self.add(fold, slice_of(self.rows, start, stop))
+                self.add(fold, stretch_of(self.rows, start, stop))
             else:
                 stop = min(start + stretch, n_rows)
                 with nogil:
@@ -115,28 +116,6 @@ cdef class Folding:
                 run_all(tasks, cycles, self.n_threads)
             start = stop
         return 0
-
-
-cdef void count_selected(Rows rows) noexcept nogil:
-    cdef Py_ssize_t row
-    rows.n_selected = rows.layout.n_rows
-    if rows.layout.selected:
-        for row in range(rows.layout.n_rows):
-            rows.n_selected -= not rows.layout.selected[row]
-
-
-cdef Rows slice_of(Rows rows, Py_ssize_t start, Py_ssize_t stop):
-    cdef Rows part = rows.view()
-    cdef Py_ssize_t j
-    part.layout.n_rows = stop - start
-    for j in range(part.layout.width + part.layout.weighted):
-        part.layout.columns[j].data += start * part.layout.columns[j].stride
-        if part.layout.columns[j].mask:
-            part.layout.columns[j].mask += start * part.layout.columns[j].mask_stride
-    if part.layout.selected:
-        part.layout.selected += start
-    count_selected(part)
-    return part
 
 
 def summarise(Rows rows not None, folds, int n_folds, bint allow_missing=False, n_threads=None):
@@ -150,5 +129,5 @@ def summarise(Rows rows not None, folds, int n_folds, bint allow_missing=False, 
     except BadCell:
         rows.raise_fault(allow_missing)  # the first, by its number among all the rows
         raise
-    empty = accumulate.summarise(slice_of(rows, 0, 0)) if None in job.states else None
+    empty = accumulate.summarise(stretch_of(rows, 0, 0)) if None in job.states else None
     return [state or empty for state in job.states]
