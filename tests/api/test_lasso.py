@@ -234,3 +234,14 @@ def test_the_plot_names_its_terms_as_text(rng):
     figure.canvas.draw()
     assert [text.get_text() for text in figure.axes[0].get_legend().get_texts()] == list(X)
     plt.close(figure)
+
+
+def test_a_path_ends_at_the_fit_without_a_penalty(rng):
+    X = rng.normal(size=(40, 3))
+    y = X @ [1, 2, 3] + rng.normal(size=40)
+    X = np.c_[X, -0.1 * X[:, 0] - 0.3 * X[:, 1]].astype(np.float32)  # collinear, but for its rounding
+    for response in (y, 2 * X[:, :3] @ [1, 2, 3] - y):  # in one of them the rounding fits some noise
+        plain = so.LinearRegression().fit(X[:, :3], response).coef_
+        model = so.Lasso(positive=True).fit(X, response)
+        for alphas in ([0], [1, 0], [1, 0, 0]):
+            np.testing.assert_allclose(model.path(alphas)[1][:, -1], [*plain, 0], rtol=1e-10)

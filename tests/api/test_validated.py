@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 from sklearn import datasets, linear_model
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
 
@@ -208,3 +209,30 @@ def test_the_plot_shows_the_path_and_the_errors(kind, rng):
     np.testing.assert_allclose(errors.lines[0].get_ydata(), model.mse_path_.mean(axis=1))
     assert errors.lines[-1].get_xdata()[0] == model.alpha_
     plt.close(figure)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_values_whose_squares_underflow_are_refused(rng, kind):
+    X = rng.normal(size=(40, 3))
+    y = X @ [1, 2, 3] + rng.normal(size=40)
+    tiny = kind().fit(X * 1e-150, y * 1e-150)
+    np.testing.assert_allclose(tiny.coef_, kind().fit(X, y).coef_, rtol=1e-10)
+    with pytest.raises(ValueError, match="squared errors are below float64"):
+        kind().fit(X, y * 1e-170).predict(X)
+    with pytest.raises(ValueError, match="alphas for values so small"):
+        kind().fit(X * 1e-170, y * 1e-150).predict(X)
+
+
+@pytest.mark.parametrize("layout", ["dense", "sparse", "wide"])
+def test_errors_speak_of_the_rows_of_all_folds(rng, layout):
+    n = 3000
+    X, y, folds = rng.normal(size=(n, 2)), rng.normal(size=n), np.arange(n) % 5
+    if layout == "wide":
+        X = pd.DataFrame({"a": X[:, 0], "shop": (np.arange(n) % 600).astype(str)})
+    X = csr_array(X) if layout == "sparse" else X
+    with pytest.raises(ValueError, match="row 17: column 'y' is missing"):
+        so.LassoCV().fit(X, np.where(np.arange(n) < 17, y, np.nan), folds=folds)
+    with pytest.raises(ValueError, match=r"used: 3,000 have a weight of zero$"):
+        so.LassoCV().fit(X, y, np.zeros(n))
+    with pytest.raises(ValueError, match="row 3: the fold is inf"):
+        so.LassoCV().fit(X, y, folds=np.where(np.arange(n) == 3, np.inf, folds))

@@ -16,6 +16,7 @@ from streamols._inference.arithmetic import Floats
 _LASSO_RANGE = 1e-3
 # A ridge's runs from this multiple of the largest sum of squares to this share of the least variance.
 _HEAVY_RIDGE, _LIGHT_RIDGE = 100.0, 1e-3
+_LEAST_PRODUCT = float_info.min / _LASSO_RANGE
 
 
 class Problem(NamedTuple):
@@ -27,6 +28,19 @@ class Problem(NamedTuple):
     intercept: bool
     observed: Moments
     """Before any factor was absorbed. They give the total weight, and the columns' variances."""
+
+    def lengths(self, columns: Sequence[int]) -> Floats:
+        """About the means, or without an intercept about zero."""
+        moments = self.moments
+        about = 0.0 if self.intercept else moments.means() * np.sqrt(moments.weight)
+        lengths: Floats = np.hypot(moments.norms(), about)
+        return lengths[list(columns)]
+
+
+def underflows(lengths: Floats, partners: Floats, weight: float) -> bool:
+    """Whether the products of some columns with others are lost, as sums or as means."""
+    longest, other = float(lengths.max(initial=0.0)), float(partners.max(initial=0.0))
+    return min(longest, other) > 0 and longest * other / max(weight, 1.0) < _LEAST_PRODUCT
 
 
 class Penalty(NamedTuple):
@@ -55,31 +69,31 @@ class Penalty(NamedTuple):
         """Response × alpha × predictor. The alphas must fall."""
         from streamols._core.solve.penalized import Penalized
 
-        n_free = 0 if self.positive else int(np.count_nonzero(alphas == 0))
-        weights = np.array(
-            [self._weights(problem, alpha) for alpha in alphas[: len(alphas) - n_free].tolist()]
-        )
-        solver = Penalized(*problem[:4], self._spreads(problem), self.positive)
-        slopes = solver.path(*weights.reshape(-1, 2).T.copy())
-        if n_free:
-            plain = NO_PENALTY.solve(problem, slopes_only=True).slopes
-            slopes = np.concatenate([slopes, *[plain[:, None]] * n_free], axis=1)
-        return slopes
+        parts = []
+        if len(heavy := alphas[alphas > 0]):
+            weights = np.array([self._weights(problem, alpha) for alpha in heavy.tolist()])
+            solver = Penalized(*problem[:4], self._spreads(problem), self.positive)
+            parts.append(solver.path(*weights.T.copy()))
+        if n_free := len(alphas) - len(heavy):  # no penalty settles what the input's rounding leaves open
+            parts += [self._replace(alpha=0.0).solve(problem, slopes_only=True).slopes[:, None]] * n_free
+        return np.concatenate(parts, axis=1)
 
     def grid(self, problem: Problem, count: int) -> Floats:
         """Falling alphas, from next to no fit to next to least squares."""
         from streamols._core.solve.penalized import lasso_for_no_terms
 
         spreads, weight = self._spreads(problem), problem.observed.weight
+        lengths = problem.lengths(problem.predictors) / spreads
+        partners = problem.lengths(problem.responses) if self.l1_ratio else lengths
+        if underflows(lengths, partners, weight if self.per_row else 1.0):
+            raise ValueError(
+                "the alphas for values so small are below float64: give the columns another unit"
+            )
         if self.l1_ratio:
             most = lasso_for_no_terms(*problem[:4], spreads, self.positive) / weight / self.l1_ratio
             least = most * _LASSO_RANGE
         else:
-            moments, columns = problem.moments, list(problem.predictors)
-            about = moments.means()[columns] * np.sqrt(moments.weight) * (not problem.intercept)
-            squares = (np.hypot(moments.norms()[columns], about) / spreads) ** 2 / (
-                weight if self.per_row else 1
-            )
+            squares = lengths**2 / (weight if self.per_row else 1)
             most = _HEAVY_RIDGE * squares.max(initial=0.0)
             least = _LIGHT_RIDGE * squares[squares > 0].min(initial=most) / max(weight, 1.0)
         if not np.isfinite(most):

@@ -14,7 +14,7 @@ from streamols._core import Moments
 from streamols._core.solve.penalized import held_out_errors
 from streamols._core.threads import default_threads, run_all
 from streamols._inference.arithmetic import Floats
-from streamols._inference.penalty import Penalty, Problem
+from streamols._inference.penalty import Penalty, Problem, underflows
 from streamols._model.folds import Folded
 
 _CYCLES_PER_ALPHA = 4  # for each pair of predictors
@@ -42,6 +42,10 @@ class Validation(NamedTuple):
 def validate(folded: Folded, penalties: Sequence[Penalty], alphas: Floats) -> Validation:
     design, n_threads = folded.design, folded.design.spec.options.n_threads
     model = design.predictors, design.responses, design.spec.intercept
+    whole = folded.moments
+    lengths = Problem(whole, *model, whole).lengths(design.responses)
+    if underflows(lengths, lengths, whole.weight):  # every alpha would tie
+        raise ValueError("the squared errors are below float64: give the response another unit")
 
     def errors_of(training: Moments, held_out: Moments) -> Floats:
         problem = Problem(training, *model, training)

@@ -237,14 +237,15 @@ class Summary:
         if self.n_rows:
             return
         moments, causes = self.moments, []
-        if moments.n_excluded:
+        n_selected = moments.n_read - moments.n_excluded  # each fold may have read the others' rows too
+        if n_excluded := self.n_read - n_selected:
             where = self.design.spec.options.where
             causes.append(
-                f"{moments.n_excluded:,} are left out by " + (f"where={where!r}" if where else "exclude_rows")
+                f"{n_excluded:,} are left out by " + (f"where={where!r}" if where else "exclude_rows")
             )
         if moments.n_dropped:
             causes.append(f"{moments.n_dropped:,} have a missing value, most often in {self.costliest()}")
-        if n_weightless := moments.n_read - moments.n_excluded - moments.n_dropped:
+        if n_weightless := n_selected - moments.n_dropped:
             causes.append(f"{n_weightless:,} have a weight of zero")
         raise ValueError(f"no row can be used: {'; '.join(causes) or 'the data has 0 samples'}")
 

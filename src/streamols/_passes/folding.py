@@ -56,11 +56,14 @@ class Folding(Summing):
         design, rows, selected = encoded.design, encoded.rows, encoded.batch.selected
         _check_size(design, self._n_folds)
         folds = self._folds_of(encoded.batch, rows.n_rows)
-        if (
-            design.wide or type(rows) is not _core.Rows
-        ):  # these pass over a row more quickly than it is copied
+        # These pass over a row more quickly than it is copied.
+        if design.wide or type(rows) is not _core.Rows:
             chosen = ((folds == k) & (selected is None or selected) for k in range(self._n_folds))
-            summaries = [Summing.on_batch(self, encoded.selecting(mask)) for mask in chosen]
+            try:
+                summaries = [Summing.on_batch(self, encoded.selecting(mask)) for mask in chosen]
+            except _core.BadCell:
+                rows.require_sound(design.spec.allow_missing)  # the first of any fold
+                raise
             return Folded(summaries, self._rule, rows.n_rows)
         spec = design.spec
         states = folding.summarise(rows, folds, self._n_folds, spec.allow_missing, spec.options.n_threads)
@@ -91,9 +94,8 @@ class Folding(Summing):
             raise ValueError("folds must be whole numbers from 0: pass other keys as groups")
         given = np.ma.getdata(column)
         given = given if batch.selected is None else np.where(selected, given, 0)
-        if (
-            wrong := (given < 0) | (given >= self._n_folds) | (given.dtype.kind == "f" and given % 1 > 0)
-        ).any():
+        wrong = (given < 0) | (given >= self._n_folds) | (given.dtype.kind == "f" and np.floor(given) < given)
+        if wrong.any():
             row = int(wrong.argmax())
             problem = f"is {spell(given[row])}, but cv={self._n_folds} has the folds 0 to {self._n_folds - 1}"
             raise batch.fault(role, row, problem)
