@@ -245,3 +245,18 @@ def test_sparse_rows_are_discounted(rng):
     X[rng.random(X.shape) < 0.7] = 0
     model = fed(so.Lasso(0.01, half_life=50), [0, 150, 400], sparse.csr_array(X), y)
     assert_same_line(model, so.Lasso(0.01).fit(X, y, discounts(400, 50)))
+
+
+@pytest.mark.filterwarnings("ignore::streamols.AliasedWarning")
+@pytest.mark.parametrize("unit", [1e-150, 1.0, 1e150])
+def test_a_column_of_any_size_keeps_its_digits_until_it_has_faded(rng, unit):
+    X = np.c_[np.arange(1700) == 0] * unit
+    y = rng.normal(size=1700)
+    model, slopes = so.LinearRegression(half_life=1).fit(X[:100], y[:100]), []
+    for stop in range(101, 1700):
+        slopes.append(model.partial_fit(X[stop - 1 : stop], y[stop - 1 : stop]).coef_[0])
+        if slopes[-1]:
+            level = np.average(y[stop - 99 : stop], weights=discounts(99, 1))
+            assert slopes[-1] * unit == pytest.approx(y[0] - level, rel=1e-10)
+    assert all(slopes[:350])
+    assert not slopes[-1]

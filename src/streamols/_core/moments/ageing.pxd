@@ -23,8 +23,11 @@ cdef enum:  # in half-lives
 
 cdef extern from *:
     # A column whose only rows other than zero have faded shows it in its spread, and in its mean beside that.
-    const double FADED_SPREAD "0x1p-300"
+    const double FADED_SPREAD "0x1p-240"
     const double FADED_MEAN "0x1p-450"
+    # In small or vast units the mean would run out of digits before that, so a larger share must do.
+    const double LEAST_MEAN "0x1p-990"
+    const double FADING_MEAN "0x1p-60"
 
 
 cdef inline dd.Pair discount_for(double half_lives) noexcept nogil:
@@ -101,11 +104,12 @@ cdef inline Moments aged_by(Moments earlier, Moments later):
 cdef inline void clear_faded(Sums sums) noexcept nogil:
     """Make zeros of a column, such as a level's, whose mean is about to underflow."""
     cdef double per_root = 1.0 / sqrt(sums.weight.hi)
-    cdef double spread
+    cdef double spread, least
     cdef Py_ssize_t i, j
     for j in range(sums.width):
         spread = norm_of(sums, j) * per_root
-        if 0.0 < spread < FADED_SPREAD and abs(sums.origin[j]) <= FADED_MEAN * spread:
+        least = max(FADED_MEAN * spread, min(LEAST_MEAN, FADING_MEAN * spread))
+        if 0.0 < spread < FADED_SPREAD and abs(sums.origin[j]) <= least:
             sums.origin[j] = sums.scale[j] = 0.0
             dd.set_item(sums.offset, j, dd.of(0.0))
             for i in range(sums.width):
