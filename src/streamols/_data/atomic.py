@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from streamols._data.urls import refuse_url_as_output
+
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -14,6 +16,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
     As with `open`, links are followed, an old file keeps its permissions, and a read-only one is an error.
     A pipe or a device cannot be replaced, so it is yielded itself.
     """
+    refuse_url_as_output(path)
     try:
         old = os.stat(path)
     except FileNotFoundError:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, cast
+from pathlib import Path
+from typing import Any, SupportsBytes, TypeVar, cast
 
-if TYPE_CHECKING:
-    from pathlib import Path
+from streamols._data.urls import redacted
+
+Location = TypeVar("Location", bound="Path | SupportsBytes")
 
 LAYOUT = ("separator", "sheet", "skip_rows", "skip_footer", "column_names")
 """The options that describe one file, and so do not carry over to another."""
+STORAGE = "storage_options"
+"""The one read option that is no field of `ReadOptions`, since those are saved."""
 _SPELLING = "[.,]|dmy|mdy|ymd|separator ."
 
 
@@ -77,10 +81,34 @@ class ReadOptions:
     def updated(self, changes: ReadOptions | Mapping[str, Any] | None) -> ReadOptions:
         changes = changes.stated() if isinstance(changes, ReadOptions) else dict(changes or {})
         if unknown := [name for name in changes if name not in vars(self)]:
-            raise ValueError(f"there is no read option {unknown[0]!r}: choose from {', '.join(vars(self))}")
+            known = ", ".join([*vars(self), STORAGE])
+            raise ValueError(f"there is no read option {unknown[0]!r}: choose from {known}")
         if changes.keys() & {"decimal", "thousands"}:  # either implies the other
             changes = {"decimal": None, "thousands": None} | changes
         return replace(self, **changes) if changes else self
+
+
+class StorageOptions:
+    """Those of each bucket or host. They hold credentials, so a pickle or a copy of this is empty."""
+
+    def __init__(self, by_bucket: Mapping[str, Mapping[str, Any]] = {}) -> None:
+        self._by_bucket = by_bucket
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return StorageOptions, ()
+
+    def of(self, url: str) -> Mapping[str, Any]:
+        return self._by_bucket.get(_bucket(url), {})
+
+    def updated(self, urls: Iterable[str], stated: object) -> StorageOptions:
+        if stated is None:
+            return self
+        if not isinstance(stated, Mapping) or not all(isinstance(name, str) for name in stated):
+            raise ValueError(f"the read option {STORAGE} must be a dict, such as {{'anon': True}}")
+        return self.union(StorageOptions({_bucket(url): dict(stated) for url in urls}))
+
+    def union(self, later: StorageOptions) -> StorageOptions:
+        return StorageOptions({**self._by_bucket, **later._by_bucket})
 
 
 @dataclass(frozen=True)
@@ -95,14 +123,15 @@ class Reading:
     """Columns, each with a decimal mark, a file's separator or an order of dates that it was found with."""
     labels: frozenset[tuple[str, str]] = frozenset()
     """The columns that were read, each with what a file says that it means."""
+    storage: StorageOptions = field(default=StorageOptions(), compare=False, repr=False)
 
     @classmethod
-    def of(cls, options: Mapping[Path, ReadOptions]) -> Reading:
+    def of(cls, options: Mapping[Location, ReadOptions], storage: StorageOptions) -> Reading:
         shared = replace(next(iter(options.values())), **dict.fromkeys(LAYOUT, cast(Any, None)))
         layouts = ((_digest(path), own) for path, own in options.items() if own != shared)
-        return cls(shared, frozenset(layouts))
+        return cls(shared, frozenset(layouts), storage=storage)
 
-    def options_for(self, paths: Sequence[Path]) -> dict[Path, ReadOptions]:
+    def options_for(self, paths: Sequence[Location]) -> dict[Location, ReadOptions]:
         layouts = dict(self.layouts)
         return {path: layouts.get(_digest(path), self.options) if layouts else self.options for path in paths}
 
@@ -120,7 +149,8 @@ class Reading:
     def union(self, later: Reading) -> Reading:
         layouts = frozenset((dict(self.layouts) | dict(later.layouts)).items())
         spellings, labels = self.spellings | later.spellings, self.labels | later.labels
-        return Reading(self.options.updated(later.options), layouts, spellings, labels)
+        storage = self.storage.union(later.storage)
+        return Reading(self.options.updated(later.options), layouts, spellings, labels, storage)
 
     def to_dict(self) -> dict[str, Any]:
         layouts = {digest: options.stated() for digest, options in sorted(self.layouts)}
@@ -143,7 +173,11 @@ class Reading:
         raise ValueError("the record of how its files were read is damaged")
 
 
-def _digest(path: Path) -> str:
+def _bucket(url: str) -> str:
+    return "/".join(redacted(url).split("/")[:3])
+
+
+def _digest(path: Path | SupportsBytes) -> str:
     from hashlib import sha256  # slow to import
 
-    return sha256(bytes(path.resolve())).hexdigest()[:32]
+    return sha256(bytes(path.resolve() if isinstance(path, Path) else path)).hexdigest()[:32]

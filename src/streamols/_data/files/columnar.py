@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -11,17 +12,19 @@ from streamols._data.adapters import arrow as adapter
 from streamols._data.batch import Series
 from streamols._data.errors import UnusableType
 from streamols._data.files.part import Part, StoredRows, map_ahead, rows_per_batch, tidy
+from streamols._data.files.stores import Ranges
 from streamols._data.labels import in_order, spell
 from streamols._data.request import Request
 from streamols._data.zones import is_zoned
 from streamols._extras import require
 
 arrow = require("pyarrow", "files")
+_TEXT = ("string", "large_string", "string_view")
 _FAULTS = arrow.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
 class Columnar(Part):
-    IS_TYPED = True
+    IS_TYPED = READS_OBJECTS = True
 
     @abstractmethod
     def _read_schema(self, file: Any) -> Any: ...
@@ -37,7 +40,7 @@ class Columnar(Part):
         self._intervals: set[str] = set()
         self._types: dict[int, pl.DataType] = {}
         self._lazy: pl.LazyFrame | None = None
-        with self.reading(*_FAULTS), arrow.OSFile(str(self.path)) as file:
+        with self.reading(*_FAULTS), self._file() as file:
             try:
                 self._schema = self._read_schema(file)
             except arrow.ArrowNotImplementedError:  # only polars can open a file with its 128-bit integers
@@ -53,6 +56,18 @@ class Columnar(Part):
         self._frequencies = {
             at: f for at, field in enumerate(self._schema) if (f := adapter.period_frequency(field))
         }
+
+    def _file(self) -> Any:
+        if isinstance(self.path, Path):
+            return arrow.OSFile(str(self.path))
+        return arrow.PythonFile(Ranges(self.path, reads_ahead=False), "r")
+
+    def _for_polars(self) -> Path:
+        if not isinstance(self.path, Path):
+            raise ValueError(
+                f"{self.title} has integers of 128 bits, read only from local files: download it"
+            )
+        return self.path
 
     def frequency(self, name: str) -> str | None:
         return self._frequencies.get(self.names.index(name)) if self._frequencies else None
@@ -90,11 +105,13 @@ class Columnar(Part):
             for frame in self._lazy.select(pl.nth(places)).collect_batches(chunk_size=step):
                 yield frame.to_arrow(), (done := done + len(frame)) / max(n_rows, 1)
             return
-        with arrow.OSFile(str(self.path)) as file:
+        with self._file() as file:
             yield from self._read(file, places, step)
 
     def _array(self, table: Any, position: int) -> Any:
         name = table.field(position).name
+        if arrow.types.is_string_view(table.field(position).type):  # as polars has its text
+            return table.column(position)
         try:
             array = adapter.simplified(adapter.column(table, position))
             if name in self._intervals:
@@ -127,12 +144,15 @@ class Columnar(Part):
 
 
 class Parquet(Columnar):
-    def _reader(self, file: Any, coded: Sequence[str] = ()) -> Any:
+    def _reader(self, file: Any, coded: Sequence[str] = (), metadata: Any = None, n_columns: int = 1) -> Any:
+        # Each read from a store is a request, so those are longer, as far as memory allows.
+        longest = 1 << 16 if isinstance(self.path, Path) else 1 << 23
         return require("pyarrow.parquet", "files").ParquetFile(
             file,
             read_dictionary=coded,  # with codes of 32 bits: those that the file states may be too narrow
             pre_buffer=False,
-            buffer_size=1 << 20,
+            metadata=metadata,
+            buffer_size=max(min(longest, (1 << 26) // n_columns), 1 << 16),
             coerce_int96_timestamp_unit="us",  # nanoseconds wrap around after the year 2262
             page_checksum_verification=True,
         )
@@ -145,12 +165,16 @@ class Parquet(Columnar):
     def _read(self, file: Any, places: Sequence[int], step: int) -> Iterator[tuple[Any, float]]:
         fields, done = list(map(self._schema.field, places)), 0
         names = [field.name for field in fields]
-        reader = self._reader(file, [f.name for f in fields if arrow.types.is_dictionary(f.type)])
+        coded = [field.name for field in fields if arrow.types.is_dictionary(field.type)]
+        texts = {field.name for field in fields if str(field.type) in _TEXT}
+        metadata = self._reader(file).metadata if texts else None
+        coded += _stored_as_codes(metadata, texts) if metadata else []
+        reader = self._reader(file, coded, metadata, len(names))
         for batch in reader.iter_batches(step, columns=names):
             yield batch.select(names), (done := done + len(batch)) / max(reader.metadata.num_rows, 1)
 
     def _scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+        return pl.scan_parquet(self._for_polars(), glob=False, hive_partitioning=False)
 
 
 class ArrowFile(Columnar):
@@ -181,8 +205,20 @@ class ArrowFile(Columnar):
 
     def _scan(self) -> pl.LazyFrame:
         if self._is_stream:
-            return pl.read_ipc_stream(self.path.read_bytes()).lazy()
-        return pl.scan_ipc(self.path, glob=False, hive_partitioning=False)
+            return pl.read_ipc_stream(self._for_polars().read_bytes()).lazy()
+        return pl.scan_ipc(self._for_polars(), glob=False, hive_partitioning=False)
+
+
+def _stored_as_codes(metadata: Any, names: Set[str]) -> list[str]:
+    """Those that take under two bytes a row. Asked for other text, pyarrow would gather all its values."""
+    groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+    return [
+        column.path
+        for at, column in enumerate(metadata.schema)
+        if column.path in names
+        and all(group.column(at).has_dictionary_page for group in groups)
+        and sum(group.column(at).total_uncompressed_size for group in groups) < 2 * metadata.num_rows
+    ]
 
 
 def _series(array: Any) -> pl.Series:

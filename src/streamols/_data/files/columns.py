@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from streamols._data.batch import Series
-from streamols._data.files import spellings
+from streamols._data.files import coding, spellings
 from streamols._data.files.cells import TextCells, blank, exceeds_float, present
 from streamols._data.files.kinds import Likeliest, kind_of, likeliest
 from streamols._data.files.part import Part, StoredRows
@@ -46,8 +46,9 @@ class ColumnReader:
         if cells.dtype == pl.String and not part.is_typed(self.name):
             cells = self._from_text(rows)
         elif cells.null_count() < len(cells) and self.kind not in (kind_of(cells.dtype), "label"):
+            stored = part.declared_type(self.name, self._request) or cells.dtype
             raise ValueError(
-                f"column {self.name!r} holds {cells.dtype} values in {part.title}, where a {self.kind} is "
+                f"column {self.name!r} holds {stored} values in {part.title}, where a {self.kind} is "
                 "expected: give it the same type in every file, and a numeric one if it is the response"
             )
         if codes := list(part.options.missing_values):
@@ -93,6 +94,11 @@ class ColumnReader:
             return cells if cells.dtype in (pl.Float32, pl.Float64) else cells.cast(pl.Float64)
         if self._dtype is None and cells.dtype == pl.Categorical:
             return cells
+        if self._dtype == pl.String and (self.kind == "text" or self.name in self._request.levels):
+            if cells.dtype == pl.Categorical:
+                return cells
+            if cells.dtype == pl.String and (found := coding.coded(cells)):
+                return found[0]
         if self._dtype is None and self.kind == "label" and kind_of(cells.dtype) != "text":
             cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
             return cells if cells.dtype == pl.Duration else spellings.label(cells.cast(pl.String))

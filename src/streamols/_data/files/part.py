@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
 
@@ -16,6 +18,7 @@ import polars as pl
 from streamols._data import periods
 from streamols._data.batch import Series
 from streamols._data.errors import printable
+from streamols._data.files.paths import Location
 from streamols._data.files.spellings import decimal_marks
 from streamols._data.reading import Reading, ReadOptions
 from streamols._data.request import Request
@@ -53,6 +56,8 @@ class Part(ABC):
 
     ROW: ClassVar[str] = "row"
     IS_TYPED: ClassVar[bool] = False
+    READS_OBJECTS: ClassVar[bool] = False
+    """Whether its `path` may lie in a store."""
     names: Sequence[str]
     weights: str | None = None
     labels: Mapping[int, str] = {}
@@ -70,7 +75,7 @@ class Part(ABC):
 
     def __init__(
         self,
-        path: Path,
+        path: Location,
         title: str,
         options: ReadOptions,
         earlier: Reading,
@@ -84,7 +89,7 @@ class Part(ABC):
         marks = {options.decimal_mark} if options.decimal_mark else {mark for _, mark in earlier.spellings}
         self.expects_commas = "," in marks
         self._keys: dict[int, str] = {}
-        self.size = path.stat().st_size
+        self.size = path.stat().st_size if isinstance(path, Path) else path.size
         self.is_small = self.size < 4 << 20  # a thread would cost more than reading ahead saves
         self._open()
         for name, value, is_by_name_only in keys:  # partitioned data sets hold these in their folders' names
@@ -184,7 +189,11 @@ class Part(ABC):
         return (rows.frame for rows in self.batches(names))
 
     def locate(self, lines: Sequence[int], row: int) -> str:
-        return f"{self.ROW} {lines[int(row)]} of {self.title}"
+        return self.locator(lines)(row)
+
+    def locator(self, lines: Sequence[int]) -> Callable[[int], str]:
+        """It pickles without the part."""
+        return partial(_place, self.ROW, self.title, lines)
 
     @contextmanager
     def reading(self, *faults: type[BaseException]) -> Iterator[None]:
@@ -199,12 +208,21 @@ class Part(ABC):
             raise ValueError(f"{self.title} is cut short or damaged ({cause}): save it again") from error
 
 
+def _place(unit: str, title: str, lines: Sequence[int], row: int) -> str:
+    return f"{unit} {lines[int(row)]} of {title}"
+
+
 def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip())
 
 
 def rows_per_batch(n_columns: int) -> int:
     return max(1_000, min(500_000, 3_000_000 // max(n_columns, 1)))
+
+
+def begin(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, of which the first is made now."""
+    return chain(iter(list(islice(items, 1))), items)
 
 
 def map_ahead(function: Callable[[Item], Output], items: Iterable[Item], n_threads: int) -> Iterator[Output]:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
+from contextlib import ExitStack, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,14 +12,17 @@ import numpy as np
 
 from streamols._data.batch import KEPT, Batch, Name, Role, Series
 from streamols._data.errors import listing, printable
-from streamols._data.files.paths import PathLike, expand, partition_keys
-from streamols._data.reading import Reading, ReadOptions
+from streamols._data.files.paths import Location, PathLike, as_patterns, expand, partition_keys, stamp, stamps
+from streamols._data.files.stores import N_REQUESTS, StoreError, ask_all
+from streamols._data.reading import STORAGE, Reading, ReadOptions
 from streamols._data.request import Request
 from streamols._data.source import Schema, Source
+from streamols._data.urls import is_url
 from streamols._extras import require
 
 if TYPE_CHECKING:
     from streamols._data.files.part import Part
+    from streamols._data.files.replay import Replay
 
 _READERS = {
     (b"PAR1",): ("columnar", "Parquet"),
@@ -45,15 +47,24 @@ class Files(Source):
         earlier: Reading | None = None,
         titles: Mapping[Path, str] | None = None,
     ) -> None:
-        (self.paths, root), earlier = expand(paths), earlier or Reading()
-        chosen = {path: own.updated(options) for path, own in earlier.options_for(self.paths).items()}
+        stated = options.stated() if isinstance(options, ReadOptions) else dict(options or {})
+        patterns, earlier = as_patterns(paths), earlier or Reading()
+        storage = earlier.storage.updated(filter(is_url, patterns), stated.pop(STORAGE, None))
+        files, root_depth = expand(patterns, storage)
+        chosen = {file: own.updated(stated) for file, own in earlier.options_for(files).items()}
         require("polars", "files")
-        self._reading, self._stamps = Reading.of(chosen), list(map(_stamp, self.paths))
-        self._parts: list[Part] = []
-        for path in self.paths:
-            title = printable((titles or {}).get(path, path))
-            reader = _reader_of(path, title)
-            self._parts.append(reader(path, title, chosen[path], earlier, partition_keys(path, root)))
+        self.paths = files
+        self._replay: Replay | None = None
+        self._reading, self._stamps = Reading.of(chosen, storage), list(map(stamp, files))
+        self._is_remote = not all(isinstance(file, Path) for file in files)
+
+        def open_part(file: Location) -> Part:
+            title = printable((titles or {}).get(file, file) if isinstance(file, Path) else file)
+            with nullcontext() if isinstance(file, Path) else file.holding_head():
+                reader = _reader_of(file, title)
+                return reader(file, title, chosen[file], earlier, partition_keys(file, root_depth))
+
+        self._parts = ask_all(open_part, files) if self._is_remote else list(map(open_part, files))
         self.schema = _matched(self._parts)
         # Decimal commas in one part make 1.234 doubtful in the others.
         if any("," in part.marks.values() for part in self._parts):
@@ -70,22 +81,36 @@ class Files(Source):
     def has_only_labels(self, name: str) -> bool:
         return all(name in part.names and part.has_only_labels(name) for part in self._parts)
 
+    def parse_once(self, cleanup: ExitStack) -> None:
+        """Until `cleanup` closes, keep the columns that the next pass parses from text, for later ones."""
+        from streamols._data.files.replay import Replay
+
+        if not any(part.IS_TYPED for part in self._parts):
+            self._replay = Replay(cleanup)
+
     def batches(self, request: Request) -> Iterator[Batch]:
+        request = request._replace(columns=list(dict.fromkeys(request.columns)))
+        batches = self._batches(request)
+        if replay := self._replay:
+            batches = replay.batches(request) if replay.serves(request) else replay.recorded(batches, request)
         try:
-            yield from self._batches(request._replace(columns=list(dict.fromkeys(request.columns))))
+            yield from batches
         except Exception:  # a file that changes also fails in other ways, which would name the wrong cause
-            self._require_unchanged()
+            with suppress(StoreError):
+                self._require_unchanged()
             raise
         self._require_unchanged()
 
     def _require_unchanged(self) -> None:
-        for part, stamp in zip(self._parts, self._stamps, strict=True):
-            if stamp != _stamp(part.path):
+        latest = stamps([part.path for part in self._parts])
+        for part, first, last in zip(self._parts, self._stamps, latest, strict=True):
+            if first != last:
                 problem = f"{part.title} changed while it was read: try again once it is written"
                 raise ValueError(problem) from None
 
     def _batches(self, request: Request) -> Iterator[Batch]:
         from streamols._data.files.columns import as_kept, settle, stored_type
+        from streamols._data.files.part import begin, map_ahead
 
         parts, wanted = self._parts, list(dict.fromkeys([*request.columns, *request.verbatim]))
         for part in parts:
@@ -97,15 +122,18 @@ class Files(Source):
         ids = {name: stored_type(name, parts) for name in request.verbatim}
         numbers = frozenset(reader.name for reader in readers if reader.kind == "number").difference(ids)
         n_rows, done, total = 0, 0, sum(part.size for part in parts)
-        for part in parts:
-            for rows in part.batches(wanted, numbers):
+        # Small objects take mostly waiting, so several are begun at once.
+        n_threads = N_REQUESTS if self._is_remote and all(part.is_small for part in parts) else 0
+        begun = map_ahead(begin, (part.batches(wanted, numbers) for part in parts), n_threads)
+        for part, stored in zip(parts, begun, strict=True):
+            for rows in stored:
                 cells = {reader.name: reader.read(rows) for reader in readers}
                 columns: dict[Name, Series] = {name: part.restored(cells[name]) for name in cells}
                 for j, name in enumerate(request.verbatim):
                     columns[Role(KEPT.part, j)] = as_kept(rows, name, ids[name])
                 unfilled = [name for name in unfilled if not cells[name].count()]
                 progress = (done + rows.progress * part.size) / total
-                yield Batch(columns, len(rows.lines), n_rows, partial(part.locate, rows.lines), progress)
+                yield Batch(columns, len(rows.lines), n_rows, part.locator(rows.lines), progress)
                 n_rows += len(rows.lines)
             done += part.size
         if not n_rows and is_fitted and not request.verbatim:
@@ -136,14 +164,7 @@ def _matched(parts: Sequence[Part]) -> Schema:
     return Schema(tuple(names), index=index, weights=weight, loose=True, labels=labels)
 
 
-def _stamp(path: Path) -> tuple[int, ...]:
-    """What changes when a file is written."""
-    with suppress(OSError):
-        return (status := path.stat()).st_size, status.st_mtime_ns, status.st_ino
-    return ()
-
-
-def _reader_of(path: Path, title: str) -> type[Part]:
+def _reader_of(path: Location, title: str) -> type[Part]:
     """Choose by the first bytes, since a suffix may be absent or wrong."""
     try:
         with path.open("rb") as file:
@@ -159,4 +180,6 @@ def _reader_of(path: Path, title: str) -> type[Part]:
         raise ValueError(f"{title} is damaged, or not the {suffix} file that its name says: save it again")
     module, name = known[0] if known else ("delimited", "Delimited")
     reader: type[Part] = getattr(import_module(f"streamols._data.files.{module}"), name)
+    if not (isinstance(path, Path) or reader.READS_OBJECTS):
+        raise ValueError(f"{title} is in a format that is read only from a local file: download it first")
     return reader

@@ -29,6 +29,8 @@ _ODS_TIME = re.compile(rb'office:time-value="(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d
 
 
 class Spreadsheet(Part):
+    READS_OBJECTS = True
+
     def _open(self) -> None:
         options = self.options
         with self.reading(fastexcel.FastExcelError, pl.exceptions.PanicException, BadZipFile, zlib.error):

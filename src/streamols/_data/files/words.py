@@ -7,7 +7,7 @@ import polars as pl
 
 from streamols._cached import cached
 from streamols._data.errors import MAX_TERMS
-from streamols._data.files import spellings
+from streamols._data.files import coding, spellings
 from streamols._data.files.cells import TextCells, blank, present
 from streamols._data.files.kinds import Likeliest, are_mostly_numbers, likeliest
 from streamols._data.files.part import Part, StoredRows
@@ -31,8 +31,7 @@ class Vocabulary:
 
     def read(self, rows: StoredRows) -> pl.Series:
         stored, part = rows.frame[self._name], rows.part
-        coded = stored.cast(pl.Categorical)  # so that each row is hashed only once
-        cells = coded.unique(maintain_order=True).drop_nulls().cast(pl.String)
+        coded, cells = coding.coded(stored) or _coded_by_polars(stored)
         if len(cells) <= MAX_TERMS and self._plain.issuperset(cells):
             return coded
         missing = {""} if part.key(self._name) is not None else MISSING - self._levels
@@ -120,6 +119,11 @@ class Vocabulary:
             for rows in () if part.is_typed(self._name) else part.batches([self._name]):
                 found.update(present(rows.frame[self._name].unique(), part.options, GAPS).drop_nulls())
         return pl.Series(list(found), dtype=pl.String)
+
+
+def _coded_by_polars(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    coded = text.cast(pl.Categorical)
+    return coded, coded.unique(maintain_order=True).drop_nulls().cast(pl.String)
 
 
 def _stem(word: str) -> str:

@@ -21,6 +21,7 @@ from streamols._data.errors import UnusableType, printable
 from streamols._data.kept import as_periods, kept_array
 from streamols._data.labels import spell
 from streamols._data.periods import frequency_of
+from streamols._data.urls import refuse_url_as_output
 from streamols._extras import require
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet")
@@ -133,7 +134,7 @@ class TableWriter(ExitStack):
 @contextmanager
 def writing_table(out: str | os.PathLike[str], inputs: Iterable[Path]) -> Iterator[TableWriter]:
     """The file is put in place only when it is whole."""
-    path = os.path.expanduser(out)
+    refuse_url_as_output(path := os.path.expanduser(out))
     if not path.lower().endswith(TABLE_SUFFIXES):
         raise ValueError(f"out must end in one of {', '.join(TABLE_SUFFIXES)}, unlike {path!r}")
     if os.path.exists(path) and any(os.path.samefile(path, other) for other in inputs):

@@ -1,0 +1,31 @@
+"""Text as codes, so that each row is hashed only once."""
+
+import numpy as np
+import polars as pl
+
+from streamols._core.rows.views import number_views
+from streamols._data.errors import MAX_TERMS
+from streamols._extras import require
+
+MIN_ROWS = 20_000
+"""Fewer are not worth the import of pyarrow, through which alone polars shows its buffers."""
+
+
+def coded(text: pl.Series) -> tuple[pl.Series, pl.Series] | None:
+    """As a `Categorical`, and its values as they first occur. None, if rows are few or values are many."""
+    if len(text) < MIN_ROWS:
+        return None
+    require("pyarrow", "files")
+    array = text.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    _, views, *buffers = array.buffers()
+    numbered = number_views(
+        np.frombuffer(views, np.uint64, 2 * (array.offset + len(array))).reshape(-1, 2)[array.offset :],
+        np.array([buffer.address if buffer else 0 for buffer in buffers], np.uint64),
+        text.is_null().to_numpy().view(np.uint8) if text.has_nulls() else None,
+        MAX_TERMS,
+    )
+    if numbered is None:
+        return None
+    codes, firsts = numbered
+    values = text.gather(firsts)
+    return values.cast(pl.Categorical).gather(pl.Series(codes)), values.drop_nulls()
