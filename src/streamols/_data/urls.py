@@ -21,6 +21,11 @@ def redacted(path: str) -> str:
     return _QUERY.sub(r"\1", _USER.sub(r"\1***@", path))
 
 
+def without_credentials(message: str) -> str:
+    """For one that may echo any word of a command."""
+    return re.sub(r"[a-zA-Z][\w+.:-]+://\S+", lambda url: redacted(url[0]), message)
+
+
 def require_local(path: str | os.PathLike[str], advice: str) -> None:
     if _looks_like_url(text := os.fspath(path)):
         raise ValueError(f"{redacted(text)!r} is a URL: {advice}")

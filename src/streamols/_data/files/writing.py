@@ -132,12 +132,12 @@ class TableWriter(ExitStack):
 
 
 @contextmanager
-def writing_table(out: str | os.PathLike[str], inputs: Iterable[Path]) -> Iterator[TableWriter]:
+def writing_table(out: str | os.PathLike[str], inputs: Iterable[object]) -> Iterator[TableWriter]:
     """The file is put in place only when it is whole."""
     refuse_url_as_output(path := os.path.expanduser(out))
     if not path.lower().endswith(TABLE_SUFFIXES):
         raise ValueError(f"out must end in one of {', '.join(TABLE_SUFFIXES)}, unlike {path!r}")
-    if os.path.exists(path) and any(os.path.samefile(path, other) for other in inputs):
+    if os.path.exists(path) and any(os.path.samefile(path, other) for other in inputs if isinstance(other, Path)):
         raise ValueError(f"out would write over the input {path!r}: choose another file")
     with atomic_write(path) as temporary, temporary.open("wb") as file, TableWriter(file, path) as writer:
         yield writer
