@@ -66,6 +66,18 @@ def test_a_file_ten_times_as_long_needs_no_more(note, tmp_path, suffix):
     assert found[1] < min(600, 1.25 * found[0])
 
 
+def test_one_row_group_of_20_million_rows_with_text_needs_under_600_megabytes(note, tmp_path):
+    pl, path = pytest.importorskip("polars"), tmp_path / "rows.parquet"
+    frame = peers.as_polars(*cases.ordinary(2_000_000, 4))
+    frame = frame.with_columns(kind=pl.format("kind {}", pl.row_index() % 9))
+    table = pl.concat([frame] * 10).to_arrow()
+    pytest.importorskip("pyarrow.parquet").write_table(table, path, row_group_size=len(table))
+    (peak,) = peaks(f"so.regress({str(path)!r}, 'y'); peak()")
+    path.unlink()
+    note(f"one row group of 20M rows, with text: {peak:.0f} MB")
+    assert peak < 600
+
+
 def test_intervals_for_20_million_rows_go_from_file_to_file_in_under_600_megabytes(note, tmp_path):
     pl = pytest.importorskip("polars")
     frame = peers.as_polars(*cases.ordinary(2_000_000, 10))

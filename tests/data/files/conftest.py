@@ -1,6 +1,7 @@
 import pytest
 
 from streamols._data.files import delimited
+from streamols._data.files.coding import as_polars
 from streamols._data.files.source import Files
 from streamols._data.request import Request
 
@@ -13,7 +14,7 @@ def read():
         table = Files(paths, options)
         request = Request(columns or table.schema.names, frozenset(labels), frozenset(numbers))
         frames = [batch.columns for batch in table.batches(request)]
-        return {name: [cell for frame in frames for cell in frame[name]] for name in request.columns}
+        return {name: [cell for frame in frames for cell in as_polars(name, frame[name])] for name in request.columns}
 
     return read
 

@@ -20,7 +20,7 @@ def path(tmp_path, rng):
     columns = {name: rng.standard_normal(200).round(4) for name in "yx"}
     columns |= {"word": rng.choice(["ab", "cd", "NA"], 200), "firm": rng.integers(12, size=200)}
     columns |= {"flag": rng.random(200) < 0.5, "day": rng.integers(99, size=200).astype("M8[D]")}
-    pl.DataFrame(columns).write_csv(tmp_path / "a.csv")
+    pl.DataFrame(columns | {"side": rng.choice(["left", "right"], 200)}).write_csv(tmp_path / "a.csv")
     return tmp_path / "a.csv"
 
 
@@ -40,7 +40,7 @@ def passes(monkeypatch):
         "-y y --categorical firm --robust --where x>-1",
         "-y y -x x firm --cluster firm --diagnose",
         "-y y -x x --absorb word --cluster firm",
-        "-y y -x x day --by flag --robust",
+        "-y y -x x day --by side --robust",
     ],
 )
 def test_the_command_parses_once_and_prints_the_same(path, passes, monkeypatch, capsys, flags, memory):
@@ -51,7 +51,7 @@ def test_the_command_parses_once_and_prints_the_same(path, passes, monkeypatch, 
     assert main([str(path), *flags.split()]) == 0
     assert capsys.readouterr() == once
     assert len(passes) - n_passes > n_passes
-    assert n_passes == 1 or "--by" in flags
+    assert n_passes == 1
 
 
 def test_a_column_that_is_asked_for_as_another_kind_is_parsed_again(path):

@@ -3,7 +3,7 @@ from numpy.typing import NDArray
 
 def number_views(
     views: NDArray[np.uint64], addresses: NDArray[np.uint64], missing: NDArray[np.uint8] | None, limit: int
-) -> tuple[NDArray[np.uint32], NDArray[np.int64]] | None:
+) -> tuple[NDArray[np.int32], NDArray[np.int64]] | None:
     """Each row's code, and the row in which each code first occurs. None past `limit` values.
 
     `addresses` are those of the buffers of long texts. Missing counts as one more value.

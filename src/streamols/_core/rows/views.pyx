@@ -36,8 +36,8 @@ cdef inline uint64_t digest(const uint8_t* text, uint32_t length) noexcept nogil
 def number_views(
     const uint64_t[:, ::1] views, const uint64_t[::1] addresses, const uint8_t[::1] missing, Py_ssize_t limit
 ):
-    codes_array, firsts_array = np.empty(views.shape[0], np.uint32), np.empty(limit, np.int64)
-    cdef uint32_t[::1] codes = codes_array
+    codes_array, firsts_array = np.empty(views.shape[0], np.int32), np.empty(limit, np.int64)
+    cdef int32_t[::1] codes = codes_array
     cdef int64_t[::1] firsts = firsts_array
     cdef uint64_t[:, ::1] keys = np.empty((limit, 2), np.uint64)
     cdef int32_t[::1] slots = np.full(N_SLOTS, -1, np.int32)

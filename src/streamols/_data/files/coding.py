@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 
 from streamols._core.rows.views import number_views
+from streamols._data.adapters.arrow import simplified
+from streamols._data.batch import Series
 from streamols._data.errors import MAX_TERMS
 from streamols._extras import require
 
@@ -11,11 +13,11 @@ MIN_ROWS = 20_000
 """Fewer are not worth the import of pyarrow, through which alone polars shows its buffers."""
 
 
-def coded(text: pl.Series) -> tuple[pl.Series, pl.Series] | None:
-    """As a `Categorical`, and its values as they first occur. None, if rows are few or values are many."""
+def coded(text: pl.Series) -> Series | None:
+    """As Arrow's dictionary, with its values as they first occur. None, if rows are few or values are many."""
     if len(text) < MIN_ROWS:
         return None
-    require("pyarrow", "files")
+    arrow = require("pyarrow", "files")
     array = text.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     _, views, *buffers = array.buffers()
     numbered = number_views(
@@ -27,5 +29,9 @@ def coded(text: pl.Series) -> tuple[pl.Series, pl.Series] | None:
     if numbered is None:
         return None
     codes, firsts = numbered
-    values = text.gather(firsts)
-    return values.cast(pl.Categorical).gather(pl.Series(codes)), values.drop_nulls()
+    indices = arrow.Array.from_buffers(arrow.int32(), len(codes), [None, arrow.py_buffer(codes)])
+    return arrow.DictionaryArray.from_arrays(indices, text.gather(firsts).to_arrow(), safe=False)
+
+
+def as_polars(name: str, cells: Series) -> pl.Series:
+    return cells if isinstance(cells, pl.Series) else pl.Series(name, simplified(cells))

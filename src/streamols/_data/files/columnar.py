@@ -93,10 +93,15 @@ class Columnar(Part):
                 if item is None:
                     return
                 table, progress = item
-                columns = {name: _series(self._array(table, at)) for at, name in enumerate(places.values())}
+                arrays = {name: self._array(table, j) for j, name in enumerate(places.values())}
+                coded = {n: arrays[n] for at, n in places.items() if self._came_coded(at, arrays[n])}
+                columns = {name: _series(a.indices if name in coded else a) for name, a in arrays.items()}
                 rows = range(start + 1, start + len(table) + 1)
-                yield StoredRows(self, pl.DataFrame(columns), rows, progress)
+                yield StoredRows(self, pl.DataFrame(columns), rows, progress, coded=coded)
                 start += len(table)
+
+    def _came_coded(self, place: int, array: Any) -> bool:
+        return arrow.types.is_dictionary(array.type) and str(self._schema.field(place).type) in _TEXT
 
     def _tables(self, places: Sequence[int]) -> Iterator[tuple[Any, float]]:
         step = rows_per_batch(len(places))

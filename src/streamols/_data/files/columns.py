@@ -34,23 +34,37 @@ class ColumnReader:
         self._orders = guess.date_orders
         if len(self._orders) > 1 and len(known := parts[0].earlier.found(name) & {*self._orders}) == 1:
             self._orders = tuple(known)
+        # Codes go on as Arrow's, if nothing is left to do: polars's categories would cost two more passes.
+        self._takes_codes = (
+            self.kind in ("text", "label")
+            and self._dtype in (None, pl.String)
+            and name not in request.zoneless
+            and not any(part.options.missing_values for part in parts)
+        )
 
-    def read(self, rows: StoredRows) -> pl.Series:
+    def read(self, rows: StoredRows) -> Series:
         part = rows.part
-        cells = part.labelled(rows.frame[self.name], self._request)
+        if self._takes_codes and self.name in rows.coded:
+            return rows.coded[self.name]
+        cells = part.labelled(rows.column(self.name), self._request)
         if self.name in self._request.zoneless and (
             part.names.index(self.name) in part.zoned_places
             or (kind_of(cells.dtype) == "text" and cells.cast(pl.String).str.contains(OFFSET).any())
         ):
             raise unclear_zone(self.name)
         if cells.dtype == pl.String and not part.is_typed(self.name):
-            cells = self._from_text(rows)
+            found = self._from_text(rows)
+            if self._takes_codes and not isinstance(found, pl.Series):
+                return found
+            cells = coding.as_polars(self.name, found)
         elif cells.null_count() < len(cells) and self.kind not in (kind_of(cells.dtype), "label"):
             stored = part.declared_type(self.name, self._request) or cells.dtype
             raise ValueError(
                 f"column {self.name!r} holds {stored} values in {part.title}, where a {self.kind} is "
                 "expected: give it the same type in every file, and a numeric one if it is the response"
             )
+        elif self._takes_codes and cells.dtype == pl.String and (coded := coding.coded(cells)) is not None:
+            return coded
         if codes := list(part.options.missing_values):
             codes += [code.replace(",", ".") for code in codes if part.mark(self.name) == ","]
             cells = _without(cells, codes)
@@ -71,7 +85,7 @@ class ColumnReader:
         is_telling = self.kind == "date" and any(re.match(r"\d\d?[-/. ]+\d", v) for v in self._guess.values)
         return set(self._orders) if is_telling and len(self._orders) == 1 else set()
 
-    def _from_text(self, rows: StoredRows) -> pl.Series:
+    def _from_text(self, rows: StoredRows) -> Series:
         if self._vocabulary:
             return self._vocabulary.read(rows)
         if self.kind == "number":
@@ -94,11 +108,6 @@ class ColumnReader:
             return cells if cells.dtype in (pl.Float32, pl.Float64) else cells.cast(pl.Float64)
         if self._dtype is None and cells.dtype == pl.Categorical:
             return cells
-        if self._dtype == pl.String and (self.kind == "text" or self.name in self._request.levels):
-            if cells.dtype == pl.Categorical:
-                return cells
-            if cells.dtype == pl.String and (found := coding.coded(cells)):
-                return found[0]
         if self._dtype is None and self.kind == "label" and kind_of(cells.dtype) != "text":
             cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
             return cells if cells.dtype == pl.Duration else spellings.label(cells.cast(pl.String))
@@ -148,7 +157,7 @@ def stored_type(name: str, parts: Sequence[Part]) -> pl.DataType:
 
 
 def as_stored(rows: StoredRows, name: str) -> pl.Series:
-    cells = rows.frame[name]
+    cells = rows.column(name)
     return cells if rows.part.is_typed(name) else cells.str.strip_chars().replace("", None)
 
 

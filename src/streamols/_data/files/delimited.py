@@ -19,7 +19,7 @@ from streamols._data.files.part import NOTE_FIX, Part, StoredRows, map_ahead
 from streamols._data.files.spellings import MISSING
 from streamols._data.files.text import Block, Text, count, split_lines
 
-BLOCK_ROWS = 100_000
+BLOCK_ROWS = 120_000  # so that, as a rule, only the first block is searched for totals
 BLOCK_BYTES = 12 << 20
 
 
@@ -156,8 +156,8 @@ class Delimited(Part):
             return None
         if not self._has_full_rows(data, frame):
             return None
-        frame = pl.DataFrame([frame[str(index)].alias(name) for index, name in places.items()])
-        return frame.rechunk()  # each of polars's small buffers would be a chunk of its own
+        # Each of polars's small buffers would be a chunk of its own.
+        return pl.DataFrame([frame[str(index)].rechunk().alias(name) for index, name in places.items()])
 
     def _read_csv(
         self, data: bytes, places: Iterable[int], types: Mapping[int, pl.DataType], is_comma: bool

@@ -44,10 +44,15 @@ class StoredRows(NamedTuple):
     """The lines that `frame` was parsed from, if any."""
     numbers: Mapping[str, pl.Series] = {}
     """The cells that are stored as numbers, in columns of `frame` that show them as text."""
+    coded: Mapping[str, Series] = {}
+    """Arrow's dictionaries, for columns of text of which `frame` has only the codes."""
+
+    def column(self, name: str) -> pl.Series:
+        return pl.Series(name, self.coded[name]) if name in self.coded else self.frame[name]
 
     def text_of(self, name: str) -> pl.Series:
         """The column without its `numbers`."""
-        cells, numbers = self.frame[name], self.numbers.get(name)
+        cells, numbers = self.column(name), self.numbers.get(name)
         return cells if numbers is None else cells.zip_with(numbers.is_null(), cells.clear(len(cells)))
 
 
@@ -117,9 +122,9 @@ class Part(ABC):
         """Of a column of periods, which is read as their first moments."""
         return None
 
-    def restored(self, cells: pl.Series) -> Series:
+    def restored(self, cells: Series) -> Series:
         """Periods with the frequency that polars has no room for. Other cells stay as they are."""
-        frequency = self.frequency(cells.name)
+        frequency = isinstance(cells, pl.Series) and self.frequency(cells.name)
         return (
             periods.from_starts(cells.to_numpy(), frequency)
             if frequency and cells.dtype == pl.Datetime

@@ -1,7 +1,7 @@
 """The batches of a pass, kept for later passes so that text is parsed once."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import chain
 from tempfile import TemporaryFile
@@ -9,7 +9,7 @@ from typing import IO
 
 import polars as pl
 
-from streamols._data.batch import Batch
+from streamols._data.batch import Batch, Series
 from streamols._data.request import Request
 
 MEMORY = 128 << 20
@@ -19,8 +19,8 @@ MEMORY = 128 << 20
 class Replay:
     """It serves nothing until the pass has ended, nor if the disk had no room."""
 
-    def __init__(self, cleanup: ExitStack) -> None:
-        self._cleanup = cleanup
+    def __init__(self, cleanup: ExitStack, keys: Sequence[str]) -> None:
+        self._cleanup, self._keys = cleanup, keys
         self._request: Request | None = None
         self._is_begun = False
         self._held: list[Batch] = []
@@ -28,12 +28,23 @@ class Replay:
         self._starts: list[int] = []
         self._types: dict[object, set[type[pl.DataType]]] = {}
 
-    def recorded(self, batches: Iterator[Batch], request: Request) -> Iterator[Batch]:
+    def batches(self, request: Request, read: Callable[[Request], Iterator[Batch]]) -> Iterator[Batch]:
         """Only the first pass is kept."""
-        is_kept, self._is_begun, size = not (self._is_begun or request.verbatim), True, 0
+        if self._serves(request):
+            batches: Iterator[Batch] = chain(self._held, map(self._load, self._starts))
+        elif self._is_begun or request.verbatim:
+            return read(request)
+        else:
+            self._is_begun, more = True, [key for key in dict.fromkeys(self._keys) if key not in request.columns]
+            wider = request._replace(columns=[*request.columns, *more], labels=request.labels.union(more))
+            batches = self._recorded(read(wider), wider)
+        return (b._replace(columns={name: b.columns[name] for name in request.columns}) for b in batches)
+
+    def _recorded(self, batches: Iterator[Batch], request: Request) -> Iterator[Batch]:
+        is_kept, size = True, 0
         for batch in batches:
             if is_kept := is_kept and batch.n_rows > 0:
-                size += sum(cells.estimated_size() for cells in batch.columns.values()) + 8 * batch.n_rows
+                size += sum(map(_size, batch.columns.values())) + 8 * batch.n_rows
                 is_kept = self._keep(batch, spills=size > MEMORY)
             yield batch
         if is_kept:
@@ -41,7 +52,8 @@ class Replay:
 
     def _keep(self, batch: Batch, spills: bool) -> bool:
         for name, cells in batch.columns.items():
-            self._types.setdefault(name, set()).add(cells.dtype.base_type())
+            dtype = cells.dtype.base_type() if isinstance(cells, pl.Series) else pl.Categorical
+            self._types.setdefault(name, set()).add(dtype)
         if not spills:
             self._held.append(batch)
             return True
@@ -63,7 +75,7 @@ class Replay:
             if self._file:
                 self._file.close()
 
-    def serves(self, request: Request) -> bool:
+    def _serves(self, request: Request) -> bool:
         """Whether reading the files again would give the columns that were kept."""
         if (first := self._request) is None or request.verbatim or not request.zoneless <= first.zoneless:
             return False
@@ -79,12 +91,15 @@ class Replay:
             return self._types[name] == {pl.Boolean}
         return name in first.numbers or name not in later.numbers
 
-    def batches(self, request: Request) -> Iterator[Batch]:
-        for batch in chain(self._held, map(self._load, self._starts)):
-            yield batch._replace(columns={name: batch.columns[name] for name in request.columns})
-
     def _load(self, start: int) -> Batch:
         assert self._file is not None
         self._file.seek(start)
         batch: Batch = pickle.load(self._file)
         return batch
+
+
+def _size(cells: Series) -> int:
+    """polars leaves the views of text out of its estimate."""
+    if not isinstance(cells, pl.Series):
+        return int(cells.nbytes)
+    return int(cells.estimated_size()) + 16 * len(cells) * (cells.dtype == pl.String)

@@ -60,7 +60,7 @@ class Files(Source):
 
         def open_part(file: Location) -> Part:
             title = printable((titles or {}).get(file, file) if isinstance(file, Path) else file)
-            with nullcontext() if isinstance(file, Path) else file.holding_head():
+            with nullcontext() if isinstance(file, Path) else file.holding_head(len(files)):
                 reader = _reader_of(file, title)
                 return reader(file, title, chosen[file], earlier, partition_keys(file, root_depth))
 
@@ -81,20 +81,20 @@ class Files(Source):
     def has_only_labels(self, name: str) -> bool:
         return all(name in part.names and part.has_only_labels(name) for part in self._parts)
 
-    def parse_once(self, cleanup: ExitStack) -> None:
-        """Until `cleanup` closes, keep the columns that the next pass parses from text, for later ones."""
+    def parse_once(self, cleanup: ExitStack, keys: Sequence[str] = ()) -> None:
+        """Until `cleanup` closes, keep the columns that the next pass parses from text, for later ones.
+
+        `keys` are columns of labels that only those will ask for.
+        """
         from streamols._data.files.replay import Replay
 
         if not any(part.IS_TYPED for part in self._parts):
-            self._replay = Replay(cleanup)
+            self._replay = Replay(cleanup, keys)
 
     def batches(self, request: Request) -> Iterator[Batch]:
         request = request._replace(columns=list(dict.fromkeys(request.columns)))
-        batches = self._batches(request)
-        if replay := self._replay:
-            batches = replay.batches(request) if replay.serves(request) else replay.recorded(batches, request)
         try:
-            yield from batches
+            yield from self._replay.batches(request, self._batches) if self._replay else self._batches(request)
         except Exception:  # a file that changes also fails in other ways, which would name the wrong cause
             with suppress(StoreError):
                 self._require_unchanged()
@@ -109,6 +109,7 @@ class Files(Source):
                 raise ValueError(problem) from None
 
     def _batches(self, request: Request) -> Iterator[Batch]:
+        from streamols._data.files import coding
         from streamols._data.files.columns import as_kept, settle, stored_type
         from streamols._data.files.part import begin, map_ahead
 
@@ -131,7 +132,7 @@ class Files(Source):
                 columns: dict[Name, Series] = {name: part.restored(cells[name]) for name in cells}
                 for j, name in enumerate(request.verbatim):
                     columns[Role(KEPT.part, j)] = as_kept(rows, name, ids[name])
-                unfilled = [name for name in unfilled if not cells[name].count()]
+                unfilled = [name for name in unfilled if not coding.as_polars(name, cells[name]).count()]
                 progress = (done + rows.progress * part.size) / total
                 yield Batch(columns, len(rows.lines), n_rows, part.locator(rows.lines), progress)
                 n_rows += len(rows.lines)

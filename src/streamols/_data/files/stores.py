@@ -152,13 +152,17 @@ class StoredObject:
         return self._head[start:stop] if stop <= len(self._head) else self.store.read(self.key, start, stop)
 
     @contextmanager
-    def holding_head(self) -> Iterator[None]:
-        """While the format and the header are found out, which reads the first bytes several times."""
+    def holding_head(self, n_objects: int) -> Iterator[None]:
+        """While the format and the header are found out, which reads the first bytes several times.
+
+        Small objects stay, if `n_objects` like them would fit in little memory.
+        """
         self._head = self.read(0, min(self.size, _SHORTEST_READ))
         try:
             yield
         finally:
-            self._head = b""
+            if self.size > min(_SHORTEST_READ, (32 << 20) // n_objects):
+                self._head = b""
 
 
 class Ranges(io.RawIOBase):
@@ -196,11 +200,12 @@ class Ranges(io.RawIOBase):
     def _fetch(self, start: int, stop: int) -> None:
         if self._object.size <= _SHORTEST_READ:
             start, stop = 0, self._object.size
-        elif self._reads_ahead:
-            follows = 0 <= start - self._start <= len(self._held)
+        follows = self._reads_ahead and 0 <= start - self._start <= len(self._held)
+        rest = self._held[start - self._start :] if follows else b""
+        if self._reads_ahead:
             ahead = min(max(4 * len(self._held) * follows, _SHORTEST_READ), _LONGEST_READ)
             stop = min(max(stop, start + ahead), self._object.size)
-        self._start, self._held = start, self._object.read(start, stop)
+        self._start, self._held = start, rest + self._object.read(start + len(rest), stop)
 
 
 def ask_all(request: Callable[[Item], Answer], items: Collection[Item]) -> list[Answer]:

@@ -96,14 +96,14 @@ class Text:
                 progress = file.tell() / self._part.size
                 following = self._read_block(stream, size)
                 # A short remainder joins the block before it, so that the last block holds any footer whole.
-                if len(following) < size:
+                if len(following) < min(size, 1 << 20):
                     yield Block(data + following, 1.0, True)
                     return
                 yield Block(data, progress, False)
                 data = following
 
     def _read_block(self, stream: IO[Any], least: int) -> bytes:
-        if not isinstance(stream, io.BufferedReader):
+        if not isinstance(getattr(stream, "raw", None), io.FileIO):
             pieces = [self._utf8([stream.read(least), stream.readline()])]
         else:  # Finding the end of the line first saves a copy of the block.
             start = stream.tell()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from streamols._cached import cached
+from streamols._data.batch import Series
 from streamols._data.errors import MAX_TERMS
 from streamols._data.files import coding, spellings
 from streamols._data.files.cells import TextCells, blank, present
@@ -29,9 +30,13 @@ class Vocabulary:
         self._are_codes, self._has_short_code = True, False
         self._note_codes(pl.Series(list(self._levels), dtype=pl.String))
 
-    def read(self, rows: StoredRows) -> pl.Series:
+    def read(self, rows: StoredRows) -> Series:
         stored, part = rows.frame[self._name], rows.part
-        coded, cells = coding.coded(stored) or _coded_by_polars(stored)
+        if (coded := coding.coded(stored)) is not None:
+            cells = pl.Series(self._name, coded.dictionary).drop_nulls()
+        else:
+            coded = stored.cast(pl.Categorical)
+            cells = coded.unique(maintain_order=True).drop_nulls().cast(pl.String)
         if len(cells) <= MAX_TERMS and self._plain.issuperset(cells):
             return coded
         missing = {""} if part.key(self._name) is not None else MISSING - self._levels
@@ -119,11 +124,6 @@ class Vocabulary:
             for rows in () if part.is_typed(self._name) else part.batches([self._name]):
                 found.update(present(rows.frame[self._name].unique(), part.options, GAPS).drop_nulls())
         return pl.Series(list(found), dtype=pl.String)
-
-
-def _coded_by_polars(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    coded = text.cast(pl.Categorical)
-    return coded, coded.unique(maintain_order=True).drop_nulls().cast(pl.String)
 
 
 def _stem(word: str) -> str:
