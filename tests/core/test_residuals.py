@@ -77,7 +77,7 @@ def test_each_sandwich_sums_its_scores(case):
     codes = (np.arange(N) % 9).astype(np.int32)
     by_cluster = np.eye(9)[codes[case.selected]].T @ scores
     sums = np.zeros((9, clusters.width_of(basis)))
-    clusters.Scores(case.rows, basis, 0, N).add_to(codes, sums, np.zeros(9, np.uint8))
+    clusters.add_scores(case.rows, basis, np.empty(N, np.uint8), codes, sums, np.zeros(9, np.uint8), 0, N)
     lagged = scores[1:].T @ scores[:-1]
     for meat, expected in [
         (sandwich.heteroskedastic(case.rows, basis, 0, 0, N)[1], scores.T @ scores),
@@ -89,7 +89,7 @@ def test_each_sandwich_sums_its_scores(case):
 
 def test_findings_of_segments_join_to_those_of_all_rows(case):
     found = findings.merge(
-        *(survey.survey(case.rows, case.basis, 5, 0, *ends) for ends in [(0, 333), (333, N)])
+        *(survey.survey(case.rows, case.basis, True, 5, 0, *ends) for ends in [(0, 333), (333, N)])
     )
     r = case.residual / case.std
     assert_allclose([found.sums.powers.d4, found.sums.powers.steps], [(r**4).sum(), (np.diff(r) ** 2).sum()])
