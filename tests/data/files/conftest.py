@@ -14,7 +14,10 @@ def read():
         table = Files(paths, options)
         request = Request(columns or table.schema.names, frozenset(labels), frozenset(numbers))
         frames = [batch.columns for batch in table.batches(request)]
-        return {name: [cell for frame in frames for cell in as_polars(name, frame[name])] for name in request.columns}
+        return {
+            name: [cell for frame in frames for cell in as_polars(name, frame[name])]
+            for name in request.columns
+        }
 
     return read
 

@@ -28,7 +28,8 @@ KEY, SECRET = "made-up-key", "made/up+secret"
 
 
 class Server:
-    """It counts the bytes of objects that it serves, and answers as `fault` says where that gives a status."""
+    """It counts the bytes of objects that it serves, and answers as `fault` says where that gives a
+    status."""
 
     def __init__(self):
         from moto.core import DEFAULT_ACCOUNT_ID
@@ -162,7 +163,16 @@ def test_a_listing_of_over_a_thousand_parts_is_read_whole_and_in_order(s3):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["t", "t/", "t/*", "t/**/*.parquet", "t/kind=*/p?.parquet", "t/kind=east", "t/kind=[es]*", "*/kind=east/p1.*"],
+    [
+        "t",
+        "t/",
+        "t/*",
+        "t/**/*.parquet",
+        "t/kind=*/p?.parquet",
+        "t/kind=east",
+        "t/kind=[es]*",
+        "*/kind=east/p1.*",
+    ],
 )
 def test_folders_and_globs_mean_what_they_do_on_disk(s3, rows, tmp_path, read, save, pattern):
     for (kind,), part in rows.head(60).partition_by("kind", as_dict=True, include_key=False).items():
@@ -201,7 +211,9 @@ def test_every_call_takes_a_url(s3, rows, tmp_path):
     # The environment's key is turned away, so these show that a result remembers its own.
     s3.fault = lambda request: KEY not in request["HTTP_AUTHORIZATION"] and "403 Forbidden"
     assert_same(result.robust(url), expected.robust(rows))
-    assert_same(result.update(url).robust([url, s3.put("b.csv", rows)]), expected.update(rows).robust([rows] * 2))
+    assert_same(
+        result.update(url).robust([url, s3.put("b.csv", rows)]), expected.update(rows).robust([rows] * 2)
+    )
     np.testing.assert_allclose(result.predict(url), expected.predict(rows))
     (tmp_path / "out.csv").touch()
     result.intervals(url, keep=["kind"], out=tmp_path / "out.csv")
@@ -210,7 +222,9 @@ def test_every_call_takes_a_url(s3, rows, tmp_path):
     assert str(so.regress_by(url, "y", by="kind", **given)) == str(so.regress_by(rows, "y", by="kind"))
     assert "permission denied" in complaint(copy.deepcopy(result).predict, url)
     s3.fault = lambda request: None
-    np.testing.assert_allclose(so.LinearRegression().fit(url, "y").coef_, so.LinearRegression().fit(rows, "y").coef_)
+    np.testing.assert_allclose(
+        so.LinearRegression().fit(url, "y").coef_, so.LinearRegression().fit(rows, "y").coef_
+    )
 
 
 def test_the_command_takes_a_url(s3, rows, capsys):
@@ -257,15 +271,27 @@ def test_what_is_not_there_is_named(s3):
 def test_no_credential_is_kept_and_a_loaded_model_fetches_nothing(s3, rows, tmp_path):
     url, options = s3.put("a.csv", rows), s3.options | {"skip_rows": 0}
     signed = s3.public("b.csv", rows).replace("//", "//user:hunter2@") + "?token=hunter2"
-    results = [so.regress(url, "y", read_options=options), so.regress(signed, "y", read_options={"skip_rows": 0})]
+    results = [
+        so.regress(url, "y", read_options=options),
+        so.regress(signed, "y", read_options={"skip_rows": 0}),
+    ]
     groups = so.regress_by(url, "y", by="kind", read_options=options)
     n_requests = s3.n_requests
     for result in results:
         result.save(tmp_path / "model")
         summary = result._solution.summary
-        texts = [str(result), result.summary()._repr_html_(), json.dumps(result.to_dict()), repr(summary.reading)]
-        kept = b"".join([(tmp_path / "model").read_bytes(), *map(pickle.dumps, [result, summary, groups, texts])])
-        assert [word for word in (KEY, SECRET, "hunter2", "127.0.0.1", "bucket") if word.encode() in kept] == []
+        texts = [
+            str(result),
+            result.summary()._repr_html_(),
+            json.dumps(result.to_dict()),
+            repr(summary.reading),
+        ]
+        kept = b"".join(
+            [(tmp_path / "model").read_bytes(), *map(pickle.dumps, [result, summary, groups, texts])]
+        )
+        assert [
+            word for word in (KEY, SECRET, "hunter2", "127.0.0.1", "bucket") if word.encode() in kept
+        ] == []
         assert_same(so.load(tmp_path / "model").update(rows), so.regress([rows, rows], "y"))
     assert s3.n_requests == n_requests
 

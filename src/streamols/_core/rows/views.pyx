@@ -33,6 +33,12 @@ cdef inline uint64_t digest(const uint8_t* text, uint32_t length) noexcept nogil
     return mixed
 
 
+cdef inline bint are_alike(
+    uint64_t tail, uint64_t other, uint32_t length, const uint64_t[::1] addresses
+) noexcept nogil:
+    return not memcmp(text_of(tail, addresses), text_of(other, addresses), length)
+
+
 def number_views(
     const uint64_t[:, ::1] views, const uint64_t[::1] addresses, const uint8_t[::1] missing, Py_ssize_t limit
 ):
@@ -55,16 +61,13 @@ def number_views(
                 head, tail = NULL_HEAD, 0
             length = <uint32_t>head
             key = tail if length <= SHORT else digest(text_of(tail, addresses), length)
-            slot = ((head ^ (head >> 29)) + key * GOLDEN ^ (key >> 31)) * GOLDEN >> (64 - SLOT_BITS)
+            slot = ((head ^ (key * GOLDEN) ^ (key >> 31)) * GOLDEN) >> (64 - SLOT_BITS)
             while True:
                 code = slots[slot]
                 if code < 0 or (
                     keys[code, 0] == head
                     and keys[code, 1] == key
-                    and (
-                        length <= SHORT
-                        or not memcmp(text_of(tail, addresses), text_of(views[firsts[code], 1], addresses), length)
-                    )
+                    and (length <= SHORT or are_alike(tail, views[firsts[code], 1], length, addresses))
                 ):
                     break
                 slot = (slot + 1) & (N_SLOTS - 1)

@@ -14,7 +14,8 @@ MIN_ROWS = 20_000
 
 
 def coded(text: pl.Series) -> Series | None:
-    """As Arrow's dictionary, with its values as they first occur. None, if rows are few or values are many."""
+    """As Arrow's dictionary, with its values as they first occur. None, if rows are few or values are
+    many."""
     if len(text) < MIN_ROWS:
         return None
     arrow = require("pyarrow", "files")
@@ -29,8 +30,9 @@ def coded(text: pl.Series) -> Series | None:
     if numbered is None:
         return None
     codes, firsts = numbered
+    values = text.alias("text").gather(firsts).to_arrow()  # polars takes some names for patterns
     indices = arrow.Array.from_buffers(arrow.int32(), len(codes), [None, arrow.py_buffer(codes)])
-    return arrow.DictionaryArray.from_arrays(indices, text.gather(firsts).to_arrow(), safe=False)
+    return arrow.DictionaryArray.from_arrays(indices, values, safe=False)
 
 
 def as_polars(name: str, cells: Series) -> pl.Series:

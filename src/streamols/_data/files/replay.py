@@ -35,7 +35,10 @@ class Replay:
         elif self._is_begun or request.verbatim:
             return read(request)
         else:
-            self._is_begun, more = True, [key for key in dict.fromkeys(self._keys) if key not in request.columns]
+            self._is_begun, more = (
+                True,
+                [key for key in dict.fromkeys(self._keys) if key not in request.columns],
+            )
             wider = request._replace(columns=[*request.columns, *more], labels=request.labels.union(more))
             batches = self._recorded(read(wider), wider)
         return (b._replace(columns={name: b.columns[name] for name in request.columns}) for b in batches)

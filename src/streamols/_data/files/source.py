@@ -94,7 +94,9 @@ class Files(Source):
     def batches(self, request: Request) -> Iterator[Batch]:
         request = request._replace(columns=list(dict.fromkeys(request.columns)))
         try:
-            yield from self._replay.batches(request, self._batches) if self._replay else self._batches(request)
+            yield from (
+                self._replay.batches(request, self._batches) if self._replay else self._batches(request)
+            )
         except Exception:  # a file that changes also fails in other ways, which would name the wrong cause
             with suppress(StoreError):
                 self._require_unchanged()

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
-from typing import IO, Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from streamols._cached import cached
 from streamols._data.errors import printable
@@ -142,7 +142,7 @@ class StoredObject:
     def __bytes__(self) -> bytes:
         return self._url.encode(errors="surrogatepass")
 
-    def open(self, mode: str = "rb") -> IO[bytes]:
+    def open(self, mode: Literal["rb"]) -> io.BufferedReader:
         return io.BufferedReader(Ranges(self, reads_ahead=True))
 
     def read_bytes(self) -> bytes:

@@ -137,7 +137,9 @@ def writing_table(out: str | os.PathLike[str], inputs: Iterable[object]) -> Iter
     refuse_url_as_output(path := os.path.expanduser(out))
     if not path.lower().endswith(TABLE_SUFFIXES):
         raise ValueError(f"out must end in one of {', '.join(TABLE_SUFFIXES)}, unlike {path!r}")
-    if os.path.exists(path) and any(os.path.samefile(path, other) for other in inputs if isinstance(other, Path)):
+    if os.path.exists(path) and any(
+        os.path.samefile(path, other) for other in inputs if isinstance(other, Path)
+    ):
         raise ValueError(f"out would write over the input {path!r}: choose another file")
     with atomic_write(path) as temporary, temporary.open("wb") as file, TableWriter(file, path) as writer:
         yield writer
