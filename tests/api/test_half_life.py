@@ -64,7 +64,7 @@ def test_inference_counts_the_discounts_as_frequencies(rng, kind):
     assert table["mean_high"] - table["fitted"] == pytest.approx(half)
     new_row = half * np.hypot(1, result.residual_std / result.std_errors[0])
     assert table["high"] - table["fitted"] == pytest.approx(new_row)
-    assert "discounted with a half-life of 40 rows" in str(result.summary())
+    assert "discounted with a half-life of 40 rows" in " ".join(str(result.summary()).split())
     assert result.submodel("x0").nobs == result.nobs
 
 
@@ -237,3 +237,11 @@ def test_second_passes_are_refused(rng, method):
     X, y = line(rng, 50)
     with pytest.raises(ValueError, match="half_life has no second pass"):
         getattr(so.LinearRegression(half_life=20).fit(X, y).result(), method)(X, y=y)
+
+
+def test_sparse_rows_are_discounted(rng):
+    sparse = pytest.importorskip("scipy.sparse")
+    X, y = line(rng, 400, 5)
+    X[rng.random(X.shape) < 0.7] = 0
+    model = fed(so.Lasso(0.01, half_life=50), [0, 150, 400], sparse.csr_array(X), y)
+    assert_same_line(model, so.Lasso(0.01).fit(X, y, discounts(400, 50)))
