@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
@@ -15,11 +18,13 @@ def any_length(monkeypatch):
 def test_codes_tell_apart_texts_that_differ_in_any_one_byte(rng):
     alike = ["a" * at + "b" + "a" * (n - at - 1) for n in range(1, 40) for at in range(n)]
     words = pl.Series([*alike, "", None, "\0", "\0\0", "é" * 6, "é" * 7])
-    pieces = [pl.Series("^w.*$", words.gather(rng.integers(len(words), size=4000)).to_list()) for _ in range(3)]
+    pieces = [
+        pl.Series("^w.*$", words.gather(rng.integers(len(words), size=4000)).to_list()) for _ in range(3)
+    ]
     for text in (pl.concat(pieces), pieces[0][3:], pieces[1].drop_nulls(), pieces[2].clear(5)):
         cells = coding.coded(text)
         assert cells.to_pylist() == coding.as_polars("w", cells).to_list() == text.to_list()
-        assert cells.dictionary.to_pylist() == list(dict.fromkeys(text))
+        assert cells.dictionary.to_pylist() == list(dict.fromkeys(text.drop_nulls()))
 
 
 def test_ids_stay_text():
@@ -43,3 +48,10 @@ def test_coded_text_gives_the_fit_of_the_frame(tmp_path, rng, monkeypatch, suffi
     found, expected = (so.regress(data, formula="y ~ a | b", where="c != 'mid'") for data in (path, frame))
     assert str(found) == str(expected)
     np.testing.assert_allclose(found.predict(path), expected.predict(frame))
+
+
+def test_coded_text_costs_no_import_of_pandas(tmp_path, rng):
+    words = pl.Series(["a", "b", None]).gather(rng.integers(3, size=30_000))
+    pl.DataFrame({"y": rng.random(30_000), "word": words}).write_csv(path := tmp_path / "a.csv")
+    program = "import sys, streamols; streamols.regress(sys.argv[1], 'y'); sys.exit('pandas' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program, path], check=True)

@@ -6,5 +6,5 @@ def number_views(
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]] | None:
     """Each row's code, and the row in which each code first occurs. None past `limit` values.
 
-    `addresses` are those of the buffers of long texts. Missing counts as one more value.
+    `addresses` are those of the buffers of long texts. A missing row gets 0, and counts as no value.
     """

@@ -16,7 +16,6 @@ cdef enum:
     N_SLOTS = 1 << SLOT_BITS
 
 cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
-cdef uint64_t NULL_HEAD = 1ULL << 32  # empty, yet with a first byte, as no text is
 
 
 cdef inline const uint8_t* text_of(uint64_t tail, const uint64_t[::1] addresses) noexcept nogil:
@@ -56,9 +55,10 @@ def number_views(
         raise ValueError("the limit is more than the table holds")
     with nogil:
         for row in range(views.shape[0]):
-            head, tail = views[row, 0], views[row, 1]
             if has_gaps and missing[row]:
-                head, tail = NULL_HEAD, 0
+                codes[row] = 0
+                continue
+            head, tail = views[row, 0], views[row, 1]
             length = <uint32_t>head
             key = tail if length <= SHORT else digest(text_of(tail, addresses), length)
             slot = ((head ^ (key * GOLDEN) ^ (key >> 31)) * GOLDEN) >> (64 - SLOT_BITS)

@@ -21,17 +21,19 @@ def coded(text: pl.Series) -> Series | None:
     arrow = require("pyarrow", "files")
     array = text.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     _, views, *buffers = array.buffers()
+    missing = text.is_null().to_numpy().view(np.uint8) if text.has_nulls() else None
     numbered = number_views(
         np.frombuffer(views, np.uint64, 2 * (array.offset + len(array))).reshape(-1, 2)[array.offset :],
         np.array([buffer.address if buffer else 0 for buffer in buffers], np.uint64),
-        text.is_null().to_numpy().view(np.uint8) if text.has_nulls() else None,
+        missing,
         MAX_TERMS,
     )
     if numbered is None:
         return None
     codes, firsts = numbered
     values = text.alias("text").gather(firsts).to_arrow()  # polars takes some names for patterns
-    indices = arrow.Array.from_buffers(arrow.int32(), len(codes), [None, arrow.py_buffer(codes)])
+    valid = None if missing is None else arrow.py_buffer(~np.packbits(missing, bitorder="little"))
+    indices = arrow.Array.from_buffers(arrow.int32(), len(codes), [valid, arrow.py_buffer(codes)])
     return arrow.DictionaryArray.from_arrays(indices, values, safe=False)
 
 

@@ -4,6 +4,7 @@ import mmap
 from collections.abc import Iterator, Mapping
 from datetime import date
 from io import BytesIO
+from pathlib import Path
 from types import MappingProxyType
 
 import polars as pl
@@ -43,6 +44,7 @@ class Sas(Labelled):
 
     def _stated_labels(self) -> Mapping[str, Mapping[Code, str]]:
         """From the catalog of the file's own name, or else from the one in which SAS looks."""
+        assert isinstance(self.path, Path)
         beside = (self.path.with_name(f"{stem}.sas7bcat") for stem in (self.path.stem, "formats"))
         if (catalog := next((path for path in beside if path.is_file()), None)) is None:
             return {}

@@ -33,7 +33,7 @@ class Vocabulary:
     def read(self, rows: StoredRows) -> Series:
         stored, part = rows.frame[self._name], rows.part
         if (coded := coding.coded(stored)) is not None:
-            cells = pl.Series(self._name, coded.dictionary).drop_nulls()
+            cells = pl.Series(self._name, coded.dictionary.to_pylist(), pl.String)
         else:
             coded = stored.cast(pl.Categorical)
             cells = coded.unique(maintain_order=True).drop_nulls().cast(pl.String)
