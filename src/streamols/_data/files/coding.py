@@ -19,6 +19,7 @@ def coded(text: pl.Series) -> Series | None:
     if len(text) < MIN_ROWS:
         return None
     arrow = require("pyarrow", "files")
+    text = text.alias("text")  # polars takes some names for patterns
     array = text.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     _, views, *buffers = array.buffers()
     missing = text.is_null().to_numpy().view(np.uint8) if text.has_nulls() else None
@@ -31,10 +32,14 @@ def coded(text: pl.Series) -> Series | None:
     if numbered is None:
         return None
     codes, firsts = numbered
-    values = text.alias("text").gather(firsts).to_arrow()  # polars takes some names for patterns
+    values = text.gather(firsts).to_arrow()
     valid = None if missing is None else arrow.py_buffer(~np.packbits(missing, bitorder="little"))
     indices = arrow.Array.from_buffers(arrow.int32(), len(codes), [valid, arrow.py_buffer(codes)])
     return arrow.DictionaryArray.from_arrays(indices, values, safe=False)
+
+
+def is_blank(cells: Series) -> bool:
+    return bool(len(cells) == (cells.null_count() if isinstance(cells, pl.Series) else cells.null_count))
 
 
 def as_polars(name: str, cells: Series) -> pl.Series:

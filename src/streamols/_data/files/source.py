@@ -140,7 +140,7 @@ class Files(Source):
                 columns: dict[Name, Series] = {name: part.restored(cells[name]) for name in cells}
                 for j, name in enumerate(request.verbatim):
                     columns[Role(KEPT.part, j)] = as_kept(rows, name, ids[name])
-                unfilled = [name for name in unfilled if not coding.as_polars(name, cells[name]).count()]
+                unfilled = [name for name in unfilled if coding.is_blank(cells[name])]
                 progress = (done + rows.progress * part.size) / total
                 yield Batch(columns, len(rows.lines), n_rows, part.locator(rows.lines), progress)
                 n_rows += len(rows.lines)
