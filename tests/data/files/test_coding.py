@@ -18,9 +18,7 @@ def any_length(monkeypatch):
 def test_codes_tell_apart_texts_that_differ_in_any_one_byte(rng):
     alike = ["a" * at + "b" + "a" * (n - at - 1) for n in range(1, 40) for at in range(n)]
     words = pl.Series([*alike, "", None, "\0", "\0\0", "é" * 6, "é" * 7])
-    pieces = [
-        pl.Series("w", words.gather(rng.integers(len(words), size=4000)).to_list()) for _ in range(3)
-    ]
+    pieces = [pl.Series("w", words.gather(rng.integers(len(words), size=4000)).to_list()) for _ in range(3)]
     for text in (pl.concat(pieces), pieces[0][3:], pieces[1].drop_nulls(), pieces[2].clear(5)):
         cells = coding.coded(text.alias("^w.+$"))
         assert cells.to_pylist() == coding.as_polars("w", cells).to_list() == text.to_list()
