@@ -10,6 +10,7 @@ from streamols._api.parameters import decode
 from streamols._api.penalized import ElasticNet, Lasso, Ridge
 from streamols._api.result import Result
 from streamols._api.streaming import StreamingRegressor
+from streamols._data.urls import require_local
 from streamols._inference.saving import restore_solution
 from streamols._model.folds import Folded, summary_of
 from streamols._model.saving import SIGNATURE, unpack, well_formed
@@ -28,6 +29,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     A file that is truncated, altered or of a newer format raises `ValueError`.
     """
+    require_local(path, "download the model first")
     what = repr(os.fspath(path))
     with open(os.path.expanduser(path), "rb") as file:
         data = file.read(len(SIGNATURE))

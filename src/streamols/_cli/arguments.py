@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any, NoReturn
 
@@ -14,7 +16,7 @@ from streamols._api.steps import METHODS
 from streamols._cli.databases import add_database_options, settle_database
 from streamols._cli.terminal import UsageError
 from streamols._data.errors import unknown_name
-from streamols._data.reading import LAYOUT, ReadOptions
+from streamols._data.reading import LAYOUT, STORAGE, ReadOptions
 from streamols._model.options import UNSEEN
 from streamols._passes.robust import KINDS
 
@@ -112,7 +114,8 @@ def read_options(args: Namespace, predicting: bool = False) -> dict[str, Any]:
         o.name: f"predict_{o.name}" if predicting and o.name in LAYOUT else o.name
         for o in fields(ReadOptions)
     }
-    return {name: value for name, flag in flags.items() if (value := getattr(args, flag)) is not None}
+    stated = {name: value for name, flag in flags.items() if (value := getattr(args, flag)) is not None}
+    return stated | given(args, STORAGE)
 
 
 def given(args: Namespace, *names: str) -> dict[str, Any]:
@@ -325,6 +328,14 @@ def _reading(add: Callable[..., Any]) -> None:
         add(_flag(option.name), **keywords)
         if option.name in LAYOUT:
             add(_flag(f"predict_{option.name}"), **keywords | {"help": "the same, for the file of --predict"})
+    add(_flag(STORAGE), type=_json_object, metavar="JSON", help='for a URL\'s store, such as {"anon": true}')
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise ArgumentTypeError("""write a JSON object in single quotes, as in '{"anon": true}'""")
 
 
 def _pair(text: str) -> tuple[str, str]:

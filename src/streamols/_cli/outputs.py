@@ -16,6 +16,7 @@ from streamols._data.atomic import atomic_write
 from streamols._data.files.source import Files
 from streamols._data.files.writing import TABLE_SUFFIXES
 from streamols._data.source import Source
+from streamols._data.urls import refuse_url_as_output
 
 PAGE_SUFFIXES = (".html", ".htm")
 
@@ -30,6 +31,7 @@ def check_targets(targets: Mapping[str, str], inputs: Sequence[Source], model: s
         raise UsageError(f"standard output leads to {taken[output]}: choose another file")
     checked = {}
     for option, path in targets.items():
+        refuse_url_as_output(path)
         if not path or path.endswith(("/", os.sep)) or os.path.isdir(path):
             raise UsageError(f"--{option} needs the name of a file, not the folder {path!r}")
         path = os.path.expanduser(path)

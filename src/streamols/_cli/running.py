@@ -11,12 +11,13 @@ from streamols._api.estimator import LinearRegression
 from streamols._api.loading import load
 from streamols._api.result import Result
 from streamols._cli.analysis import Analysis
-from streamols._cli.arguments import ANSWERS, STANDARD, given, read_options
+from streamols._cli.arguments import ANSWERS, NEED_ROWS, STANDARD, given, read_options
 from streamols._cli.databases import open_database
 from streamols._cli.groups import Split
 from streamols._cli.inputs import opener
 from streamols._cli.outputs import check_targets, naming_faults, open_output
 from streamols._cli.terminal import UsageError
+from streamols._data.files.source import Files
 from streamols._data.source import Source
 from streamols._extras import require
 
@@ -36,6 +37,8 @@ def run(args: Namespace) -> None:
         new = open_new and open_new(reading)
         targets = _targets(args, [files for files in (data, new) if files])
         analysis = Analysis(args, saved, data, open_new)
+        if isinstance(data, Files) and any(v is not False for v in given(args, *NEED_ROWS).values()):
+            data.parse_once(cleanup, analysis.clusters or ())
         reporter = Split(analysis) if args.by else analysis
         if new:
             analysis.require_predictors(new)

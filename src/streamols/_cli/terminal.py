@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from streamols._data.errors import printable
+from streamols._data.urls import without_credentials
 
 BAD_INPUT, BAD_USAGE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
@@ -66,6 +67,7 @@ def _describe(error: BaseException) -> str:
 
 def _say(kind: str, message: str) -> None:
     message = re.sub(r"(://[^:/\s]*:)\S*(?=@)|(\bpassword=)[^&;\s'\"]+", r"\1\2***", message)  # a stray URL
+    message = without_credentials(message)
     message = re.sub(r"read option (\w+)", lambda m: f"option --{m[1].replace('_', '-')}", message)
     message = re.sub(r"\b(missing|unseen)='(\w+)'", r"--\1 \2", message)
     message = re.sub(

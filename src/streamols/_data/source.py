@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
-from pathlib import Path
 from typing import TypeVar
 
 from streamols._cached import cached
@@ -80,7 +79,8 @@ class Source(ABC):
     """Known only of data in memory."""
     has_end = False
     """Whether its batches tell their progress."""
-    paths: tuple[Path, ...] = ()
+    paths: tuple[object, ...] = ()
+    """Of its files, or its objects in a store."""
 
     @abstractmethod
     def batches(self, request: Request) -> Iterator[Batch]:

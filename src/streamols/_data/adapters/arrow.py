@@ -139,6 +139,9 @@ def _from_text(array: Any) -> Labels:
 
 def _unmasked(array: Any) -> NDArray[Any]:
     """The values where they lie, with whatever stands under the nulls."""
+    if sys.modules["pyarrow"].types.is_signed_integer(array.type):  # `to_numpy` would import pandas
+        stored = np.frombuffer(array.buffers()[1] or b"", str(array.type), array.offset + len(array))
+        return stored[array.offset :]
     buffers = [None, array.buffers()[1]]
     plain = sys.modules["pyarrow"].Array.from_buffers(array.type, len(array), buffers, offset=array.offset)
     return np.asarray(plain.to_numpy(zero_copy_only=False))
