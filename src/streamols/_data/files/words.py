@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from streamols._cached import cached
+from streamols._data.batch import Series
 from streamols._data.errors import MAX_TERMS
-from streamols._data.files import spellings
+from streamols._data.files import coding, spellings
 from streamols._data.files.cells import TextCells, blank, present
 from streamols._data.files.kinds import Likeliest, are_mostly_numbers, likeliest
 from streamols._data.files.part import Part, StoredRows
@@ -29,10 +30,13 @@ class Vocabulary:
         self._are_codes, self._has_short_code = True, False
         self._note_codes(pl.Series(list(self._levels), dtype=pl.String))
 
-    def read(self, rows: StoredRows) -> pl.Series:
+    def read(self, rows: StoredRows) -> Series:
         stored, part = rows.frame[self._name], rows.part
-        coded = stored.cast(pl.Categorical)  # so that each row is hashed only once
-        cells = coded.unique(maintain_order=True).drop_nulls().cast(pl.String)
+        if (coded := coding.coded(stored)) is not None:
+            cells = pl.Series(self._name, coded.dictionary.to_pylist(), pl.String)
+        else:
+            coded = stored.cast(pl.Categorical)
+            cells = coded.unique(maintain_order=True).drop_nulls().cast(pl.String)
         if len(cells) <= MAX_TERMS and self._plain.issuperset(cells):
             return coded
         missing = {""} if part.key(self._name) is not None else MISSING - self._levels
