@@ -369,3 +369,13 @@ def test_many_equal_groups_have_the_fits_of_each_alone(rng, options, length):
         alone = so.rolling(X[own], y[own], **options)
         assert_alike(pick(fits, own), alone)
         assert_allclose(fits.forecast[own], alone.forecast, rtol=1e-10)
+
+
+@pytest.mark.parametrize("unit", [1e-150, 1e-30, 1.0])
+def test_a_column_of_any_size_keeps_its_digits_until_it_has_faded(rng, unit):
+    y = rng.normal(size=1000)
+    slopes = so.rolling(np.c_[np.arange(1000) == 0] * unit, y, half_life=1).params[:, 1] * unit
+    expected = y[0] - np.convolve(y, 0.5 ** np.arange(1, 100))[:1000]
+    kept = 100 + np.flatnonzero(~np.isnan(slopes[100:]))
+    assert len(kept) > 350
+    np.testing.assert_allclose(slopes[kept], expected[kept], rtol=1e-10)

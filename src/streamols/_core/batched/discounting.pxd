@@ -6,13 +6,14 @@ from libc.math cimport exp2
 
 from streamols._core.arithmetic cimport vdd
 from streamols._core.arithmetic.simd cimport (
-    LANES, specialised, vec, vif_less, vload, vmin, vpower_of_two, vreciprocal_or_zero, vsplat, vsqrt, vstore,
-    vzero,
+    LANES, specialised, vabs, vec, vif_less, vload, vmin, vpower_of_two, vreciprocal_or_zero, vsplat, vsqrt,
+    vstore, vsum, vzero,
 )
 from streamols._core.batched.lanes cimport Lanes, pair_if_less, pair_of, set_pair
 from streamols._core.batched.record cimport (
-    DISCOUNTS, N_ROWS, SCALE, SQUARED_DISCOUNTS, WEIGHT, mean_at, product_at, record_size,
+    DISCOUNTS, N_ROWS, ORIGIN, SCALE, SQUARED_DISCOUNTS, WEIGHT, mean_at, product_at, record_size,
 )
+from streamols._core.moments.ageing cimport FADED_SPREAD, FADING_MEAN, LEAST_MEAN
 
 
 cdef enum:
@@ -65,3 +66,23 @@ cdef inline specialised discount(
     lanes.states[state, SQUARED_DISCOUNTS] = lanes.states[state, SQUARED_DISCOUNTS] * factor * factor
     if not is_row:
         discount_products(lanes, state, factor)
+
+
+cdef inline void clear_faded(Lanes lanes, Py_ssize_t state) noexcept nogil:
+    """Make zeros of a column whose mean is about to underflow. Its scale stands for its length."""
+    cdef vec per_root = vreciprocal_or_zero(vsqrt(lanes.states[state, WEIGHT]))
+    cdef vec spread, mean, least, kept
+    cdef Py_ssize_t i, j, at
+    for j in range(lanes.width):
+        spread = lanes.states[state, mean_at(j, SCALE)] * per_root
+        mean = vabs(lanes.states[state, mean_at(j, ORIGIN)])
+        least = vmin(vsplat(LEAST_MEAN), spread * vsplat(FADING_MEAN))
+        least = vif_less(spread, vsplat(FADED_SPREAD), least, vzero())
+        kept = vif_less(mean, least, vzero(), vsplat(1.0))
+        if vsum(kept) == LANES:
+            continue
+        for i in range(lanes.width):
+            at = product_at(lanes.width, max(i, j), min(i, j))
+            set_pair(lanes, state, at, vdd.scaled(pair_of(lanes, state, at), kept))
+        for at in range(mean_at(j, 0), mean_at(j + 1, 0)):
+            lanes.states[state, at] = lanes.states[state, at] * kept

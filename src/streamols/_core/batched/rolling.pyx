@@ -10,6 +10,7 @@ from libc.math cimport NAN
 
 from streamols._core.arena cimport Arena, new_arena, new_index_matrix, new_indices
 from streamols._core.arithmetic.simd cimport HI, LANES, PADDING
+from streamols._core.batched.discounting cimport clear_faded
 from streamols._core.batched.lane_solver cimport Fits, LaneSolver, fit_lanes_to, require_range
 from streamols._core.batched.lanes cimport clear_state, store_records
 from streamols._core.batched.series cimport Series
@@ -233,6 +234,8 @@ cdef class Slide:
             stage.extend(PREFIX, PREFIX, k, False)
             stage.fetch(k + 1, False)  # which is also the point of the forecast
             window = stage.join(&plan.suffixes[k, 0], solver is not None and not self.items.fits.intercept)
+            if self.items.half_life:
+                clear_faded(stage.lanes, window)
             if solver is not None:
                 self.solve(stage, window, plan, k, solver)
                 continue
