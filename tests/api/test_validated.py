@@ -236,3 +236,11 @@ def test_errors_speak_of_the_rows_of_all_folds(rng, layout):
         so.LassoCV().fit(X, y, np.zeros(n))
     with pytest.raises(ValueError, match="row 3: the fold is inf"):
         so.LassoCV().fit(X, y, folds=np.where(np.arange(n) == 3, np.inf, folds))
+
+
+def test_the_fitted_frame_can_be_predicted_with_its_column_of_groups(rng, tmp_path):
+    frame = shops(rng)[["a", "b", "id", "y"]]
+    so.LassoCV().fit(frame, "y", groups="id").save(tmp_path / "saved")
+    model = so.load(tmp_path / "saved")
+    assert model.terms_ == ["a", "b"]
+    assert model.predict(frame).tolist() == model.predict(frame[["a", "b"]]).tolist()

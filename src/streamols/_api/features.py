@@ -7,17 +7,17 @@ from streamols._model.spec import Spec
 from streamols._model.summary import Summary
 
 
-def check_columns(model: object, data: Data, spec: Spec | None, is_fitting: bool) -> None:
+def check_columns(model: object, data: Data, earlier: Summary | None, is_fitting: bool) -> None:
     """Against those of the rows so far, if there are any."""
     if (schema := data.schema).flat and data.source.n_rows != 0:
         raise ValueError(
             "X must be 2-D, but it is 1-D. Reshape your data with reshape(-1, 1) if it is one predictor, "
             "or with reshape(1, -1) if it is one row"
         )
-    if spec is not None and not schema.flat:
-        # The file that was fitted also has the response and the weights.
+    if earlier is not None and not schema.flat:
+        spec = earlier.design.spec
         parts = (
-            {*spec.responses, spec.weights}.difference(spec.predictor_columns)
+            earlier.other_columns.difference(spec.predictor_columns)
             if schema.named and not is_fitting
             else set()
         )

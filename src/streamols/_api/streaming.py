@@ -255,7 +255,7 @@ class StreamingRegressor(Regressor):
         ):
             return data
         if (self.formula if is_fitting or spec is None else spec.options.formula) is None:
-            check_columns(self, data, spec, is_fitting)
+            check_columns(self, data, earlier, is_fitting)
         return data
 
     def _sum(

@@ -17,7 +17,7 @@ from streamols._inference.arithmetic import Floats
 from streamols._inference.penalty import Penalty
 from streamols._inference.solution import problem_of
 from streamols._inference.validation import Validation, validate
-from streamols._model.folds import Folded
+from streamols._model.folds import Folded, Rule
 from streamols._model.options import as_tuple
 from streamols._model.summary import Summary
 from streamols._passes.folding import ROLES, Folding
@@ -148,13 +148,13 @@ class ValidatedRegressor(PenalizedRegressor):
     ) -> Folded:
         if folds is not None and groups is not None:
             raise ValueError("folds and groups both decide a row's fold: pass one of them")
-        rule, keys = ("folds", folds) if groups is None else ("groups", groups)
-        rule, n_earlier = "position" if keys is None else rule, earlier.n_read if earlier else 0
-        if n_earlier:
+        kind, keys = ("folds", folds) if groups is None else ("groups", groups)
+        rule = Rule("position" if keys is None else kind, keys if isinstance(keys, str) else None)
+        if n_earlier := earlier.n_read if earlier else 0:
             cast(Folded, earlier).require_like(n_folds, rule)
         folding = partial(Folding, n_folds=n_folds, rule=rule, n_earlier=n_earlier)
         return cast(
-            Folded, self._sum(X, y, weights, earlier, None if keys is None else {ROLES[rule]: keys}, folding)
+            Folded, self._sum(X, y, weights, earlier, None if keys is None else {ROLES[kind]: keys}, folding)
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,13 +20,20 @@ RULES = {"position": "their position", "folds": "the argument folds", "groups": 
 """What may decide the rows' folds."""
 
 
+class Rule(NamedTuple):
+    kind: str
+    """One of RULES."""
+    column: str | None = None
+    """The data's, if the argument named one."""
+
+
 class Folded(Summary):
     """As a summary, it is that of all its folds."""
 
     __slots__ = ("_n_read", "folds", "rule", "validated")
 
     def __init__(
-        self, folds: Sequence[Summary], rule: str, n_read: int, reading: Reading | None = None
+        self, folds: Sequence[Summary], rule: Rule, n_read: int, reading: Reading | None = None
     ) -> None:
         # A column without values has no type.
         design = reduce(Design.union, [fold.design for fold in folds if fold.n_rows] or [folds[0].design])
@@ -42,6 +49,10 @@ class Folded(Summary):
     @property
     def n_read(self) -> int:
         return self._n_read
+
+    @property
+    def other_columns(self) -> set[str | None]:
+        return {*super().other_columns, self.rule.column}
 
     def moments_of(self, folds: Sequence[int]) -> Moments:
         """With a column for each level of any fold."""
@@ -62,16 +73,16 @@ class Folded(Summary):
     def with_reading(self, reading: Reading) -> Folded:
         return Folded(self.folds, self.rule, self.n_read, reading)
 
-    def require_like(self, n_folds: int, rule: str) -> None:
+    def require_like(self, n_folds: int, rule: Rule) -> None:
         if n_folds != len(self.folds):
             raise ValueError(
                 f"the rows so far are in {len(self.folds)} folds, which cannot merge with or serve for "
                 f"cv={n_folds}: use one cv throughout, or call fit"
             )
-        if rule != self.rule:
+        if rule.kind != self.rule.kind:
             raise ValueError(
-                f"the rows so far got their folds by {RULES[self.rule]}, and cannot merge with rows that get "
-                f"theirs by {RULES[rule]}"
+                f"the rows so far got their folds by {RULES[self.rule.kind]}, and cannot merge with rows "
+                f"that get theirs by {RULES[rule.kind]}"
             )
 
     def require_every_fold(self) -> None:
@@ -83,14 +94,20 @@ class Folded(Summary):
             }
             raise ValueError(
                 f"fold {empty[0]} of cv={len(self.folds)} is empty, with n_samples={self.n_rows}: "
-                f"{advice[self.rule]}"
+                f"{advice[self.rule.kind]}"
             )
 
     def extras(self) -> tuple[Json, Arrays]:
         packed = {
             f"fold_{k}": np.frombuffer(b"".join(pack(fold)), np.uint8) for k, fold in enumerate(self.folds)
         }
-        return {"folds": {"count": len(self.folds), "rule": self.rule, "n_read": self.n_read}}, packed
+        about = {
+            "count": len(self.folds),
+            "rule": self.rule.kind,
+            "column": self.rule.column,
+            "n_read": self.n_read,
+        }
+        return {"folds": about}, packed
 
 
 def summary_of(saved: Saved) -> Summary | None:
@@ -105,4 +122,6 @@ def summary_of(saved: Saved) -> Summary | None:
         fold and fold.design.spec.terms == whole.design.spec.terms for fold in folds
     ):
         raise ValueError("its folds are of other models")
-    return Folded(list(filter(None, folds)), about["rule"], about["n_read"], whole.reading)
+    return Folded(
+        list(filter(None, folds)), Rule(about["rule"], about.get("column")), about["n_read"], whole.reading
+    )

@@ -198,6 +198,11 @@ class Summary:
         tallies = self.tallies and self.tallies.renamed(self.design, design)
         return Summary(design, ((design, self.state),), missing, self.reading, tallies)
 
+    @property
+    def other_columns(self) -> set[str | None]:
+        """Those that the fitted data had beside the predictors."""
+        return {*self.design.spec.responses, self.design.spec.weights}
+
     def with_reading(self, reading: Reading) -> Summary:
         return Summary(self.design, self.parts, self.missing, reading, self.tallies)
 

@@ -18,7 +18,7 @@ from streamols._data.labels import Labels, missing_in, spell
 from streamols._data.opening import Data
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded
-from streamols._model.folds import Folded
+from streamols._model.folds import Folded, Rule
 from streamols._model.selection import Selection
 from streamols._model.summary import Summary
 from streamols._passes.fitting import Summing, count_missing
@@ -30,7 +30,7 @@ MAX_BYTES = 8 << 30
 class Folding(Summing):
     """`n_earlier` rows came before these in the stream."""
 
-    def __init__(self, design: Design, is_bound: bool, n_folds: int, rule: str, n_earlier: int) -> None:
+    def __init__(self, design: Design, is_bound: bool, n_folds: int, rule: Rule, n_earlier: int) -> None:
         super().__init__(design, is_bound)
         spec = design.spec
         if spec.absorbed or spec.instruments:
@@ -41,13 +41,13 @@ class Folding(Summing):
         if spec.gap_rule:
             raise ValueError(f"cross-validation does not take missing={spec.gap_rule!r}: use 'drop'")
         self._n_folds, self._rule, self._n_earlier = n_folds, rule, n_earlier
-        self.keys = [ROLES[rule]] if rule == "groups" else []
-        self.takes_arrays = rule == "position"
-        if rule == "position":
+        self.keys = [ROLES[rule.kind]] if rule.kind == "groups" else []
+        self.takes_arrays = rule.kind == "position"
+        if rule.kind == "position":
             self.needs_order = "a row's fold, unless folds or groups names a column,"
 
     def select(self, data: Data, more: Mapping[Name, Name] = {}) -> Selection:
-        if role := ROLES.get(self._rule):
+        if role := ROLES.get(self._rule.kind):
             return super().select(data, {**more, role: data.places[role]})
         places, request = super().select(data, more)
         return Selection(places, request._replace(numbered=True))
@@ -76,15 +76,15 @@ class Folding(Summing):
         return Folded(summaries, self._rule, rows.n_rows)
 
     def _folds_of(self, batch: Batch, n_rows: int) -> NDArray[np.int16]:
-        if self._rule == "position":
+        if self._rule.kind == "position":
             return folding.deal_rows(self._n_earlier + batch.first_row, n_rows, self._n_folds)
-        role, selected = ROLES[self._rule], batch.selected is None or batch.selected
-        column = batch.column(role, as_labels=self._rule == "groups")
+        role, selected = ROLES[self._rule.kind], batch.selected is None or batch.selected
+        column = batch.column(role, as_labels=self._rule.kind == "groups")
         if (
             lacking := (column.codes < 0 if isinstance(column, Labels) else missing_in(column)) & selected
         ).any():
             raise batch.fault(role, int(lacking.argmax()), "is missing")
-        if self._rule == "groups":
+        if self._rule.kind == "groups":
             if not isinstance(column, Labels) and column.dtype.kind in "iu":
                 return folding.deal(np.ma.getdata(column).astype(np.uint64), self._n_folds)
             labels = batch.checked(role, as_labels, column)
