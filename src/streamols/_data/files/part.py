@@ -27,7 +27,8 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 NOTE_FIX = (
-    "to leave out a note under the header, set the read option skip_rows to its line and give column_names"
+    "to leave out a note under the header, set the read option skip_rows to its line, and give the "
+    "read option column_names"
 )
 
 
