@@ -168,15 +168,17 @@ def test_the_default_ridges_hold_the_best_one_inside(rng):
         (lambda m, f: m.fit(f[:2]), "is empty, with n_samples=2"),
         (lambda m, f: m.fit(f, folds=f.id % 4), "the fold is 3, but cv=3"),
         (lambda m, f: m.fit(f, folds=f.id % 2 - 0.5), "the fold is -?0.5"),
+        (lambda m, f: m.fit(f, folds=3), "the number of folds is cv"),
+        (lambda m, f: m.fit(f, groups=["id", "shop"]), "takes one column"),
         (lambda m, f: m.fit(f, folds="shop"), "whole numbers"),
         (lambda m, f: m.fit(f, groups=f.id.where(f.index != 7)), "row 7: the group is missing"),
         (lambda m, f: m.fit(f, folds=f.id % 3, groups="id"), "pass one of them"),
         (lambda m, f: m.partial_fit(f.assign(a=f.a.where(f.index < 431))), "row 431: column 'a' is missing"),
         (lambda m, f: m.partial_fit(f, groups="id"), "got their folds by their position"),
-        (lambda m, f: m.merge(so.LassoCV(cv=4, formula=m.formula).fit(f)), "in 4 folds"),
+        (lambda m, f: m.merge(so.LassoCV(cv=4, formula=m.formula).fit(f)), "in 4 folds cannot"),
         (lambda m, f: m.merge(so.LassoCV(cv=3, formula=m.formula).fit(f, groups="id")), "got their folds by"),
         (lambda m, f: m.merge(so.Lasso(formula=m.formula).fit(f)), "cannot merge"),
-        (lambda m, f: m.set_params(cv=5).coef_, "in 3 folds"),
+        (lambda m, f: m.set_params(cv=5).coef_, "in 3 folds cannot"),
         (lambda m, f: m.set_params(cv=1).fit(f), "cv must be"),
         (lambda m, f: m.set_params(alphas=[1, -1]).partial_fit(f), "each alpha must be"),
         (lambda m, f: m.set_params(alphas=0.5).fit(f), "alphas must be"),
@@ -244,3 +246,20 @@ def test_the_fitted_frame_can_be_predicted_with_its_column_of_groups(rng, tmp_pa
     model = so.load(tmp_path / "saved")
     assert model.terms_ == ["a", "b"]
     assert model.predict(frame).tolist() == model.predict(frame[["a", "b"]]).tolist()
+
+
+def test_a_splitter_takes_columns_by_name_and_is_saved_as_its_count(rng, tmp_path):
+    frame = shops(rng)[["a", "b", "id", "y"]]
+    model = so.LassoCV(cv=GroupKFold(3)).fit(frame, "y", groups="id")
+    plain = so.LassoCV(cv=GroupKFold(3)).fit(frame[["a", "b"]], frame.y, groups=frame.id)
+    model.save(tmp_path / "saved")
+    loaded = so.load(tmp_path / "saved")
+    assert (loaded.cv, loaded.terms_) == (3, ["a", "b"])
+    np.testing.assert_allclose(loaded.mse_path_, plain.mse_path_, rtol=1e-12)
+    np.testing.assert_allclose(loaded.predict(frame), plain.predict(frame[["a", "b"]]), rtol=1e-12)
+
+
+def test_nameless_groups_that_repeat_a_column_of_text_ask_for_the_predictors(rng):
+    frame = shops(rng, n_levels=30)[["a", "shop", "y"]]
+    with pytest.raises(ValueError, match="the group is column 'shop', so it is unclear"):
+        so.LassoCV().fit(frame, "y", groups=frame.shop.to_numpy())

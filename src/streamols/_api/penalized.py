@@ -74,6 +74,7 @@ class _GivenPenalty(PenalizedRegressor):
     half_life: float | None = None
 
 
+@dataclass(eq=False, repr=False)
 class Ridge(_GivenPenalty):
     """Minimizes Σ w·(y − c − x·b)² + alpha·‖b‖² exactly, in one pass. The intercept c is not penalized.
 
@@ -101,6 +102,7 @@ class Ridge(_GivenPenalty):
         return self._penalty_of(self.alpha, 0.0, per_row=False)
 
 
+@dataclass(eq=False, repr=False)
 class Lasso(_GivenPenalty):
     """Minimizes Σ w·(y − c − x·b)² / (2·Σ w) + alpha·‖b‖₁ exactly, in one pass. Its arguments are `Ridge`'s.
 

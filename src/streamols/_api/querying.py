@@ -4,6 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from streamols._data.columns import is_a
 from streamols._data.errors import UnusableType
 from streamols._data.sql import drivers, text
 from streamols._data.sql.source import Query
@@ -28,6 +31,8 @@ def query(connection: Any, sql: Any, parameters: Any = None) -> Query:
     """
     if isinstance(connection, os.PathLike):
         connection = os.fspath(connection)
+    if is_a(connection, "sqlalchemy", "URL"):
+        connection = connection.render_as_string(hide_password=False)
     if not (
         isinstance(connection, str) or drivers.is_sqlalchemy(connection) or hasattr(connection, "cursor")
     ):
@@ -42,5 +47,17 @@ def query(connection: Any, sql: Any, parameters: Any = None) -> Query:
     if isinstance(parameters, str | bytes) or not (parameters is None or hasattr(parameters, "__len__")):
         raise UnusableType("parameters must be a list or a dict, even of one value")
     if parameters is not None:
-        parameters = dict(parameters) if isinstance(parameters, Mapping) else tuple(parameters)
+        is_named = isinstance(parameters, Mapping)
+        parameters = (
+            {n: _plain(v) for n, v in parameters.items()} if is_named else tuple(map(_plain, parameters))
+        )
     return Query(connection, sql, parameters or None)
+
+
+def _plain(value: Any) -> Any:
+    """sqlite3 would bind a NumPy number as its bytes, which compare greater than any number."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = (
+            value.astype(f"{value.dtype.kind}8[us]") if np.datetime_data(value.dtype)[0] == "ns" else value
+        )
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

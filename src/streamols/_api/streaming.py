@@ -134,7 +134,7 @@ class StreamingRegressor(Regressor):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the parameters and the whole state, for `load`. If it fails, an old file stays as it was."""
-        params = {name: encode(getattr(self, name)) for name in self._kind()._defaults()}
+        params = {name: encode(value) for name, value in self._saved_params().items()}
         write(path, pack(self._fitted, {"model": self._kind().__name__, "params": params}))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -195,6 +195,9 @@ class StreamingRegressor(Regressor):
     def _kind(cls) -> type[StreamingRegressor]:
         """The public estimator that this one is, or extends."""
         return next(kind for kind in cls.__mro__ if kind.__module__ == "streamols")
+
+    def _saved_params(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._kind()._defaults()}
 
     def _options(self) -> Options:
         self._check_penalty()

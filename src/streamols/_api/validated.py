@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -43,13 +44,13 @@ class ValidatedRegressor(PenalizedRegressor):
                 the row's position decides.
             groups: Instead, keys whose rows share a fold, such as each row's customer.
         """
-        n_folds = self._count_folds()
+        n_folds, spared = self._count_folds(), None
         if n_folds is None:
             if folds is not None:
                 raise ValueError("cv gives the folds already: with the argument folds, cv is their number")
-            folds = _folds_from(self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv)
-            n_folds, groups = int(folds.max()) + 1, None
-        folded = self._sum_folds(X, y, sample_weight, n_folds, folds, groups, None)
+            folds = _folds_from(self.cv, X, y, groups)
+            n_folds, spared, groups = int(folds.max()) + 1, groups if isinstance(groups, str) else None, None
+        folded = self._sum_folds(X, y, sample_weight, n_folds, folds, groups, None, spared)
         folded.require_rows()
         folded.require_every_fold()
         return self._start_from(folded)
@@ -110,6 +111,12 @@ class ValidatedRegressor(PenalizedRegressor):
     def _candidates(self) -> Sequence[Penalty]:
         """Apart from their alphas."""
 
+    def _saved_params(self) -> dict[str, Any]:
+        has_splitter = isinstance(self._fitted, Folded) and self._count_folds() is None
+        return super()._saved_params() | (
+            {"cv": len(cast(Folded, self._fitted).folds)} if has_splitter else {}
+        )
+
     def _check_penalty(self) -> None:
         self._candidates()
         check_alphas(self.alphas)
@@ -144,20 +151,35 @@ class ValidatedRegressor(PenalizedRegressor):
         return int(cv)
 
     def _sum_folds(
-        self, X: Any, y: Any, weights: Any, n_folds: int, folds: Any, groups: Any, earlier: Summary | None
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        n_folds: int,
+        folds: Any,
+        groups: Any,
+        earlier: Summary | None,
+        spared: str | None = None,
     ) -> Folded:
+        """`spared` is the column that a splitter took its groups from."""
+        if isinstance(folds, Integral):
+            raise ValueError(f"folds gives each row's fold: the number of folds is cv, as in cv={folds}")
+        if isinstance(groups, list) and groups and all(name in getattr(X, "columns", ()) for name in groups):
+            raise ValueError(
+                "groups takes one column's name, or a key for each row: join these columns into one"
+            )
         if folds is not None and groups is not None:
             raise ValueError("folds and groups both decide a row's fold: pass one of them")
         kind, keys = ("folds", folds) if groups is None else ("groups", groups)
-        rule = Rule("position" if keys is None else kind, keys if isinstance(keys, str) else None)
+        rule = Rule("position" if keys is None else kind, keys if isinstance(keys, str) else spared)
         if n_earlier := earlier.n_read if earlier else 0:
             cast(Folded, earlier).require_like(n_folds, rule)
         folding = partial(Folding, n_folds=n_folds, rule=rule, n_earlier=n_earlier)
-        return cast(
-            Folded, self._sum(X, y, weights, earlier, None if keys is None else {ROLES[kind]: keys}, folding)
-        )
+        roles = ({} if keys is None else {ROLES[kind]: keys}) | ({ROLES["groups"]: spared} if spared else {})
+        return cast(Folded, self._sum(X, y, weights, earlier, roles, folding))
 
 
+@dataclass(eq=False, repr=False)
 class RidgeCV(ValidatedRegressor):
     """`Ridge`, with the alpha that predicts best under K-fold cross-validation. Its arguments are
     `LassoCV`'s.
@@ -173,6 +195,7 @@ class RidgeCV(ValidatedRegressor):
         return [self._penalty_of(0.0, 0.0, per_row=False)]
 
 
+@dataclass(eq=False, repr=False)
 class LassoCV(ValidatedRegressor):
     """`Lasso`, with the alpha that predicts best under K-fold cross-validation. The rows are read once.
 
@@ -218,8 +241,14 @@ class ElasticNetCV(ValidatedRegressor):
         ]
 
 
-def _folds_from(splits: Iterable[Any]) -> NDArray[np.int16]:
+def _folds_from(splits: Any, X: Any, y: Any, groups: Any) -> NDArray[np.int16]:
     """Each row's fold. A state a fold serves only splits that train on all the other rows."""
+    if hasattr(splits, "split"):
+        if isinstance(X, str | PathLike | Iterator):
+            raise ValueError(
+                "a splitter needs the data in memory: set cv to a number, and pass folds or groups"
+            )
+        splits = splits.split(X, *(X[role] if isinstance(role, str) else role for role in (y, groups)))
     folds, n_folds, n_tested = np.empty(0, np.int16), 0, 0
     for training, held_out in splits:
         if not n_folds:

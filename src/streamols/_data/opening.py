@@ -194,4 +194,8 @@ def open_source(data: Any, read_options: StatedOptions = None, reading: Reading 
         from streamols._data.sql.source import open_rows
 
         return open_rows(data)
+    if callable(getattr(data, "cursor", None)) or is_a(data, "sqlalchemy", "Engine", "Connection"):
+        raise ValueError("a connection needs a query: pass query(connection, sql)")
+    if is_a(data, "pyarrow.parquet", "ParquetDataset", "ParquetFile"):
+        raise ValueError("pass the path of the Parquet data, or a data set from pyarrow.dataset")
     return Chunks(data) if holds_chunks(data) else in_memory(data)

@@ -76,7 +76,7 @@ class Folded(Summary):
     def require_like(self, n_folds: int, rule: Rule) -> None:
         if n_folds != len(self.folds):
             raise ValueError(
-                f"the rows so far are in {len(self.folds)} folds, which cannot merge with or serve for "
+                f"rows that were summed in {len(self.folds)} folds cannot merge with or serve for "
                 f"cv={n_folds}: use one cv throughout, or call fit"
             )
         if rule.kind != self.rule.kind:

@@ -90,6 +90,8 @@ class _Comparing(Pass[tuple[Part, Floats], tuple[Total, Spec]], Generic[Part, To
         for (role, column, is_namesake), found in zip(self._suspects, whole[1].tolist(), strict=True):
             if not is_namesake and (form := _form_that_varies_alike(found)) is not None:
                 raise _unclear(role, f"is {form}column {column!r}, or a multiple of it")
+            if not is_namesake and found[_SAME]:
+                raise _unclear(role, f"is column {column!r}")
             if not is_namesake or (role.part == Y.part and len(spec.responses) > 1):
                 continue
             if found[_SAME]:
@@ -129,7 +131,8 @@ def _form_that_varies_alike(found: list[float]) -> str | None:
 
 def _unclear(role: Role, finding: str) -> ValueError:
     return ValueError(
-        f"{role} {finding}, so it is unclear whether that is a predictor: name the predictors in x"
+        f"{role} {finding}, so it is unclear whether that is a predictor: name the predictors in x or a "
+        "formula"
     )
 
 
@@ -160,7 +163,11 @@ def _compare(batch: Batch, number: int, suspect: Suspect) -> list[float]:
     except ValueError:  # a column that cannot be read is not these values
         return _UNRELATED
     if isinstance(values, Labels) or isinstance(column, Labels):
-        is_same = suspect.is_namesake and np.array_equal(_spelled(values), _spelled(column))
+        is_comparable = suspect.is_namesake or type(values) is type(column)
+        is_same = is_comparable and all(
+            np.array_equal(_spelled(values, rows), _spelled(column, rows))
+            for rows in (slice(_HEAD), slice(None))
+        )
     elif suspect.is_namesake:
         is_same = values.__array_interface__ == column.__array_interface__ or all(
             np.allclose(as_floats(values[rows]), as_floats(column[rows]), _ROUNDING, 0, equal_nan=True)
@@ -189,6 +196,9 @@ def _is_steady(found: Floats) -> NDArray[Any]:
         return np.less(-minus_greatest - least, _ROUNDING * abs(least))
 
 
-def _spelled(column: Column) -> np.ndarray:
+def _spelled(column: Column, rows: slice) -> np.ndarray:
     labels = as_labels(column)
-    return np.array([*map(spell, labels.values), None], dtype=object).take(labels.codes, mode="wrap")
+    used, codes = np.unique(labels.codes[rows], return_inverse=True)
+    return np.array([None if code < 0 else spell(labels.values[code]) for code in used.tolist()], object)[
+        codes
+    ]
