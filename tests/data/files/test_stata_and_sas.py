@@ -120,6 +120,13 @@ def test_blank_rows_at_the_end_of_a_slice_are_rows(read, tmp_path):
     assert read(tmp_path) == {"ARM": ["a", None, None, None, "b"]}
 
 
+def test_a_transport_file_with_fewer_rows_than_it_counts_is_an_error(read, save, tmp_path):
+    frame = pd.DataFrame({"y": np.arange(40.0)})
+    pyreadstat.write_xport(frame, path := tmp_path / "a.xpt", file_format_version=8)
+    with pytest.raises(ValueError, match="cut short"):
+        read(save(path.read_bytes()[:-80], "cut.xpt"))
+
+
 def test_a_second_data_set_is_not_taken_for_rows(read, save, tmp_path):
     pyreadstat.write_xport(pd.DataFrame({"y": [1.0, 2, 3]}), path := tmp_path / "a.xpt")
     with pytest.raises(ValueError, match="several data sets"):

@@ -75,13 +75,15 @@ class Transport(Sas):
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole,
         ):
             self._start = whole.find(b"HEADER RECORD*******OBS") + _CARD
-        if self.size % _CARD:
+            count = whole[self._start - 32 : self._start - 17].strip()  # of the rows; 0 before version 8
+        self._width = sum(self._metadata.variable_storage_width.values())
+        if self.size % _CARD or (count.isdigit() and int(count) * self._width > self.size - self._start):
             raise ValueError(f"{self.title} is cut short or damaged: save it again")
 
     def _frames(self, stored: list[str]) -> Iterator[tuple[pl.DataFrame, float]]:
         """Each slice is read under the file's header, since pyreadstat reaches a row by reading all before
         it."""
-        width = sum(self._metadata.variable_storage_width.values())
+        width = self._width
         n_bytes = width * max(1, min(rows_per_batch(len(stored)), _SLICE_BYTES // width))
         with self.reading(), self.path.open("rb") as file:
             # Version 8 ends its header with a count of the rows, which would not be that of a slice.
