@@ -2,7 +2,7 @@ import pickle
 import sqlite3
 import tracemalloc
 from contextlib import closing
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -135,19 +135,75 @@ def test_long_decimal_ids_keep_every_digit(connect, kind):
 
 
 @kinds(POSTGRES)
-def test_money_is_refused(connect, kind):
-    with pytest.raises(ValueError, match="'x' has the type money"):
-        so.regress(so.query(connect(kind), rows("CAST(i & 3 AS money) AS x")), "y")
+def test_money_and_times_with_a_zone_are_refused(connect, kind):
+    connection = connect(kind)
+    for name, value in [("money", "i & 3"), ("timetz", "now() + (i & 3) * INTERVAL '1 hour'")]:
+        with pytest.raises(ValueError, match=f"'x' has the type {name}"):
+            so.regress(so.query(connection, rows(f"CAST({value} AS {name}) AS x")), "y")
 
 
-@kinds(["adbc", "psycopg"])
+def odd_one(value, others, row=1):
+    return rows(f"i, CASE WHEN i = {row} THEN {value} ELSE {others} END AS x")
+
+
+DAYS, SPANS = "DATE '1970-01-01' + i", "i * INTERVAL '1 day'"
+
+
+@kinds(POSTGRES)
 @pytest.mark.parametrize(
-    "moment", ["DATE 'infinity'", "DATE '-infinity'", "TIMESTAMP 'infinity'", "TIMESTAMP '-infinity'"]
+    ("value", "others", "message"),
+    [
+        ("DATE 'infinity'", DAYS, "it holds an infinite date"),
+        ("DATE '-infinity'", DAYS, "it holds an infinite date"),
+        ("TIMESTAMPTZ 'infinity'", DAYS, "it holds an infinite date|overflow"),
+        ("TIMESTAMP '-infinity'", DAYS, "it holds an infinite date|overflow"),
+        ("INTERVAL '1 month -29 days'", SPANS, "its intervals count months"),
+        ("INTERVAL '1 year'", SPANS, "its intervals count months"),
+    ],
 )
-def test_an_infinite_date_is_an_error(connect, kind, moment):
-    column = f"CASE WHEN i = 3 THEN {moment} ELSE DATE '2020-01-01' + i END AS x"
-    with pytest.raises(ValueError, match=r"infinit|overflow"):
-        so.regress(so.query(connect(kind), rows(column)), "y")
+def test_months_and_infinite_dates_are_an_error(connect, kind, value, others, message):
+    connection = connect(kind)
+    for row in (1, 700):
+        data = so.query(connection, odd_one(value, others, row))
+        with pytest.raises(ValueError, match=f"column 'x': {message}"):
+            so.regress(data, "y", ["x"])
+    if kind != "adbc":
+        assert_fits(so.regress(data, "y", ["i"]), "y ~ i", i=I)
+
+
+@kinds(POSTGRES)
+def test_the_last_date_and_spans_of_many_days_are_values(connect, kind):
+    connection = connect(kind)
+    for value, others, x in [
+        ("DATE '9999-12-31'", DAYS, (date.max - date(1970, 1, 1)).days),
+        ("INTERVAL '-400 days +6 hours'", SPANS, -399.75),
+    ]:
+        result = so.regress(so.query(connection, odd_one(value, others)), "y", ["x"])
+        assert_fits(result, "y ~ x", x=np.where(I == 1, x, I))
+
+
+@kinds(["psycopg", "psycopg2", "alchemy-psycopg2"])
+def test_times_that_a_driver_would_misread_are_an_error(connect, kind):
+    connection = connect(kind)
+    with pytest.raises(ValueError, match="cannot read '24:00:00'"):
+        so.regress(so.query(connection, odd_one("TIME '24:00'", "TIME '01:00'")), "y")
+    for style in ("sql_standard", "postgres_verbose"):
+        run(connection, f"SET IntervalStyle TO {style}")
+        with pytest.raises(ValueError, match="SET IntervalStyle"):
+            so.regress(so.query(connection, rows("i * INTERVAL '-1 day -12 hours' AS x")), "y")
+
+
+@kinds([kind for kind in POSTGRES if kind != "adbc"])
+def test_the_users_own_cursors_stay_unguarded_and_their_doubtful_times_are_refused(connect, kind):
+    so.regress(so.query(connection := connect(kind), rows("i")), "y")
+    assert run(connection, "SELECT INTERVAL '1 month'") == [(timedelta(30),)]
+    for sql in (odd_one("INTERVAL '1 month'", SPANS), odd_one("DATE 'infinity'", DAYS)):
+        if "alchemy" in kind:
+            cursor = connection.exec_driver_sql(sql)
+        else:
+            (cursor := connection.cursor()).execute(sql)
+        with pytest.raises(ValueError, match=r"in place of the cursor|too large"):
+            so.regress(cursor, "y")
 
 
 @kinds(ALL)
@@ -177,8 +233,9 @@ def test_second_passes_refuse_rows_that_changed(connect, kind, change):
     result = so.regress(data := so.query(connection, "SELECT * FROM t"), "y")
     run(connection, change)
     for second_pass in (result.robust, result.diagnose):
-        with pytest.raises(ValueError, match="not what the model was fitted on"):
+        with pytest.raises(ValueError, match="not what the model was fitted on") as caught:
             second_pass(data)
+        assert ("a query, rows may have been deleted" in str(caught.value)) == change.startswith("DELETE")
 
 
 FAILURES = {
@@ -334,6 +391,8 @@ def test_sqlalchemy_runs_its_own_statements_on_an_engine_or_a_session(driver, tm
         ("psycopg", "SELECT rank() OVER (ORDER BY i), 'order by' FROM t -- order by i", False),
         ("sqlite", "SELECT * FROM t", True),
         ("duckdb", "SELECT * FROM t WHERE i > 3", True),
+        ("duckdb", "SELECT * FROM t WHERE CAST(i AS TEXT) < 'joined the sample'", True),
+        ("duckdb", "SELECT * FROM t USING SAMPLE 5", False),
         ("duckdb", "SELECT i, sum(y) FROM t GROUP BY i", False),
         ("duckdb", "SELECT DISTINCT y FROM t", False),
         ("duckdb", "SELECT a.i FROM t a, t b WHERE a.i = b.y", False),
@@ -368,6 +427,12 @@ def test_a_file_is_opened_by_its_name_and_never_created(tmp_path):
     with pytest.raises(ValueError, match="there is no file"):
         so.regress(so.query(tmp_path / "b.db", "SELECT 1"), "y")
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("start", ["", "postgresql:/"])
+def test_a_mistyped_url_is_not_shown_as_the_name_of_a_file(start):
+    with pytest.raises(ValueError, match=r"^cannot open the database: it is neither a URL nor .* file$"):
+        so.regress(so.query(f"{start}ann:s3cret@127.0.0.1/shop", "SELECT 1"), "y")
 
 
 def test_a_model_holds_nothing_of_its_database(url, driver):

@@ -305,7 +305,10 @@ cdef class Basis:
         if n_rows != self.n_rows:
             problem = f"it has {int(n_rows):,} usable rows, but the fit had {self.n_rows:,}"
             if n_rows < self.n_rows:
-                problem += ". A generator is used up after one pass: make it anew"
+                problem += (
+                    ". If it is a query, rows may have been deleted or changed since. "
+                    "A generator is used up after one pass: make it anew"
+                )
         elif not abs(weight / n - 1.0) <= SAME_SUMS:
             problem = (
                 f"its weights add up to {weight / self.weight_scale:.10g}, but those of the fit to "

@@ -83,8 +83,9 @@ def _connect(address: str, cleanup: ExitStack) -> Any:
 def _open_file(path: Path) -> Any:
     """Read-only, by its first bytes. A wrong name must not create a database."""
     if not path.is_file():
+        may_hold_password = re.search("[=@]", str(path))  # as in ann:secret@host/shop
         raise ValueError(
-            "it is neither a URL nor the name of a file" if "=" in str(path) else f"there is no file {path}"
+            "it is neither a URL nor the name of a file" if may_hold_password else f"there is no file {path}"
         )
     with path.open("rb") as file:
         magic = file.read(16)

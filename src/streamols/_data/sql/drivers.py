@@ -13,12 +13,13 @@ from streamols._data.columns import is_a
 from streamols._data.memory import InMemory, in_memory
 from streamols._data.request import Request
 from streamols._data.source import Schema
-from streamols._data.sql import adbc_sqlite, postgres, text
+from streamols._data.sql import adbc_sqlite, postgres, psycopg_times, text
 from streamols._data.sql.results import Result, from_arrow, from_rows, names_of
 from streamols._extras import require
 
 _DUCKDB_ROWS = 1 << 17
-_REORDERS = r"JOIN|GROUP[_ ]BY|CROSS[_ ]PRODUCT|WINDOW|SAMPLE"  # in a plan of DuckDB's
+# Among the steps of a plan of DuckDB's. Its other words are the user's, such as a column `joined`.
+_REORDERS = r'"name": "\w*(JOIN|GROUP_BY|CROSS_PRODUCT|WINDOW|SAMPLE)'
 
 
 def is_duckdb(connection: Any) -> bool:
@@ -65,8 +66,8 @@ def keeps_order(connection: Any, sql: Any, parameters: Any) -> bool:
     if not is_duckdb(connection):
         return False
     [(is_set,)] = connection.sql("SELECT current_setting('preserve_insertion_order')").fetchall()
-    plan = connection.sql(text.bare(sql), params=parameters).explain()
-    return bool(is_set) and not re.search(_REORDERS, plan, re.I)
+    plans = connection.execute(f"EXPLAIN (FORMAT JSON)\n{text.bare(sql)}", parameters).fetchall()
+    return bool(is_set) and not any(re.search(_REORDERS, plan) for _, plan in plans)
 
 
 def _is_sqlite(connection: Any) -> bool:
@@ -79,14 +80,12 @@ def _is_sqlite(connection: Any) -> bool:
     return is_a(connection, "sqlite3", "Connection")
 
 
-def from_cursor(cursor: Any) -> Result:
+def from_cursor(cursor: Any, is_guarded: bool = False) -> Result:
     """Of one that has executed its query."""
     if is_a(cursor, "sqlalchemy", "Result"):
         description = getattr(getattr(cursor, "cursor", None), "description", None)
-        has_types = description and cursor.dialect.driver.startswith("psycopg")
-        return from_rows(
-            tuple(cursor.keys()), cursor.fetchmany, postgres.types_of(description) if has_types else ()
-        )
+        types = postgres.types_of(description) if description and cursor.dialect.name == "postgresql" else ()
+        return from_rows(tuple(cursor.keys()), cursor.fetchmany, types, may_be_bent=not is_guarded)
     if is_a(cursor, "psycopg2.extensions", "cursor") and cursor.name and not cursor.description:
         cursor.fetchmany(0)  # a cursor on the server has no description until then
     names = names_of(cursor.description)
@@ -95,7 +94,8 @@ def from_cursor(cursor: Any) -> Result:
     has_types = is_a(cursor, "psycopg", "Cursor", "ServerCursor") or is_a(
         cursor, "psycopg2.extensions", "cursor"
     )
-    return from_rows(names, cursor.fetchmany, postgres.types_of(cursor.description) if has_types else ())
+    types = postgres.types_of(cursor.description) if has_types else ()
+    return from_rows(names, cursor.fetchmany, types, may_be_bent=True)
 
 
 def _arrow_batches(cursor: Any) -> Iterator[Any]:
@@ -151,9 +151,13 @@ def _sqlalchemy(holder: Any, sql: Any, parameters: Any) -> Iterator[Result]:
             cleanup.callback(connection.rollback)
         if postgres.is_postgres(driver := connection.connection.driver_connection):
             cleanup.enter_context(postgres.undone(driver))
+            events = sys.modules["sqlalchemy.event"]
+            listener = connection, "before_cursor_execute", lambda _, cursor, *__: psycopg_times.guard(cursor)
+            events.listen(*listener)
+            cleanup.callback(events.remove, *listener)
         options = {"stream_results": True, "no_parameters": isinstance(sql, str) and parameters is None}
         if isinstance(sql, str) and isinstance(parameters, Mapping) and "%(" not in sql:
             sql = sys.modules["sqlalchemy"].text(sql)  # it has :name for every driver
         run = connection.exec_driver_sql if isinstance(sql, str) else connection.execute
         values = tuple(parameters) if isinstance(parameters, list) else parameters  # a list means many runs
-        yield from_cursor(cleanup.enter_context(run(sql, values, execution_options=options)))
+        yield from_cursor(cleanup.enter_context(run(sql, values, execution_options=options)), is_guarded=True)

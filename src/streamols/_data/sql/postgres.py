@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from typing import Any
 
 from streamols._data.columns import is_a
+from streamols._data.sql import psycopg_times
 from streamols._data.sql.results import Result, from_arrow, from_rows, names_of, rows_per_fetch
 from streamols._data.sql.text import bare
 
-_TYPES = {700: "float4", 790: "money"}
+_TYPES = {700: "float4", 790: "money", 1266: "timetz", **psycopg_times.TYPES}
 _ADBC_STATUS = "adbc.postgresql.transaction_status"
 # Otherwise a scan may start where another left off, and a cursor's plan favours its first rows.
 _SETTINGS = """
@@ -125,6 +126,7 @@ def _executor(connection: Any) -> Iterator[Callable[..., Any]]:
         keywords = {"prepare": False}
     else:
         cursor = connection.cursor(cursor_factory=sys.modules["psycopg2.extensions"].cursor)
+    psycopg_times.guard(cursor)
 
     def execute(sql: str, parameters: Any = None) -> Any:
         cursor.execute(sql, parameters, **keywords)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import MAXYEAR, MINYEAR
 from decimal import Decimal
 from functools import partial
 from operator import itemgetter
@@ -20,6 +21,16 @@ from streamols._data.memory import InMemory, frame_schema
 from streamols._data.request import Request
 
 BATCH_CELLS = 200_000  # each is a Python object until its batch is converted
+INFINITE_DATE = "it holds an infinite date: leave those rows out in the query"
+# Drivers give money as text with a currency sign, or in cents; and a time with a zone as bytes, or without it.
+_CASTS = {"money": "numeric", "timetz": "time"}
+_USE_QUERY = "pass query(connection, sql) in place of the cursor"
+
+
+class Unreadable(NamedTuple):
+    """Stands for a cell that the driver has no true value for."""
+
+    problem: str
 
 
 class Result(NamedTuple):
@@ -39,14 +50,23 @@ def rows_per_fetch(names: Sequence[str]) -> int:
 
 
 def from_rows(
-    names: tuple[str, ...], fetch: Callable[[int], Sequence[Any]], types: Sequence[str] = ()
+    names: tuple[str, ...],
+    fetch: Callable[[int], Sequence[Any]],
+    types: Sequence[str] = (),
+    may_be_bent: bool = False,
 ) -> Result:
-    """`types` has PostgreSQL's name for the type of each column, where Python's objects do not tell it."""
+    """`types` has PostgreSQL's name for the type of each column, where Python's objects do not tell it.
+
+    Times `may_be_bent` if they come from a cursor that `psycopg_times` did not guard.
+    """
 
     def column(rows: Sequence[Any], position: int) -> Series:
         key = names[position] if isinstance(rows[0], Mapping) else position
-        values, declared = from_cells(list(map(itemgetter(key), rows))), types[position] if types else ""
-        _refuse_money(names[position], declared)
+        cells, declared = list(map(itemgetter(key), rows)), types[position] if types else ""
+        _refuse_type(names[position], declared)
+        if declared in ("date", "time", "timestamp", "timestamptz", "interval"):
+            _refuse_times(names[position], declared, cells, may_be_bent)
+        values = from_cells(cells)
         return values.astype(np.float32) if declared == "float4" else values
 
     def chunks(_: Request) -> Iterator[InMemory]:
@@ -79,7 +99,7 @@ def from_arrow(names: Iterable[str], batches: Iterable[Any]) -> Result:
     def column(batch: Any, request: Request, position: int) -> Series:
         name, notes = names[position], batch.field(position).metadata or {}
         declared = (notes.get(b"POSTGRESQL:type") or notes.get(b"ADBC:postgresql:typname", b"")).decode()
-        _refuse_money(name, declared)
+        _refuse_type(name, declared)
         if declared in ("date", "timestamp", "timestamptz"):
             _refuse_infinite(name, batch.column(position))
         if declared != "numeric":
@@ -98,10 +118,19 @@ def from_arrow(names: Iterable[str], batches: Iterable[Any]) -> Result:
     return Result(names, chunks)
 
 
-def _refuse_money(name: str, declared: str) -> None:
-    """Drivers give it as text with a currency sign, or in cents."""
-    if declared == "money":
-        raise UnusableType(f"column {name!r} has the type money: cast it to numeric in the query")
+def _refuse_type(name: str, declared: str) -> None:
+    if cast := _CASTS.get(declared):
+        raise UnusableType(f"column {name!r} has the type {declared}: cast it to {cast} in the query")
+
+
+def _refuse_times(name: str, declared: str, cells: list[Any], may_be_bent: bool) -> None:
+    problem = next((cell.problem for cell in cells if type(cell) is Unreadable), None)
+    if may_be_bent and declared == "interval":
+        problem = f"the driver takes any month in its intervals for 30 days: {_USE_QUERY}"
+    elif may_be_bent and any(getattr(cell, "year", None) in (MINYEAR, MAXYEAR) for cell in cells):
+        problem = f"its dates in the year 1 or 9999 may stand for infinity: {_USE_QUERY}"
+    if problem:
+        raise UnusableType(f"cannot use column {name!r}: {problem}")
 
 
 def _refuse_infinite(name: str, dates: Any) -> None:
@@ -109,4 +138,4 @@ def _refuse_infinite(name: str, dates: Any) -> None:
     n_bits = dates.type.bit_width
     counts = dates.view(f"int{n_bits}").fill_null(0).to_numpy()
     if (np.abs(counts.astype(float)) > 2.0 ** (n_bits - 2)).any():
-        raise UnusableType(f"column {name!r} holds an infinite date: leave those rows out in the query")
+        raise UnusableType(f"cannot use column {name!r}: {INFINITE_DATE}")
