@@ -194,6 +194,14 @@ def test_a_list_may_mix_objects_and_files(s3, rows, tmp_path):
     parts = [tmp_path / "a.csv", s3.put("b.parquet", rows[100:200]), s3.put("c.csv", rows[200:])]
     assert_same(so.regress(parts, "y", read_options=s3.options), so.regress(rows, "y"))
     assert "twice" in complaint(so.regress, [parts[2], "s3://bucket/*.csv"], "y", read_options=s3.options)
+    assert "twice" in complaint(so.regress, [parts[2], "s3a://bucket/c.csv"], "y", read_options=s3.options)
+
+
+def test_a_folder_whose_name_would_pass_for_a_glob_is_that_folder(s3, read):
+    s3.put("run[1]/a.csv", b"x\n1\n2\n")
+    s3.put("run1/a.csv", b"x\n3\n4\n")
+    assert read("s3://bucket/run[1]", **s3.options) == {"x": [1, 2]}
+    assert read("s3://bucket/run[12]", **s3.options) == {"x": [3, 4]}
 
 
 @pytest.mark.parametrize("pattern", ["t", "t/*.parquet", "t/p*", "t/a=1", "*/a=1/*"])

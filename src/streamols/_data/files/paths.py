@@ -145,6 +145,8 @@ def _objects_of(store: Store) -> list[StoredObject]:
     listing = store.listing()
     if store.key in listing:
         return [StoredObject(store, store.key, listing[store.key])]
+    if any(key.startswith(f"{store.key}/") for key in listing):
+        store.take_as_folder()
     keys, folders = [], defaultdict(list)
     for key in listing:
         steps = key.split("/")

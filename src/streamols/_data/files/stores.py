@@ -51,6 +51,7 @@ class Store:
             )
         if library := _BUCKETS.get(self._scheme):
             require(library, _EXTRAS[library])
+        self.library = library or self._scheme
         fsspec = require("fsspec", "s3")
         if self._scheme not in fsspec.available_protocols():
             raise ValueError(f"{printable(self.url)} is a URL of no known store: download it first")
@@ -99,8 +100,12 @@ class Store:
 
         return _asking(self.url_of(folder), find)
 
+    def take_as_folder(self) -> None:
+        """Though its name would pass for a glob."""
+        self.folder = self._start = self.key
+
     def matches(self, key: str) -> bool:
-        return self._glob.match(key) is not None
+        return key == self.key if self.folder == self.key else self._glob.match(key) is not None
 
     @cached
     def _glob(self) -> re.Pattern[str]:
@@ -133,7 +138,8 @@ class StoredObject:
         if not isinstance(size := stamp[0], int):
             raise StoreError(f"cannot read {printable(self)}: its size is not told; download it first")
         self.size, self._head = size, b""
-        self.identity = self._url if store.has_folders else key  # on the web, a query may tell two apart
+        # On the web, a query may tell two apart. s3:// and s3a:// are one store.
+        self.identity = f"{store.library}:{self._url.partition(':')[2]}" if store.has_folders else key
         self.name, self.suffix = PurePosixPath(self._url).name, PurePosixPath(self._url).suffix
 
     def __str__(self) -> str:
