@@ -1,7 +1,7 @@
 import pickle
 import sqlite3
 import tracemalloc
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import date, timedelta
 from decimal import Decimal
 
@@ -119,7 +119,7 @@ def test_decimals_dates_zones_and_booleans_keep_their_meaning(connect, kind):
         "CAST(i * 0.01 AS DECIMAL(9, 2))": I / 100,
         "CAST(i * 0.1 AS FLOAT4)": (I / 10).astype(np.float32).astype(float),
         "CASE WHEN i > 250 THEN DATE '1970-02-01' + i END": np.where(I > 250, I + 31.0, np.nan),
-        "TIMESTAMPTZ '1970-01-02 03:00+03' + i * INTERVAL '1 hour'": 1 + I / 24,
+        "TIMESTAMPTZ '1970-01-02 03:00:00+03' + i * INTERVAL '1 hour'": 1 + I / 24,
         "i * INTERVAL '90 minutes'": I / 16,
         "CASE WHEN i > 250 THEN i & 1 = 1 END": np.where(I > 250, I & 1, np.nan),
     }
@@ -305,6 +305,18 @@ def test_a_failed_fit_leaves_no_result_open(connect, kind):
     assert caught.traceback
 
 
+def test_another_query_on_duckdbs_connection_loses_no_rows_in_silence(connect, driver):
+    connection, n_rows = connect("duckdb"), 0
+    try:
+        for batch in open_source(so.query(connection, "FROM range(5000) r(i)")).batches(Request(["i"])):
+            n_rows += batch.n_rows
+            with suppress(driver("duckdb").Error):  # from release 2, DuckDB refuses it
+                run(connection, "SELECT 1")
+    except ValueError as error:
+        n_rows = str(error)
+    assert n_rows == 5000 or "ran another query" in str(n_rows)
+
+
 @kinds(POSTGRES)
 def test_a_connection_lost_midway_is_an_error_and_changes_no_model(connect, kind):
     model = so.LinearRegression(formula="y ~ x").fit({"y": [1, 3, 2], "x": [1, 2, 3]})
@@ -394,6 +406,7 @@ def test_sqlalchemy_runs_its_own_statements_on_an_engine_or_a_session(driver, tm
         ("duckdb", "SELECT * FROM t WHERE CAST(i AS TEXT) < 'joined the sample'", True),
         ("duckdb", "SELECT * FROM t USING SAMPLE 5", False),
         ("duckdb", "SELECT i, sum(y) FROM t GROUP BY i", False),
+        ("duckdb", "PIVOT (SELECT y, i, i & 1 AS k FROM t) ON k USING sum(i) GROUP BY y", False),
         ("duckdb", "SELECT DISTINCT y FROM t", False),
         ("duckdb", "SELECT a.i FROM t a, t b WHERE a.i = b.y", False),
         ("duckdb", "SELECT sum(i) OVER (PARTITION BY y) FROM t", False),

@@ -66,8 +66,9 @@ def keeps_order(connection: Any, sql: Any, parameters: Any) -> bool:
     if not is_duckdb(connection):
         return False
     [(is_set,)] = connection.sql("SELECT current_setting('preserve_insertion_order')").fetchall()
-    plans = connection.execute(f"EXPLAIN (FORMAT JSON)\n{text.bare(sql)}", parameters).fetchall()
-    return bool(is_set) and not any(re.search(_REORDERS, plan) for _, plan in plans)
+    plans = connection.execute(f"EXPLAIN (FORMAT JSON) {text.bare(sql)}", parameters).fetchall()
+    # DuckDB 1.5 shows no plan for a PIVOT, which groups.
+    return bool(is_set and plans) and not any(re.search(_REORDERS, plan) for _, plan in plans)
 
 
 def _is_sqlite(connection: Any) -> bool:
@@ -99,11 +100,14 @@ def from_cursor(cursor: Any, is_guarded: bool = False) -> Result:
 
 
 def _arrow_batches(cursor: Any) -> Iterator[Any]:
+    with _arrow_reader(cursor) as reader:
+        yield from reader
+
+
+def _arrow_reader(cursor: Any, *n_rows: int) -> Any:
     require("pyarrow", "sql")
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # DuckDB's advice to use a relation
-        reader = (getattr(cursor, "to_arrow_reader", None) or cursor.fetch_record_batch)()
-    with reader:
-        yield from reader
+        return (getattr(cursor, "to_arrow_reader", None) or cursor.fetch_record_batch)(*n_rows)
 
 
 @contextmanager
@@ -118,20 +122,25 @@ def _dbapi(connection: Any, sql: str, parameters: Any) -> Iterator[Result]:
 @contextmanager
 def _duckdb(connection: Any, sql: str, parameters: Any) -> Iterator[Result]:
     """On the connection itself: its cursors see neither its transaction nor its temporary tables."""
-    if (relation := connection.sql(text.bare(sql), params=parameters)) is None:
-        names_of(None)
-    names, open_reader = tuple(relation.columns), require("pyarrow", "sql").RecordBatchReader.from_stream
+    described = connection.execute(f"DESCRIBE {text.bare(sql)}", parameters).fetchall()
+    names = tuple(column[0] for column in described)
     with ExitStack() as cleanup:
 
         def chunks(request: Request) -> Iterator[InMemory]:
             used = {*request.columns, *request.verbatim}
             Schema(names).require_unique(used)
             places = [place for place, name in enumerate(names) if name in used] or [0]
-            chosen = relation.project(", ".join(f"#{place + 1}" for place in places))
-            is_recent = hasattr(chosen, "to_arrow_reader")
-            reader = chosen.to_arrow_reader(_DUCKDB_ROWS) if is_recent else open_reader(chosen)
-            for batch in cleanup.enter_context(reader):
+            mark = f"streamols_{id(cleanup)}_"
+            chosen = ", ".join(f"#{place + 1} AS {mark}{place}" for place in places)
+            # Before DuckDB 2, a relation may hold all its rows, and a later query cuts these short.
+            connection.execute(f"SELECT {chosen} FROM ({text.bare(sql)})", parameters)
+            for batch in cleanup.enter_context(_arrow_reader(connection, _DUCKDB_ROWS)):
                 yield in_memory(batch.rename_columns([names[place] for place in places]))
+            if not (connection.description and connection.description[0][0].startswith(mark)):
+                raise ValueError(
+                    "the connection ran another query while this one was read: give each thread its own "
+                    "cursor()"
+                )
 
         yield Result(names, chunks)
 

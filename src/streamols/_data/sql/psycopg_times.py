@@ -37,7 +37,7 @@ def _cast(oid: int, usual: Callable[..., Any], text: str | None, cursor: Any) ->
 
 @cache  # psycopg remembers each class for good
 def _loader() -> type:
-    class Guarded(sys.modules["psycopg.adapt"].Loader):  # type: ignore[misc, name-defined]
+    class Guarded(sys.modules["psycopg.adapt"].Loader):  # type: ignore[misc]
         def __init__(self, oid: int, context: Any) -> None:
             super().__init__(oid, context)
             self._usual = self.connection.adapters.get_loader(oid, self.format)(oid, context).load

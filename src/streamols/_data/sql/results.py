@@ -22,7 +22,8 @@ from streamols._data.request import Request
 
 BATCH_CELLS = 200_000  # each is a Python object until its batch is converted
 INFINITE_DATE = "it holds an infinite date: leave those rows out in the query"
-# Drivers give money as text with a currency sign, or in cents; and a time with a zone as bytes, or without it.
+# Drivers give money as text with a currency sign, or in cents; and a time with a zone as bytes, or without
+# it.
 _CASTS = {"money": "numeric", "timetz": "time"}
 _USE_QUERY = "pass query(connection, sql) in place of the cursor"
 
