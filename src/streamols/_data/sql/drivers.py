@@ -13,12 +13,13 @@ from streamols._data.columns import is_a
 from streamols._data.memory import InMemory, in_memory
 from streamols._data.request import Request
 from streamols._data.source import Schema
-from streamols._data.sql import adbc_sqlite, postgres, text
+from streamols._data.sql import adbc_sqlite, postgres, psycopg_times, text
 from streamols._data.sql.results import Result, from_arrow, from_rows, names_of
 from streamols._extras import require
 
 _DUCKDB_ROWS = 1 << 17
-_REORDERS = r"JOIN|GROUP[_ ]BY|CROSS[_ ]PRODUCT|WINDOW|SAMPLE"  # in a plan of DuckDB's
+# Among the steps of a plan of DuckDB's. Its other words are the user's, such as a column `joined`.
+_REORDERS = r'"name": "\w*(JOIN|GROUP_BY|CROSS_PRODUCT|WINDOW|SAMPLE)'
 
 
 def is_duckdb(connection: Any) -> bool:
@@ -65,8 +66,9 @@ def keeps_order(connection: Any, sql: Any, parameters: Any) -> bool:
     if not is_duckdb(connection):
         return False
     [(is_set,)] = connection.sql("SELECT current_setting('preserve_insertion_order')").fetchall()
-    plan = connection.sql(text.bare(sql), params=parameters).explain()
-    return bool(is_set) and not re.search(_REORDERS, plan, re.I)
+    plans = connection.execute(f"EXPLAIN (FORMAT JSON) {text.bare(sql)}", parameters).fetchall()
+    # DuckDB 1.5 shows no plan for a PIVOT, which groups.
+    return bool(is_set and plans) and not any(re.search(_REORDERS, plan) for _, plan in plans)
 
 
 def _is_sqlite(connection: Any) -> bool:
@@ -79,14 +81,12 @@ def _is_sqlite(connection: Any) -> bool:
     return is_a(connection, "sqlite3", "Connection")
 
 
-def from_cursor(cursor: Any) -> Result:
+def from_cursor(cursor: Any, is_guarded: bool = False) -> Result:
     """Of one that has executed its query."""
     if is_a(cursor, "sqlalchemy", "Result"):
         description = getattr(getattr(cursor, "cursor", None), "description", None)
-        has_types = description and cursor.dialect.driver.startswith("psycopg")
-        return from_rows(
-            tuple(cursor.keys()), cursor.fetchmany, postgres.types_of(description) if has_types else ()
-        )
+        types = postgres.types_of(description) if description and cursor.dialect.name == "postgresql" else ()
+        return from_rows(tuple(cursor.keys()), cursor.fetchmany, types, may_be_bent=not is_guarded)
     if is_a(cursor, "psycopg2.extensions", "cursor") and cursor.name and not cursor.description:
         cursor.fetchmany(0)  # a cursor on the server has no description until then
     names = names_of(cursor.description)
@@ -95,15 +95,19 @@ def from_cursor(cursor: Any) -> Result:
     has_types = is_a(cursor, "psycopg", "Cursor", "ServerCursor") or is_a(
         cursor, "psycopg2.extensions", "cursor"
     )
-    return from_rows(names, cursor.fetchmany, postgres.types_of(cursor.description) if has_types else ())
+    types = postgres.types_of(cursor.description) if has_types else ()
+    return from_rows(names, cursor.fetchmany, types, may_be_bent=True)
 
 
 def _arrow_batches(cursor: Any) -> Iterator[Any]:
+    with _arrow_reader(cursor) as reader:
+        yield from reader
+
+
+def _arrow_reader(cursor: Any, *n_rows: int) -> Any:
     require("pyarrow", "sql")
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # DuckDB's advice to use a relation
-        reader = (getattr(cursor, "to_arrow_reader", None) or cursor.fetch_record_batch)()
-    with reader:
-        yield from reader
+        return (getattr(cursor, "to_arrow_reader", None) or cursor.fetch_record_batch)(*n_rows)
 
 
 @contextmanager
@@ -118,20 +122,25 @@ def _dbapi(connection: Any, sql: str, parameters: Any) -> Iterator[Result]:
 @contextmanager
 def _duckdb(connection: Any, sql: str, parameters: Any) -> Iterator[Result]:
     """On the connection itself: its cursors see neither its transaction nor its temporary tables."""
-    if (relation := connection.sql(text.bare(sql), params=parameters)) is None:
-        names_of(None)
-    names, open_reader = tuple(relation.columns), require("pyarrow", "sql").RecordBatchReader.from_stream
+    described = connection.execute(f"DESCRIBE {text.bare(sql)}", parameters).fetchall()
+    names = tuple(column[0] for column in described)
     with ExitStack() as cleanup:
 
         def chunks(request: Request) -> Iterator[InMemory]:
             used = {*request.columns, *request.verbatim}
             Schema(names).require_unique(used)
             places = [place for place, name in enumerate(names) if name in used] or [0]
-            chosen = relation.project(", ".join(f"#{place + 1}" for place in places))
-            is_recent = hasattr(chosen, "to_arrow_reader")
-            reader = chosen.to_arrow_reader(_DUCKDB_ROWS) if is_recent else open_reader(chosen)
-            for batch in cleanup.enter_context(reader):
+            mark = f"streamols_{id(cleanup)}_"
+            chosen = ", ".join(f"#{place + 1} AS {mark}{place}" for place in places)
+            # Before DuckDB 2, a relation may hold all its rows, and a later query cuts these short.
+            connection.execute(f"SELECT {chosen} FROM ({text.bare(sql)})", parameters)
+            for batch in cleanup.enter_context(_arrow_reader(connection, _DUCKDB_ROWS)):
                 yield in_memory(batch.rename_columns([names[place] for place in places]))
+            if not (connection.description and connection.description[0][0].startswith(mark)):
+                raise ValueError(
+                    "the connection ran another query while this one was read: give each thread its own "
+                    "cursor()"
+                )
 
         yield Result(names, chunks)
 
@@ -151,9 +160,13 @@ def _sqlalchemy(holder: Any, sql: Any, parameters: Any) -> Iterator[Result]:
             cleanup.callback(connection.rollback)
         if postgres.is_postgres(driver := connection.connection.driver_connection):
             cleanup.enter_context(postgres.undone(driver))
+            events = sys.modules["sqlalchemy.event"]
+            listener = connection, "before_cursor_execute", lambda _, cursor, *__: psycopg_times.guard(cursor)
+            events.listen(*listener)
+            cleanup.callback(events.remove, *listener)
         options = {"stream_results": True, "no_parameters": isinstance(sql, str) and parameters is None}
         if isinstance(sql, str) and isinstance(parameters, Mapping) and "%(" not in sql:
             sql = sys.modules["sqlalchemy"].text(sql)  # it has :name for every driver
         run = connection.exec_driver_sql if isinstance(sql, str) else connection.execute
         values = tuple(parameters) if isinstance(parameters, list) else parameters  # a list means many runs
-        yield from_cursor(cleanup.enter_context(run(sql, values, execution_options=options)))
+        yield from_cursor(cleanup.enter_context(run(sql, values, execution_options=options)), is_guarded=True)
