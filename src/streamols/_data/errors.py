@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+COUNTS_MONTHS = "its intervals count months, which have no fixed length: convert them to days"
 MAX_TERMS = 10_000
 
 

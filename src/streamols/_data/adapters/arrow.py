@@ -13,7 +13,7 @@ from streamols._core.levels.dictionary import Dictionary
 from streamols._core.rows.codes import first_rows
 from streamols._data import periods
 from streamols._data.adapters.objects import Column, from_numpy, from_objects
-from streamols._data.errors import UnusableType
+from streamols._data.errors import COUNTS_MONTHS, UnusableType
 from streamols._data.labels import Labels, coding_threads
 
 NUMBERS = {"double", "float", "int64", "int32", "int16", "int8"}
@@ -104,7 +104,7 @@ def durations(intervals: Any, layout: list[tuple[str, str]], unit: str) -> Any:
     cells = np.frombuffer(intervals.buffers()[1] or b"", layout, len(intervals) + intervals.offset)
     cells, is_null = cells[intervals.offset :], intervals.is_null().to_numpy(False)
     if cells["months"][~is_null].any():
-        raise UnusableType("its intervals count months, which have no fixed length: convert them to days")
+        raise UnusableType(COUNTS_MONTHS)
     spans = cells["days"].astype("m8[D]") + cells["ticks"].astype(f"m8[{unit}]").astype("m8[us]")
     return sys.modules["pyarrow"].array(spans, mask=is_null)
 

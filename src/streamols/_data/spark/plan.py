@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamols._data.columns import is_a
-from streamols._data.errors import UnusableType
+from streamols._data.errors import COUNTS_MONTHS, UnusableType
 from streamols._extras import require
 
 _KEEP_ORDER = {
@@ -46,7 +46,7 @@ def _arrow_type(name: str, kind: Any) -> Any:
     if is_a(kind, "pyspark.sql.types", "UserDefinedType"):
         problem = f"its type {kind.simpleString()} is no single value. Name the columns it was assembled from"
     elif is_a(kind, "pyspark.sql.types", "YearMonthIntervalType", "CalendarIntervalType"):
-        problem = "its intervals count months, which have no fixed length: convert them to days"
+        problem = COUNTS_MONTHS
     elif is_a(kind, "pyspark.sql.types", "ArrayType", "MapType", "StructType", "VariantType"):
         problem = f"its type {kind.simpleString()} holds neither numbers, dates nor text"
     elif is_a(kind, "pyspark.sql.types", "TimestampType"):  # releases differ in how they take the zone

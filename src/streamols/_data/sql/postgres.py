@@ -12,7 +12,7 @@ from streamols._data.sql import psycopg_times
 from streamols._data.sql.results import Result, from_arrow, from_rows, names_of, rows_per_fetch
 from streamols._data.sql.text import bare
 
-_TYPES = {700: "float4", 790: "money", 1266: "timetz", **psycopg_times.TYPES}
+_TYPES = {700: "float4", 790: "money", 1042: "bpchar", 1266: "timetz", **psycopg_times.TYPES}
 _ADBC_STATUS = "adbc.postgresql.transaction_status"
 # Otherwise a scan may start where another left off, and a cursor's plan favours its first rows.
 _SETTINGS = """

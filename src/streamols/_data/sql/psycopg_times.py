@@ -13,6 +13,7 @@ from functools import cache, partial
 from typing import Any
 
 from streamols._data.columns import is_a
+from streamols._data.errors import COUNTS_MONTHS
 from streamols._data.sql.results import INFINITE_DATE, Unreadable
 
 TYPES = {1082: "date", 1083: "time", 1114: "timestamp", 1184: "timestamptz", 1186: "interval"}
@@ -54,7 +55,7 @@ def _read(oid: int, text: str, usual: Callable[..., Any], *arguments: Any) -> An
         return Unreadable(INFINITE_DATE)
     if TYPES[oid] == "interval" and not _DAYS_AND_TIME.fullmatch(text):
         if "mon" in text or "year" in text:
-            return Unreadable("its intervals count months, which have no fixed length: convert them to days")
+            return Unreadable(COUNTS_MONTHS)
         return Unreadable(f"the driver cannot read the interval {text!r}: SET IntervalStyle TO postgres")
     if not (TYPES[oid] == "time" and text.startswith("24")):
         with suppress(Exception):  # the drivers share no class of errors

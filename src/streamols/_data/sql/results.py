@@ -19,6 +19,7 @@ from streamols._data.batch import Series
 from streamols._data.errors import UnusableType
 from streamols._data.memory import InMemory, frame_schema
 from streamols._data.request import Request
+from streamols._extras import require
 
 BATCH_CELLS = 200_000  # each is a Python object until its batch is converted
 INFINITE_DATE = "it holds an infinite date: leave those rows out in the query"
@@ -67,6 +68,8 @@ def from_rows(
         _refuse_type(names[position], declared)
         if declared in ("date", "time", "timestamp", "timestamptz", "interval"):
             _refuse_times(names[position], declared, cells, may_be_bent)
+        if declared == "bpchar":  # char(n), whose padding SQL ignores
+            cells = [cell and cell.rstrip(" ") for cell in cells]
         values = from_cells(cells)
         return values.astype(np.float32) if declared == "float4" else values
 
@@ -103,6 +106,8 @@ def from_arrow(names: Iterable[str], batches: Iterable[Any]) -> Result:
         _refuse_type(name, declared)
         if declared in ("date", "timestamp", "timestamptz"):
             _refuse_infinite(name, batch.column(position))
+        if declared == "bpchar":
+            return require("pyarrow.compute", "sql").utf8_rtrim(batch.column(position), " ")
         if declared != "numeric":
             return arrow.column(batch, position)
         digits = getattr(batch.column(position), "storage", batch.column(position))  # ADBC gives it as text
