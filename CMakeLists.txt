@@ -1,6 +1,19 @@
 cmake_minimum_required(VERSION 3.21)
 project(streamols LANGUAGES C)
 
+# MSVC lacks the vector extensions. GCC does not align the stack for wide vectors on Windows.
+if(WIN32 AND NOT CMAKE_C_COMPILER_ID MATCHES "Clang")
+  message(FATAL_ERROR
+    "On Windows, streamols must be built with Clang, but the compiler is ${CMAKE_C_COMPILER_ID}. "
+    "Add \"C++ Clang tools for Windows\" in the Visual Studio Installer, and then run\n"
+    "  pip install . -C cmake.args=-TClangCL\n"
+    "See docs/platforms.md.")
+endif()
+if(NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+  message(FATAL_ERROR "streamols needs a 64-bit Python and compiler.")
+endif()
+
+include(CheckSymbolExists)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(Cython MODULE REQUIRED)
 include(UseCython)
@@ -12,7 +25,8 @@ set(core "${CMAKE_CURRENT_SOURCE_DIR}/src/streamols/_core")
 file(GLOB_RECURSE MODULES CONFIGURE_DEPENDS RELATIVE "${core}" "${core}/*.pyx")
 list(TRANSFORM MODULES REPLACE "\\.pyx$" "")
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+check_symbol_exists(__x86_64__ "" TARGETS_X86)
+if(TARGETS_X86)
   set(all_variants baseline x86-64-v3 x86-64-v4)
 else()
   set(all_variants baseline)
@@ -33,7 +47,11 @@ else()
   string(APPEND directives ",boundscheck=False")
 endif()
 # Double-double arithmetic depends on every operation being rounded as written.
-add_compile_options(-ffp-contract=off -fno-math-errno)
+set(rounding -ffp-contract=off -fno-math-errno)
+if(CMAKE_C_COMPILER_FRONTEND_VARIANT STREQUAL "MSVC")  # clang-cl, which would ignore them as they stand
+  list(TRANSFORM rounding PREPEND "/clang:")
+endif()
+add_compile_options(${rounding})
 add_compile_options(-Wno-psabi)  # no function that takes a vector is exported
 string(REPLACE ";" " " variant_names "${STREAMOLS_VARIANTS}")
 add_compile_definitions(NPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION)
@@ -44,9 +62,10 @@ add_custom_command(OUTPUT "${shared_c}" COMMAND Python::Interpreter -m cython -3
 
 function(add_extension target name c_source folder)
   python_add_library(${target} MODULE "${c_source}" WITH_SOABI)
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY "core/${folder}")
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name}
+    LIBRARY_OUTPUT_DIRECTORY "core/${folder}" ARCHIVE_OUTPUT_DIRECTORY "core/${folder}")
   target_include_directories(${target} PRIVATE "${core}/arithmetic")
-  target_link_libraries(${target} PRIVATE Python::NumPy m)
+  target_link_libraries(${target} PRIVATE Python::NumPy $<$<NOT:$<PLATFORM_ID:Windows>>:m>)
   install(TARGETS ${target} DESTINATION "streamols/_core/${folder}")
 endfunction()
 

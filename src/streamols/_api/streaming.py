@@ -40,9 +40,10 @@ Roles = Mapping[Role, Any] | None
 
 # Rows are summed outside the lock. One for all models leaves each free to be copied and pickled.
 _swapping = Lock()
-os.register_at_fork(
-    before=_swapping.acquire, after_in_parent=_swapping.release, after_in_child=_swapping.release
-)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_swapping.acquire, after_in_parent=_swapping.release, after_in_child=_swapping.release
+    )
 _parameters_of = attrgetter(*Options._fields)
 _model_of = attrgetter("formula", "where", "absorb")
 _FIXED_BY_ROWS = ("formula", "where", "categorical", "numeric", "durbin_watson", "absorb")

@@ -11,9 +11,11 @@ cnp.import_array()
 
 cdef extern from *:
     """
+    #ifdef __linux__
     #include <sys/mman.h>
-    #ifndef MADV_HUGEPAGE
-    #define MADV_HUGEPAGE MADV_NORMAL
+    #define ask_for_huge_pages(address, size) madvise(address, size, MADV_HUGEPAGE)
+    #else
+    #define ask_for_huge_pages(address, size)
     #endif
     #ifdef __SANITIZE_ADDRESS__
     #define SHARES_PAGES 0  /* the sanitizer must see each array's true end */
@@ -22,8 +24,7 @@ cdef extern from *:
     #endif
     """
     bint SHARES_PAGES
-    int MADV_HUGEPAGE
-    int madvise(void* address, size_t size, int advice)
+    void ask_for_huge_pages(void* address, size_t size)
 
 
 cdef enum:  # sizes are in bytes
@@ -61,7 +62,7 @@ cdef Page* new_page(Py_ssize_t n_bytes, int size_class, bint zeroed) except NULL
     if page == NULL:
         raise MemoryError(f"cannot allocate {n_bytes / 1e6:,.0f} MB")
     if HUGE_PAGES_FROM <= n_bytes <= HUGE_PAGES_UP_TO:
-        madvise(<void*>aligned(<uintptr_t>page, SYSTEM_PAGE), n_bytes - SYSTEM_PAGE, MADV_HUGEPAGE)
+        ask_for_huge_pages(<void*>aligned(<uintptr_t>page, SYSTEM_PAGE), n_bytes - SYSTEM_PAGE)
     page[0] = Page(NULL, size_class, n_bytes, 0)
     return page
 

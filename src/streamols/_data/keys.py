@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamols._core.levels.dictionary import Dictionary
 from streamols._core.rows.codes import narrowed
-from streamols._data import periods
+from streamols._data import extended, periods
 from streamols._data.batch import Batch, Role
 from streamols._data.columns import Column, to_column
 from streamols._data.errors import UnusableCell, UnusableType
@@ -73,6 +73,8 @@ def as_labels(column: Column) -> Labels:
     """Take each distinct number or date for a level."""
     if isinstance(column, Labels):
         return column
+    if extended.is_extended(column):
+        return extended.labels_of(column)
     is_whole = column.dtype.kind in "iu" and len(column)
     if is_whole and (narrow := narrowed(np.ma.getdata(column), coding_threads.get())):
         return Labels(*narrow).without(np.ma.getmask(column))
@@ -113,9 +115,7 @@ def typed(values: Sequence[Any] | Array) -> Array:
         column = to_column(objects, as_labels=True)
     except (UnusableCell, UnusableType):
         return objects
-    if isinstance(column, Labels) or column.dtype == np.longdouble:
-        return objects
-    return np.ma.getdata(column)
+    return objects if isinstance(column, Labels) else np.ma.getdata(column)
 
 
 def parsed(texts: Array) -> Array:

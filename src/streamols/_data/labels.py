@@ -132,17 +132,16 @@ def missing_in(column: NDArray[Any] | Labels) -> NDArray[np.bool_] | np.bool_:
     if isinstance(column, Labels):
         return column.codes < 0
     mask = np.ma.getmask(column)
-    if column.dtype.kind not in "fMm":
+    if column.dtype.kind not in "fcMm":
         return mask
     gaps: NDArray[np.bool_] = np.isnan(np.ma.getdata(column))
     return gaps if mask is np.ma.nomask else gaps | mask
 
 
 def as_floats(column: NDArray[Any]) -> NDArray[Any]:
-    """Numbers as floats that cannot overflow, with NaN where missing; dates as days."""
+    """Numbers rounded to float64, with NaN where missing; dates as days."""
     values = np.ma.getdata(column)
     if values.dtype.kind in "Mm":
         values = (values - np.zeros((), values.dtype)) / np.timedelta64(1, "D")
-    huge = values.dtype.kind in "iu" and max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**53
-    values = values.astype(np.longdouble if huge else np.promote_types(values.dtype, "f8"), copy=False)
+    values = values.real.astype(np.float64, copy=False)  # an extended number's high part
     return np.where(np.ma.getmask(column), np.nan, values) if np.ma.is_masked(column) else values

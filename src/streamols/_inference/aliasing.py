@@ -13,6 +13,7 @@ import numpy as np
 
 from streamols import _core
 from streamols._data.errors import listing
+from streamols._core.rows.extended import deviations
 from streamols._data.labels import as_floats
 from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution
@@ -84,7 +85,7 @@ class Dependency:
     def _terms(self, encoded: Encoded, rows: slice) -> Iterator[Floats]:
         slopes, dense, first = self._slopes, encoded.dense, len(encoded.dense)
         for j in slopes[:first].nonzero()[0].tolist():
-            yield slopes[j] * (as_floats(dense[j][rows]) - self._origins[j])
+            yield slopes[j] * deviations(dense[j][rows], self._origins[j])
         for cells, n_cells, multiplier in encoded.cells:
             term = np.append(slopes[first : first + n_cells], np.nan).take(cells[rows], mode="wrap")
             yield term if multiplier < 0 else term * as_floats(dense[multiplier][rows])

@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from streamols._core import BadCell, Rows
 from streamols._core.rows.codes import Recoded
 from streamols._data.batch import WEIGHT, Batch, Mask, Name, Role, title
-from streamols._data.columns import Column, plain_numbers, to_column
+from streamols._data.columns import Column, plain_numbers
 from streamols._data.errors import MAX_TERMS, UnusableType, listing
+from streamols._data.extended import calculate, widened
 from streamols._data.keys import as_labels
 from streamols._data.labels import Labels, as_floats, as_numbers, coding_on, missing_in, spell
 from streamols._data.sparse import SparseColumn
 from streamols._model.design import Design, bind, too_many_levels
 from streamols._model.expressions import parse
 from streamols._model.factor import Factor, declared_order
-from streamols._model.operations import widened
 from streamols._model.selection import filtered
 from streamols._model.sparse import sparse_rows
 from streamols._model.spec import Term
@@ -68,12 +68,16 @@ class Encoded(NamedTuple):
             if (
                 self.codes[name][row : row + 1][0] < 0
                 if name in self.codes
-                else not np.isfinite(as_floats(cast(Any, to_column(self.numbers[name][row : row + 1])))[0])
+                else not np.isfinite(as_floats(self._cell(name, row))[0])
             ):
                 return self.batch.fault(name, row, PROBLEMS[error.problem])
         return self.batch.fault(
             names[0] if len(names) == 1 else ":".join(map(str, names)), row, PROBLEMS[error.problem]
         )
+
+    def _cell(self, name: Name, row: int) -> NDArray[Any]:
+        cell = self.numbers[name][row : row + 1]
+        return cell.unpacked() if isinstance(cell, SparseColumn) else cell
 
     def count_missing(self, variables: Iterable[str]) -> dict[str, int]:
         selected = self.batch.selected
@@ -268,9 +272,10 @@ def _product(columns: Sequence[NDArray[Any]], n_rows: int) -> NDArray[Any]:
     if len(columns) <= 1:
         return columns[0] if columns else np.broadcast_to(1.0, n_rows)
     with np.errstate(over="ignore", invalid="ignore"):
-        factors = [widened(as_floats(column)) for column in columns]
+        factors = [widened(column) for column in columns]
+        product = reduce(lambda *both: calculate(np.multiply, both), factors)
         # Infinity times zero must stay an error, not become a missing value.
-        return np.where(reduce(np.logical_or, map(np.isinf, factors)), np.inf, reduce(np.multiply, factors))
+        return np.where(reduce(np.logical_or, map(np.isinf, factors)), np.inf, product)
 
 
 def _cells(term: Term, design: Design, codes: Mapping[Name, Recoded]) -> tuple[Codes, int, int]:

@@ -12,8 +12,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from streamols._data import extended
 from streamols._data.errors import UnusableType
-from streamols._data.labels import Labels, as_date, as_floats, as_numbers, missing_in, spell
+from streamols._data.extended import extend, is_extended
+from streamols._data.labels import Labels, as_date, as_numbers, missing_in, spell
 
 Value: TypeAlias = Any
 """A column, or a constant."""
@@ -37,18 +39,12 @@ def function(name: str) -> tuple[Callable[..., Value], int, bool]:
 
 def number(value: Value, is_widened: bool = False) -> Value:
     if isinstance(value, np.ndarray):
-        return widened(as_floats(value)) if is_widened else as_floats(value)
-    return np.longdouble(value) if isinstance(value, int) and abs(value) >= 2**53 else value * 1.0
+        return extended.widened(value) if is_widened else extended.unrounded(value)
+    return extend(value) if isinstance(value, int) and abs(value) >= extended.HUGE else value * 1.0
 
 
-def widened(values: NDArray[Any]) -> NDArray[Any]:
-    """In extended precision if the values lie far from zero, as a clock's do. Their products need it."""
-    least, most = (float(end.reduce(values, initial=np.nan)) for end in (np.fmin, np.fmax))
-    return values.astype(np.longdouble) if abs(most) > 1000 * (most - least) else values
-
-
-def calculate(function: Callable[..., Value], numbers: Sequence[Value]) -> Value:
-    result = function(*numbers)
+def calculate(function: Callable[..., Value], numbers: Sequence[Value], is_smooth: bool) -> Value:
+    result = extended.calculate(function, numbers, is_smooth)[()]
     return _missing_with(result, *numbers) if result.dtype == bool and function is not np.isfinite else result
 
 
@@ -105,6 +101,8 @@ def compare(relation: np.ufunc, left: Value, right: Value) -> Value:
         if kinds == {"M", "m"}:
             raise UnusableType("a date cannot be compared with a duration")
         left, right = number(left), number(right)
+    if is_extended(left) or is_extended(right):
+        left, right = extend(left), extend(right)
     return _missing_with(
         relation(*(np.ma.getdata(s) if np.ndim(s) else s for s in (left, right))), left, right
     )
@@ -113,7 +111,7 @@ def compare(relation: np.ufunc, left: Value, right: Value) -> Value:
 def is_among(constants: Sequence[Value], is_negated: bool, value: Value) -> Value:
     if isinstance(value, Labels):
         found = _each_label(value, _matcher(constants), False)
-    elif len(constants) == 1 or np.asarray(value).dtype.kind == "m" or any(map(_is_month, constants)):
+    elif len(constants) == 1 or np.asarray(value).dtype.kind in "mc" or any(map(_is_month, constants)):
         found = np.ma.getdata(either(*(compare(np.equal, value, constant) for constant in constants)))
     else:
         data = np.ma.getdata(value)
@@ -203,15 +201,11 @@ def _is_missing(value: Value) -> Value:
     return np.broadcast_to(missing_in(value if isinstance(value, Labels) else rows), rows.shape)
 
 
-def _choose(condition: Value, then: Value, otherwise: Value) -> Value:
-    return np.where(np.isnan(condition), np.nan, np.where(condition, then, otherwise))
-
-
 _FUNCTIONS: dict[str, tuple[Callable[..., Value], int, bool]] = {
     "exp10": (lambda x: np.power(10.0, x), 1, True),
     "round": (np.rint, 1, True),
     "clip": (np.clip, 3, True),
-    "where": (_choose, 3, True),
+    "where": (extended.choose, 3, True),
     "isnan": (_is_missing, 1, False),
     "logical_and": (both, 2, False),
     "logical_or": (either, 2, False),

@@ -12,6 +12,7 @@ from streamols._core import Moments, Rows
 from streamols._core.batched import completing, pairs, records
 from streamols._data.batch import WEIGHT
 from streamols._data.errors import listing
+from streamols._data.extended import extend
 from streamols._data.labels import as_floats, missing_in
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded
@@ -53,7 +54,7 @@ class Pairs:
         """Those that have both columns."""
         n_rows, weights = (sizes[_place(i, j)] for sizes in completing.sizes_of(self._records))
         cases: NDArray[Any] = weights if frequency else n_rows
-        return cases if (cases % 1).any() or (cases > 2**53).any() else cases.astype(int)
+        return cases if (cases % 1).any() or (cases > 2**53).any() else cases.astype(np.int64)
 
     def completed(self, design: Design) -> Moments:
         """The moments that the design's rule makes of these."""
@@ -117,11 +118,12 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]], counts: Moments) -> Pairs:
 def with_means(encoded: Encoded, fitted: Design, moments: Moments) -> Encoded:
     """With each missing cell at the mean that its column had in the fit."""
     dense, spreads = list(encoded.dense), moments.norms() / moments.weight**0.5
-    means = completing.long_means(moments)
+    means = completing.extended_means(moments)
     for j, key in enumerate(encoded.design.keys):
         if (gaps := missing_in(dense[j])).any():
             place = fitted.places[key]
-            dtype = np.longdouble if abs(means[place]) > _FAR * spreads[place] else np.float64
-            dense[j] = np.where(gaps, means[[place]].astype(dtype), as_floats(dense[j]))
+            mean = means[place]
+            is_far = abs(mean.real) > _FAR * spreads[place]
+            dense[j] = np.where(gaps, mean, extend(dense[j])) if is_far else np.where(gaps, mean.real, as_floats(dense[j]))
     rows = Rows(dense, encoded.numbers.get(WEIGHT), (), encoded.batch.selected)
     return encoded._replace(rows=rows, dense=dense)

@@ -20,7 +20,7 @@ from streamols._inference.effects import effects_of
 from streamols._inference.residual_tests import SPANNED, Outcome, added_terms, undefined
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
-from streamols._model.operations import widened
+from streamols._core.rows.extended import deviations
 from streamols._passes.second import SecondPass
 
 _N_POWERS = 2  # of the fitted value: the square and the cube
@@ -33,7 +33,7 @@ def _squares(solution: Solution, encoded: Encoded, columns: Sequence[int]) -> li
     for j in columns:
         spread = spreads[j] or abs(means[j])
         with np.errstate(all="ignore"):
-            t = np.asarray((widened(as_floats(encoded.dense[j])) - means[j]) / spread, float)
+            t = deviations(encoded.dense[j], means[j]) / spread
             squares.append(t * (t if basis.centred.n_terms == basis.n_terms else t + means[j] / spread))
     return squares
 

@@ -6,7 +6,7 @@ from math import sqrt
 
 import numpy as np
 
-from streamols._data.labels import as_floats
+from streamols._core.rows.extended import deviations
 from streamols._inference.arithmetic import quotient
 from streamols._inference.curvature import kept_numeric_columns
 from streamols._inference.solution import Solution
@@ -36,7 +36,7 @@ class FarRows(OverNewRows[list[Far], list[Far]]):
         for name, place, mean, spread in zip(
             self._names, self._dense, self._means, self._spreads, strict=True
         ):
-            distances = quotient(as_floats(encoded.dense[place]) - mean, spread)
+            distances = quotient(deviations(encoded.dense[place], mean), spread)
             for row in np.flatnonzero(abs(distances) > self._limit).tolist():
                 if row not in far or abs(distances[row]) > abs(far[row][2]):
                     far[row] = encoded.batch.first_row + row, name, float(distances[row])

@@ -13,7 +13,7 @@ class FlatPair(ValueError):
 def sizes_of(records: _Floats) -> tuple[_Floats, _Floats]:
     """Each pair's rows, and their weight."""
 
-def long_means(moments: Moments) -> NDArray[np.longdouble]: ...
+def extended_means(moments: Moments) -> NDArray[np.complex128]: ...
 def substituted(counts: Moments, records: _Floats) -> Moments:
     """Of the rows with each missing cell at its column's mean."""
 

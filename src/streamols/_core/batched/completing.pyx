@@ -2,7 +2,7 @@
 
 from libc.math cimport sqrt
 
-from streamols._core.arena cimport Arena, copy_vector, new_arena, new_pair_matrix, new_pair_vector
+from streamols._core.arena cimport Arena, new_arena, new_pair_matrix, new_pair_vector
 from streamols._core.arithmetic cimport dd, vdd
 from streamols._core.arithmetic.simd cimport HI
 from streamols._core.batched.record cimport (
@@ -23,10 +23,15 @@ def sizes_of(records):
     return records[:, N_ROWS], records[:, WEIGHT]
 
 
-def long_means(Moments moments not None):
+def extended_means(Moments moments not None):
     cdef Sums sums = moments.values
-    origins = copy_vector(sums.origin[:sums.width])
-    return origins.astype(np.longdouble) + copy_vector(sums.offset[HI, :sums.width])
+    cdef dd.Pair mean
+    cdef Py_ssize_t j
+    means = np.empty(sums.width, np.complex128)
+    for j in range(sums.width):
+        mean = dd.add(dd.of(sums.origin[j]), dd.item(sums.offset, j))
+        means[j] = complex(mean.hi, mean.lo)
+    return means
 
 
 cdef inline dd.Pair entry_of(const double[::1] record, Py_ssize_t i, Py_ssize_t j) noexcept:

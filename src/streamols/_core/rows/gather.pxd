@@ -114,7 +114,10 @@ cdef inline void read_wide(
     cdef dd.Pair ticks
     cdef long double value
     cdef Py_ssize_t row
-    if column.kind == Kind.LONG_DOUBLE:
+    if column.kind == Kind.EXTENDED:
+        for row in range(count):
+            dd.store(&hi[row], &lo[row], (<const dd.Pair*>(source + row * stride))[0])
+    elif column.kind == Kind.LONG_DOUBLE:  # only a user's own array has this type
         for row in range(count):
             value = (<const long double*>(source + row * stride))[0]
             hi[row] = <double>value

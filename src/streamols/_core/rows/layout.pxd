@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef enum Kind:
-    FLOAT64, FLOAT32, FLOAT16, LONG_DOUBLE
+    FLOAT64, FLOAT32, FLOAT16, EXTENDED, LONG_DOUBLE
     INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
     BOOL, TIME, INDICATOR
 

@@ -46,6 +46,8 @@ cdef Kind kind_of(cnp.ndarray array) except *:
         return <Kind>(Kind.INT8 + rank)
     if code == b"u":
         return <Kind>(Kind.UINT8 + rank)
+    if code == b"c" and size == sizeof(dd.Pair):  # see extended.pyx
+        return Kind.EXTENDED
     if code == b"b":
         return Kind.BOOL
     if code == b"M" or code == b"m":

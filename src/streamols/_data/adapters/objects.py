@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._data.errors import UnusableCell, UnusableType
+from streamols._data.extended import from_cells
 from streamols._data.labels import Labels, as_numpy_time
 
 Column = NDArray[Any] | Labels
@@ -98,10 +99,10 @@ def from_objects(cells: list[Any], as_labels: bool) -> Column:
         raise _odd_one_out(cells, present)
     filled = [present[0] if is_null(value) else value for value in codes] if present else [0] * len(codes)
     if kinds <= {"number"}:
-        distinct = _from_numbers(filled, set(map(type, filled)))
+        distinct: Any = _from_numbers(filled, set(map(type, filled)))
     else:
-        distinct = np.array([as_numpy_time(value) for value in filled])
-    return np.ma.MaskedArray(from_numpy(distinct[labels.codes]), labels.codes < 0)
+        distinct = from_numpy(np.array([as_numpy_time(value) for value in filled]))
+    return np.ma.MaskedArray(distinct[labels.codes], labels.codes < 0)
 
 
 def _since_midnight(clock: time) -> timedelta:
@@ -117,11 +118,7 @@ def _from_numbers(cells: list[Any], classes: set[type]) -> NDArray[Any]:
         return np.array(cells, dtype=bool)
     if all(issubclass(cls, Integral) for cls in classes) and (array := np.array(cells)).dtype.kind in "iu":
         return array
-    try:
-        array = np.array(cells, dtype=np.float64)
-    except OverflowError:
-        raise UnusableType("it holds a number beyond the range of float64") from None
-    return np.array(cells, dtype=np.longdouble) if int in classes and has_huge_floats(array) else array
+    return from_cells(cells)
 
 
 def _odd_one_out(cells: list[Any], present: list[Any]) -> UnusableCell:
