@@ -90,6 +90,7 @@ def fit_many_rows():
     return so.LinearRegression(n_threads=2).fit(X, X[:, 0] ** 2).coef_
 
 
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*")
 def test_a_forked_child_can_fit():
     in_parent = fit_many_rows()

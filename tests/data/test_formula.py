@@ -108,7 +108,6 @@ def test_a_condition_as_a_factor_has_the_levels_true_and_false():
     assert so.regress(data, formula="y ~ C(x > 2)").terms == ["Intercept", "C(x > 2)[True]"]
 
 
-@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="no extended precision")
 @pytest.mark.parametrize("square", ["I(t**2)", "I(t * t)", "t:u"])
 def test_the_square_of_a_clock_keeps_its_digits(rng, square):
     steps = np.arange(300)
