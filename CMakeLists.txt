@@ -55,6 +55,9 @@ add_compile_options(${rounding})
 add_compile_options(-Wno-psabi)  # no function that takes a vector is exported
 string(REPLACE ";" " " variant_names "${STREAMOLS_VARIANTS}")
 add_compile_definitions(NPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION)
+if(MINGW)
+  add_compile_definitions(MS_WIN64=)  # Python's headers define it only beside Microsoft's
+endif()
 
 # The memoryview machinery is compiled once and shared, which halves the build.
 set(shared_c "${CMAKE_CURRENT_BINARY_DIR}/_runtime.c")

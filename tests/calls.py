@@ -4,6 +4,7 @@ import gc
 import io
 import json
 import pickle
+import os
 import runpy
 import shlex
 import sys
@@ -23,9 +24,14 @@ from containers import CONTAINERS, as_csv, as_parquet
 import streamols as so
 
 
+def split(line):
+    """As a shell would, but without taking the backslashes of Windows's paths for escapes."""
+    return shlex.split(line.replace("\\", "/") if os.name == "nt" else line)
+
+
 def command(*words):
     """`python -m streamols`, in this process. One word is a whole line."""
-    argv = shlex.split(words[0]) if len(words) == 1 else list(map(str, words))
+    argv = split(words[0]) if len(words) == 1 else list(map(str, words))
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
     thresholds = gc.get_threshold()
     with (

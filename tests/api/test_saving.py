@@ -256,6 +256,16 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(failure, path, monke
     assert [(file, file.read_text()) for file in path.parent.iterdir()] == [(path, "old")]
 
 
+@pytest.mark.skipif(os.name != "nt", reason="only Windows cannot replace an open file")
+def test_a_file_that_is_open_elsewhere_is_named_and_stays(path):
+    path.write_text("old")
+    with path.open(), pytest.raises(PermissionError) as caught:
+        so.Ridge().save(path)
+    assert caught.value.filename == str(path)
+    assert [(file, file.read_text()) for file in path.parent.iterdir()] == [(path, "old")]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX links and permissions")
 def test_writing_follows_links_and_keeps_permissions_as_open_does(path, tmp_path):
     link, plain = tmp_path / "link", tmp_path / "plain"
     link.symlink_to(path)
@@ -270,5 +280,5 @@ def test_writing_follows_links_and_keeps_permissions_as_open_does(path, tmp_path
 def test_an_error_in_writing_names_the_users_path(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent.model"):
         so.Ridge().save(tmp_path / "absent" / "model")
-    with pytest.raises(IsADirectoryError):
+    with pytest.raises(PermissionError if os.name == "nt" else IsADirectoryError):
         so.Ridge().save(tmp_path)

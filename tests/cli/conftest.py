@@ -1,7 +1,6 @@
 import io
 import json
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 import pandas as pd
 import pytest
+from calls import split
 
 import streamols
 from streamols._cli import main
@@ -60,7 +60,7 @@ def run(capsys, monkeypatch):
 
     def call(line, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        return Run(main(shlex.split(line)), *capsys.readouterr())
+        return Run(main(split(line)), *capsys.readouterr())
 
     return call
 
@@ -72,6 +72,6 @@ def start():
     def call(line, env=(), **options):
         env = {**os.environ, "PYTHONPATH": str(Path(streamols.__file__).parents[1]), **dict(env)}
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | options
-        return subprocess.Popen([sys.executable, "-m", "streamols", *shlex.split(line)], env=env, **pipes)
+        return subprocess.Popen([sys.executable, "-m", "streamols", *split(line)], env=env, **pipes)
 
     return call

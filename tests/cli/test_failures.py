@@ -103,7 +103,6 @@ def test_a_link_to_the_input_is_the_input(run, no_fit, link):
     assert "over the input" in run("link.csv -y sales --influence pizza.csv").complaint
 
 
-@posix_only
 def test_a_redirected_input_is_not_written_over(start, folder):
     before = contents(folder)
     with open("pizza.csv") as reading, open("pizza.csv", "a") as appending:
@@ -117,11 +116,11 @@ def test_a_redirected_input_is_not_written_over(start, folder):
     assert contents(folder) == before
 
 
-@posix_only
 def test_a_closed_pipe_is_quiet_and_costs_no_file(start, folder):
     read, write = os.pipe()
     os.close(read)
-    process = start("/dev/stdin -y sales --influence rows.csv --predict new.csv", stdout=write)
+    stdin = "/dev/stdin" if os.name == "posix" else "-"
+    process = start(f"{stdin} -y sales --influence rows.csv --predict new.csv", stdout=write)
     os.close(write)
     assert (process.communicate((folder / "pizza.csv").read_bytes())[1], process.returncode) == (b"", 141)
     assert len((folder / "rows.csv").read_text().splitlines()) == 11

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import sys
@@ -33,7 +34,7 @@ def check_targets(targets: Mapping[str, str], inputs: Sequence[Source], model: s
         if not path or path.endswith(("/", os.sep)) or os.path.isdir(path):
             raise UsageError(f"--{option} needs the name of a file, not the folder {path!r}")
         path = os.path.expanduser(path)
-        identity = STANDARD if path == STANDARD else _identity(path) or os.path.realpath(path)
+        identity = STANDARD if path == STANDARD else _identity(path)
         if identity == output:
             path = identity = STANDARD
         if model is not None and option != "save" and identity == _identity(model):
@@ -72,7 +73,10 @@ def _status(file: Any) -> os.stat_result | None:
 
 def _identity(file: Any) -> object:
     """The same for every name of a file, and for every link to it."""
-    return (status.st_dev, status.st_ino) if (status := _status(file)) else None
+    # Windows gives no number to pipes, devices and the files of some network drives.
+    if (status := _status(file)) and status.st_ino:
+        return status.st_dev, status.st_ino
+    return os.path.normcase(os.path.realpath(file)) if isinstance(file, str | Path) else None
 
 
 def _is_regular(file: Any) -> bool:
@@ -92,5 +96,7 @@ def naming_faults(path: str) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
+        if os.name == "nt" and path == STANDARD and error.errno == errno.EINVAL:  # its word for a closed pipe
+            raise BrokenPipeError from None
         title = "standard output" if path == STANDARD else path
         raise ValueError(f"cannot write {title}: {error.strerror or error}") from None

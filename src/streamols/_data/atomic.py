@@ -25,20 +25,28 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
         os.close(os.open(path, os.O_WRONLY))
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".streamols-{os.urandom(8).hex()}{Path(path).suffix[:16]}")
-    try:
+    with _naming(path):
         os.close(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666))
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     try:
         yield temporary
         with open(temporary, "r+b") as written:
             os.fsync(written.fileno())
         if old:
             _inherit_access(temporary, old)
-        os.replace(temporary, target)
+        with _naming(path):  # Windows refuses while a program has the old file open
+            os.replace(temporary, target)
         _sync(target.parent)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """An error names the user's file, not the temporary one."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def _sync(folder: Path) -> None:

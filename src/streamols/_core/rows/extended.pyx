@@ -30,13 +30,15 @@ def from_column(column):
     cdef Py_ssize_t n_rows = rows.layout.n_rows
     cdef double[:, ::1] parts = np.empty((n_rows, 2))
     cdef double[:, ::1] stretch = np.zeros((2, STRETCH))
-    cdef Py_ssize_t start, count, row
+    cdef Py_ssize_t start = 0
+    cdef Py_ssize_t count, row
     with nogil:
-        for start in range(0, n_rows, STRETCH):
+        while start < n_rows:
             count = min(n_rows - start, <Py_ssize_t>STRETCH)
             gather(&rows.layout, 0, start, count, NULL, &stretch[HI, 0], &stretch[LO, 0])
             for row in range(count):
                 dd.store(&parts[start + row, HI], &parts[start + row, LO], dd.item(stretch, row))
+            start += count
     return np.asarray(parts).view(np.complex128)[:, 0]
 
 
@@ -45,10 +47,13 @@ def deviations(column, double origin):
     cdef Py_ssize_t n_rows = rows.layout.n_rows
     cdef double[::1] found = np.empty(n_rows)
     cdef double[STRETCH] lows
-    cdef Py_ssize_t start
+    cdef Py_ssize_t start = 0
+    cdef Py_ssize_t count
     with nogil:
-        for start in range(0, n_rows, STRETCH):
-            gather(&rows.layout, 0, start, min(n_rows - start, <Py_ssize_t>STRETCH), &origin, &found[start], lows)
+        while start < n_rows:
+            count = min(n_rows - start, <Py_ssize_t>STRETCH)
+            gather(&rows.layout, 0, start, count, &origin, &found[start], lows)
+            start += count
     return np.asarray(found)
 
 

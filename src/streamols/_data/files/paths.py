@@ -52,7 +52,9 @@ def expand(paths: PathLike | Sequence[PathLike]) -> tuple[tuple[Path, ...], Path
         _refuse_logged_tables({folder for file in seen for folder in file.parents})
     # The folder is the last that is spelled out, whatever a glob happens to match below it.
     fixed = (p if os.path.isdir(p) else os.path.dirname(re.split(r"[*?[]", p)[0]) for p in patterns)
-    return files, Path(os.path.commonpath(list(map(os.path.abspath, fixed))))
+    folders = [Path(os.path.abspath(folder)) for folder in fixed]
+    share_a_drive = len({folder.drive.lower() for folder in folders}) == 1
+    return files, Path(os.path.commonpath(folders) if share_a_drive else "")
 
 
 def partition_keys(file: Path, root: Path) -> Iterator[tuple[str, str, bool]]:
