@@ -14,7 +14,7 @@ import streamols as so
 from streamols._data.extended import calculate, extend, from_cells
 
 STEPS = np.arange(60)
-IDS = 2**62 + 1001 * STEPS + 1
+IDS = 2**62 + 1_000_001 * STEPS + 1
 WHOLE = st.integers(-(2**64), 2**64)
 
 
@@ -67,7 +67,7 @@ def test_floats_alone_stay_float64():
 @pytest.mark.parametrize("number", [int, Decimal])
 @pytest.mark.parametrize("gaps", [[], [None]])
 def test_whole_numbers_beside_floats_keep_their_digits(rng, number, gaps):
-    x, y = [2.0**70, *(2**70 + 3 * step for step in range(1, 60))], STEPS + rng.normal(size=60)
+    x, y = [2.0**70, *(2**70 + 10**9 * step + 1 for step in range(1, 60))], STEPS + rng.normal(size=60)
     result = so.regress({"x": [x[0], *map(number, x[1:]), *gaps], "y": [*y, *gaps]}, "y")
     assert result.params[1] == pytest.approx(last_slope([x], y), rel=1e-10)
 
