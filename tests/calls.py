@@ -3,8 +3,8 @@
 import gc
 import io
 import json
-import pickle
 import os
+import pickle
 import runpy
 import shlex
 import sys

@@ -41,7 +41,12 @@ def test_arithmetic_on_whole_numbers_is_exact(a, b):
 @given(WHOLE, st.sampled_from([3, -7, 1001]))
 def test_a_quotient_rounds_to_the_right_whole_number(a, b):
     quotient = calculate(np.divide, [extend(a), extend(b)])
-    for function, rounding in {np.floor: math.floor, np.ceil: math.ceil, np.trunc: int, np.rint: round}.items():
+    for function, rounding in {
+        np.floor: math.floor,
+        np.ceil: math.ceil,
+        np.trunc: int,
+        np.rint: round,
+    }.items():
         assert value(calculate(function, [quotient])) == rounding(Fraction(a, b))
 
 
@@ -81,7 +86,12 @@ def test_a_formula_keeps_the_digits_of_long_whole_numbers(rng, term):
 
 def test_conditions_and_levels_see_the_last_digit_of_an_id(rng):
     data = {"id": IDS, "y": rng.normal(size=60)}
-    counts = {"id % 2 == 0": 30, f"id + 1 > {IDS[9]}": 51, "id + 1 > id": 60, f"id * 1 in [{IDS[0]}, {IDS[1]}]": 2}
+    counts = {
+        "id % 2 == 0": 30,
+        f"id + 1 > {IDS[9]}": 51,
+        "id + 1 > id": 60,
+        f"id * 1 in [{IDS[0]}, {IDS[1]}]": 2,
+    }
     assert {where: so.regress(data, formula="y ~ 1", where=where).nobs for where in counts} == counts
     result = so.regress(data | {"id": 2**62 + STEPS % 2}, formula="y ~ C(id + 1)")
     assert result.terms[1:] == [f"C(id + 1)[{2**62 + 2}]"]

@@ -62,7 +62,8 @@ def unrounded(column: NDArray[Any]) -> Numbers:
 
 
 def widened(column: NDArray[Any]) -> Numbers:
-    """Extended also for dates, and if the values lie far from zero, as a clock's do. Their products need it."""
+    """Extended also for dates, and if the values lie far from zero, as a clock's do. Their products need
+    it."""
     if column.dtype.kind in "Mm":
         return from_column(column)
     if is_extended(values := unrounded(column)):

@@ -12,9 +12,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from streamols import _core
+from streamols._core.rows.extended import deviations
 from streamols._core.rows.sparse import SparseRows
 from streamols._data.errors import listing
-from streamols._core.rows.extended import deviations
 from streamols._data.labels import as_floats
 from streamols._inference.arithmetic import Floats
 from streamols._inference.solution import Solution

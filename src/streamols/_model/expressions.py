@@ -179,7 +179,9 @@ class Expression:
             is_widened = self._is_smooth and not isinstance(operand, ast.BinOp | ast.UnaryOp)
             return operations.number(value, is_widened)
 
-        return lambda columns: operations.calculate(function, [number(n(columns), o) for n, o in nodes], self._is_smooth)
+        return lambda columns: operations.calculate(
+            function, [number(n(columns), o) for n, o in nodes], self._is_smooth
+        )
 
     def _compare(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Node:
         if any(isinstance(side, ast.BinOp) and type(side.op) in _LOGIC for side in (left, right)):

@@ -124,6 +124,10 @@ def with_means(encoded: Encoded, fitted: Design, moments: Moments) -> Encoded:
             place = fitted.places[key]
             mean = means[place]
             is_far = abs(mean.real) > _FAR * spreads[place]
-            dense[j] = np.where(gaps, mean, extend(dense[j])) if is_far else np.where(gaps, mean.real, as_floats(dense[j]))
+            dense[j] = (
+                np.where(gaps, mean, extend(dense[j]))
+                if is_far
+                else np.where(gaps, mean.real, as_floats(dense[j]))
+            )
     rows = Rows(dense, encoded.numbers.get(WEIGHT), (), encoded.batch.selected)
     return encoded._replace(rows=rows, dense=dense)

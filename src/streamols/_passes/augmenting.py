@@ -12,6 +12,7 @@ from streamols import _core
 from streamols._core import Moments, Rows
 from streamols._core.levels.absorbing import absorb
 from streamols._core.levels.tally import Tally, Tallying, origin_for
+from streamols._core.rows.extended import deviations
 from streamols._data.batch import WEIGHT
 from streamols._data.labels import as_floats
 from streamols._inference.arithmetic import Floats, length
@@ -20,7 +21,6 @@ from streamols._inference.effects import effects_of
 from streamols._inference.residual_tests import SPANNED, Outcome, added_terms, undefined
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
-from streamols._core.rows.extended import deviations
 from streamols._passes.second import SecondPass
 
 _N_POWERS = 2  # of the fitted value: the square and the cube

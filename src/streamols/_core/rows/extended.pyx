@@ -67,7 +67,7 @@ cdef dd.Pair exponential(dd.Pair a) noexcept nogil:
     cdef int n
     for n in range(N_TERMS, 0, -1):
         series = dd.divide(dd.add_product(r, r, series), dd.of(n))
-    for n in range(HALVINGS):
+    for _ in range(HALVINGS):
         series = dd.multiply(series, dd.add(series, dd.of(2.0)))
     return dd.scaled(dd.add(series, dd.of(1.0)), ldexp(1.0, <int>k))
 
