@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamols as so
-from streamols._data.extended import calculate, extend, from_cells
+from streamols._data.extended import calculate, extend, from_numbers
 
 STEPS = np.arange(60)
 IDS = 2**62 + 1_000_001 * STEPS + 1
@@ -66,7 +66,7 @@ def test_what_is_not_finite_is_as_in_float64():
 
 
 def test_floats_alone_stay_float64():
-    assert from_cells([1, 2.0**70, 2**60]).dtype == np.float64
+    assert from_numbers([1, 2.0**70, 2**60]).dtype == np.float64
 
 
 @pytest.mark.parametrize("number", [int, Decimal])
@@ -113,3 +113,12 @@ def test_a_substituted_mean_far_from_zero_keeps_its_digits(rng):
     x, y = np.ma.MaskedArray(STEPS**2, STEPS % 7 == 0), STEPS + rng.normal(size=60)
     near, far = (so.regress(x + shift, y, missing="mean").predict(x + shift) for shift in (0, 2**60))
     np.testing.assert_allclose(far, near, rtol=1e-10)
+
+
+def test_long_times_in_a_list_with_a_gap_keep_their_order(rng):
+    x, y = rng.normal(size=(2, 60))
+    near, far = (
+        so.rolling(x, y, on=[np.nan, *range(start, start + 59)], window=5).params for start in (0, 2**62)
+    )
+    assert np.isfinite(near[-1]).all()
+    np.testing.assert_array_equal(far, near)

@@ -32,11 +32,11 @@ def is_extended(value: object) -> bool:
 def extend(value: Any) -> Numbers:
     """A column or a constant, with all of its digits."""
     if isinstance(value, int):
-        return from_cells([value]).astype(complex)[0]
+        return from_numbers([value]).astype(complex)[0]
     return from_column(value) if np.ndim(value) else np.complex128(value)
 
 
-def from_cells(cells: Sequence[Any]) -> NDArray[Any]:
+def from_numbers(cells: Sequence[Any]) -> NDArray[Any]:
     """Python's numbers as float64, unless that would round a whole one."""
     try:
         floats = np.array(cells, dtype=np.float64)
@@ -62,14 +62,20 @@ def unrounded(column: NDArray[Any]) -> Numbers:
 
 
 def widened(column: NDArray[Any]) -> Numbers:
-    """Extended also for dates, and if the values lie far from zero, as a clock's do. Their products need
-    it."""
-    if column.dtype.kind in "Mm":
-        return from_column(column)
+    """Extended also if the values lie far from zero, as a clock's do. Their products need it."""
     if is_extended(values := unrounded(column)):
         return values
     least, most = (float(end.reduce(values, initial=np.nan)) for end in (np.fmin, np.fmax))
-    return from_column(values) if abs(most) > _FAR * (most - least) else values
+    return from_column(column) if abs(most) > _FAR * (most - least) else values
+
+
+def as_plain(column: NDArray[Any]) -> NDArray[Any]:
+    """Extended numbers as int64, masked where missing, if that holds them all; else rounded to float64."""
+    floats = as_floats(column)
+    numbers = np.where(gaps := np.isnan(floats), 0, np.ma.getdata(column))
+    if not (abs(numbers.real) < 2**63).all() or (numbers.real % 1).any():
+        return floats
+    return np.ma.MaskedArray(numbers.real.astype(np.int64) + numbers.imag.astype(np.int64), gaps)
 
 
 def calculate(function: Callable[..., Any], operands: Sequence[Numbers], is_smooth: bool = True) -> Numbers:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._data.batch import Batch, Role
+from streamols._data.extended import as_plain, is_extended
 from streamols._data.labels import Labels, as_numbers, as_numpy_time
 
 TIME = Role("time")
@@ -71,6 +72,8 @@ def read_times(batch: Batch) -> NDArray[Any]:
     column = batch.column(TIME)
     if isinstance(column, Labels):
         column = batch.checked(TIME, as_numbers, column)
+    if is_extended(column):
+        column = as_plain(column)
     if column.dtype.kind == "f":
         infinite = np.ma.filled(np.isinf(column), False) & (batch.selected is None or batch.selected)
         if infinite.any():

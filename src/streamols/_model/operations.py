@@ -39,6 +39,8 @@ def function(name: str) -> tuple[Callable[..., Value], int, bool]:
 
 def number(value: Value, is_widened: bool = False) -> Value:
     if isinstance(value, np.ndarray):
+        if is_widened and value.dtype.kind in "Mm":  # in days, a difference would lose its nanoseconds
+            return extend(value)
         return extended.widened(value) if is_widened else extended.unrounded(value)
     return extend(value) if isinstance(value, int) and abs(value) >= extended.HUGE else value * 1.0
 

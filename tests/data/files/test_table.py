@@ -160,3 +160,9 @@ def test_ids_come_as_they_are_stored(save, tmp_path):
     assert [
         next(files.batches(Request(["x"], verbatim=["id"]))).columns[KEPT][0] for files in (typed, mixed)
     ] == [7, "7"]
+
+
+def test_files_may_lie_on_different_drives(read, save, examples):
+    """Under Wine, these two do."""
+    more = save("population,sales\n3,70\n")
+    assert len(read([examples / "pizza.csv", more])["sales"]) == 11

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._data.errors import UnusableCell, UnusableType
-from streamols._data.extended import from_cells
+from streamols._data.extended import from_numbers
 from streamols._data.labels import Labels, as_numpy_time
 
 Column = NDArray[Any] | Labels
@@ -118,7 +118,7 @@ def _from_numbers(cells: list[Any], classes: set[type]) -> NDArray[Any]:
         return np.array(cells, dtype=bool)
     if all(issubclass(cls, Integral) for cls in classes) and (array := np.array(cells)).dtype.kind in "iu":
         return array
-    return from_cells(cells)
+    return from_numbers(cells)
 
 
 def _odd_one_out(cells: list[Any], present: list[Any]) -> UnusableCell:
