@@ -7,8 +7,9 @@ from libc.stdint cimport uint32_t
 cdef extern from *:
     """
     #if defined(__x86_64__)
-    #define CPUID(leaf, r) __asm__("cpuid" : "=a"(r[0]), "=b"(r[1]), "=c"(r[2]), "=d"(r[3]) : "a"(leaf),
-    "c"(0)) #define XGETBV(r) __asm__ volatile("xgetbv" : "=a"(r[0]), "=d"(r[3]) : "c"(0))
+    #define REGISTERS(r) "=a"(r[0]), "=b"(r[1]), "=c"(r[2]), "=d"(r[3])
+    #define CPUID(leaf, r) __asm__("cpuid" : REGISTERS(r) : "a"(leaf), "c"(0))
+    #define XGETBV(r) __asm__ volatile("xgetbv" : "=a"(r[0]), "=d"(r[3]) : "c"(0))
     #else
     #define CPUID(leaf, r) (r[0] = 0)
     #define XGETBV(r) (r[0] = 0)
