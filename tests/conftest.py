@@ -16,6 +16,7 @@ settings.register_profile(
 )
 settings.register_profile("long", deadline=None, max_examples=3000, suppress_health_check=list(HealthCheck))
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+os.environ["MPLBACKEND"] = "Agg"  # or a desktop would get windows
 
 ROOT = Path(__file__).parent.parent
 

@@ -31,7 +31,6 @@ def blocks(page, language):
 def workspace(tmp_path, monkeypatch, examples):
     shutil.copytree(examples, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "Agg")
 
 
 @pytest.mark.usefixtures("workspace")
