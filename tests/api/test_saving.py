@@ -123,7 +123,7 @@ def test_a_version_1_file_loads_and_resumes():
         so.LinearRegression(fit_intercept=np.False_, tolerance=np.float32(1e-4), n_threads=np.int64(2)),
         so.LinearRegression(categorical=["a", 3], weight_kind="frequency", tolerance=0.1),
         so.Ridge(np.float64(0.1), categorical={"a", "b"}),
-        so.Ridge(np.longdouble(1) / 3, categorical="\ud800\n"),
+        so.Ridge(np.dtype(np.dtype(np.longdouble).name).type(1) / 3, categorical="\ud800\n"),
         so.Ridge(np.inf, baseline={0: 1, "d": date(2024, 2, 29), "t": datetime(2024, 1, 1, 5), "b": True}),
         so.Ridge(baseline={"d": np.datetime64("2024-01-01T00:00:00.000000001"), "s": np.timedelta64(3, "h")}),
     ],
@@ -278,7 +278,7 @@ def test_writing_follows_links_and_keeps_permissions_as_open_does(path, tmp_path
 
 
 def test_an_error_in_writing_names_the_users_path(tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"absent.model"):
+    with pytest.raises(FileNotFoundError, match=r"absent.+model"):
         so.Ridge().save(tmp_path / "absent" / "model")
     with pytest.raises(PermissionError if os.name == "nt" else IsADirectoryError):
         so.Ridge().save(tmp_path)

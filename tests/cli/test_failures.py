@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+import tempfile
 import time
 
 import pytest
@@ -136,6 +137,15 @@ def test_an_interruption_is_quiet_and_leaves_no_copy_of_the_input(start, folder,
         time.sleep(0.01)
     process.send_signal(number)
     assert (*process.communicate(), process.returncode) == (b"", b"", 128 + number)
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize("cell", [b"8..8", b"inf"], ids=["in reading", "in fitting"])
+def test_an_error_leaves_no_copy_of_the_input(run, folder, monkeypatch, cell):
+    (scratch := folder / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    data = (folder / "pizza.csv").read_bytes().replace(b"88", cell)
+    assert "line 4 of standard input" in run("-y sales", data).complaint
     assert not list(scratch.iterdir())
 
 

@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
@@ -26,9 +27,17 @@ def opener(
     for i, path in enumerate(paths):
         if path == STANDARD or _is_pipe(path):
             copy = Path(cleanup.enter_context(TemporaryDirectory(prefix="streamols-")), "input")
+            cleanup.push(_close_readers)
             files[i], titles[copy] = str(copy), "standard input" if path == STANDARD else path
             _copy(path, copy, titles[copy])
     return lambda earlier: Files(files, options, earlier, titles)
+
+
+def _close_readers(_: object, error: BaseException | None, __: object) -> None:
+    """An error's frames keep an unfinished reader alive, and Windows cannot remove a file that is open."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def _is_pipe(path: str) -> bool:

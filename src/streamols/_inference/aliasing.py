@@ -16,7 +16,7 @@ from streamols._core.rows.extended import deviations
 from streamols._core.rows.sparse import SparseRows
 from streamols._data.errors import listing
 from streamols._data.labels import as_floats
-from streamols._inference.arithmetic import Floats
+from streamols._inference.arithmetic import Floats, hypotenuse
 from streamols._inference.solution import Solution
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded
@@ -60,7 +60,7 @@ class Dependency:
         slopes = np.zeros(moments.width)
         slopes[kept] = -shares @ fit.slopes
         # Most columns have no part in it but for rounding, and need not be read.
-        slopes[abs(slopes) * np.hypot(spreads, means * (not solution.intercept)) < 1e-12] = 0.0
+        slopes[abs(slopes) * hypotenuse(spreads, means * (not solution.intercept)) < 1e-12] = 0.0
         slopes[aliased] = shares
         columns, (needed, places) = list(solution.predictors), solution.for_prediction
         self._slopes, self._origins = np.zeros((2, len(needed.keys)))

@@ -19,6 +19,12 @@ def length(values: Floats) -> float:
     return hypot(*values.tolist())
 
 
+def hypotenuse(a: ArrayLike, b: ArrayLike) -> Floats:
+    """Without the false warning of an overflow that Microsoft's C library causes."""
+    with np.errstate(over="ignore"):
+        return np.asarray(np.hypot(a, b))
+
+
 def squared(values: ArrayLike) -> Floats:
     """Infinite where it overflows, without a warning."""
     with np.errstate(over="ignore"):

@@ -10,7 +10,7 @@ import numpy as np
 from streamols import _core
 from streamols._core import Moments
 from streamols._core.solve import correlation
-from streamols._inference.arithmetic import Floats, quotient
+from streamols._inference.arithmetic import Floats, hypotenuse, quotient
 from streamols._inference.distributions import t_two_tails
 from streamols._inference.solution import Solution
 from streamols._inference.wide import WideSolution
@@ -89,7 +89,7 @@ def unit_free(solution: Solution) -> dict[str, Floats]:
     return {
         "beta": solution.params * lengths / (total or nan),
         "zero_order": zero_order,
-        "partial": parts / np.hypot(parts, unexplained) if unexplained else quotient(parts, abs(parts)),
+        "partial": parts / hypotenuse(parts, unexplained) if unexplained else quotient(parts, abs(parts)),
         "part": parts / (total or nan),
         "tolerance": 1.0 / inflation,
         "vif": inflation,
@@ -138,7 +138,7 @@ def _unit_root(solution: Solution) -> Floats:
         return root
     levels = solution.moments.means()[list(solution.predictors)] * sqrt(solution.moments.weight)
     spreads = solution.fit.column_norms()[:-1]
-    lengths = np.hypot(levels, spreads)
+    lengths = hypotenuse(levels, spreads)
     return np.block(
         [[1.0, quotient(levels, lengths)], [np.zeros((len(root), 1)), root * quotient(spreads, lengths)]]
     )

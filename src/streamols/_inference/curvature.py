@@ -11,7 +11,7 @@ import numpy as np
 from streamols import _core
 from streamols._core import Moments
 from streamols._core.residuals.findings import Findings
-from streamols._inference.arithmetic import Floats
+from streamols._inference.arithmetic import Floats, hypotenuse
 from streamols._inference.residual_tests import Outcome, added_terms, undefined
 from streamols._inference.solution import Solution
 
@@ -73,7 +73,7 @@ def from_moments(
     *kept, response = (n_added + j for j in (*solution.kept_columns, solution.responses[0]))
     intercept = solution.spec.intercept
     fit = _core.solve(within, [*kept, response], range(n_squares), intercept)
-    sizes = np.hypot(observed.norms(), observed.means() * sqrt(observed.weight))
+    sizes = hypotenuse(observed.norms(), observed.means() * sqrt(observed.weight))
     for j in range(n_squares):
         added = float(fit.effects(j)[-1])
         left = hypot(added, fit.response_norms(j)[1])

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamols import _core
 from streamols._core import Fit, Moments
-from streamols._inference.arithmetic import Floats
+from streamols._inference.arithmetic import Floats, hypotenuse
 
 # A grid of alphas ends at this share of the one that leaves no term, as scikit-learn's does.
 _LASSO_RANGE = 1e-3
@@ -33,7 +33,7 @@ class Problem(NamedTuple):
         """About the means, or without an intercept about zero."""
         moments = self.moments
         about = 0.0 if self.intercept else moments.means() * np.sqrt(moments.weight)
-        lengths: Floats = np.hypot(moments.norms(), about)
+        lengths: Floats = hypotenuse(moments.norms(), about)
         return lengths[list(columns)]
 
 

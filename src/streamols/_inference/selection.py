@@ -10,7 +10,7 @@ import numpy as np
 
 from streamols import _core
 from streamols._core.solve import sweeping, tableau
-from streamols._inference.arithmetic import Floats, length, quotient, squared
+from streamols._inference.arithmetic import Floats, hypotenuse, length, quotient, squared
 from streamols._inference.distributions import f_tail, log_f_tail
 from streamols._inference.hypotheses import of_last
 from streamols._inference.solution import Solution
@@ -121,7 +121,7 @@ class Search:
             "beta_in": quotient(added, np.sqrt(tolerance)) * single,
             "t": np.copysign(np.sqrt(gain.f), added) * single,
             "p": gain.p,
-            "partial": quotient(added, np.hypot(added, gain.left)),
+            "partial": quotient(added, hypotenuse(added, gain.left)),
             "tolerance": tolerance * single,
             "vif": quotient(single, tolerance),
             "min_tolerance": self._least_tolerances(model, tolerance * single),

@@ -15,7 +15,7 @@ from streamols._core.levels.tally import Tally, Tallying, origin_for
 from streamols._core.rows.extended import deviations
 from streamols._data.batch import WEIGHT
 from streamols._data.labels import as_floats
-from streamols._inference.arithmetic import Floats, length
+from streamols._inference.arithmetic import Floats, hypotenuse, length
 from streamols._inference.curvature import Square, from_moments, kept_numeric_columns
 from streamols._inference.effects import effects_of
 from streamols._inference.residual_tests import SPANNED, Outcome, added_terms, undefined
@@ -145,7 +145,7 @@ class Augmenting(SecondPass[tuple[Moments, Tally], tuple[Outcome, dict[int, Squa
         if (rank := fit.rank - len(kept)) <= 0:
             return undefined(SPANNED)
         added, left = length(fit.effects(0)[len(kept) :]), fit.response_norms(0)[1]
-        share = float(added / np.hypot(added, left)) ** 2 if added else 0.0
+        share = float(added / hypotenuse(added, left)) ** 2 if added else 0.0
         return added_terms(share, rank, self.solution.df_resid)
 
     def _new_tallying(self) -> Tallying:

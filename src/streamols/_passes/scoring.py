@@ -9,6 +9,7 @@ import numpy as np
 from streamols import _core
 from streamols._core import Moments
 from streamols._data.batch import WEIGHT
+from streamols._inference.arithmetic import hypotenuse
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
 from streamols._passes.prediction import absorbed_part, substituted
@@ -47,7 +48,7 @@ class Scoring(Pass[Moments, float]):
                 "no row can be used: each is left out, has a missing value, or has a weight of zero"
             )
         totals, spreads = whole.norms().reshape(2, -1)
-        errors = np.hypot(spreads, whole.means()[len(totals) :] * np.sqrt(whole.weight))
+        errors = hypotenuse(spreads, whole.means()[len(totals) :] * np.sqrt(whole.weight))
         scores = [
             1 - (e / total) ** 2 if total else float(e == 0) for e, total in zip(errors, totals, strict=True)
         ]

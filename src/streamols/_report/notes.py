@@ -9,7 +9,7 @@ from math import inf, isinf, isnan, log10, sqrt
 import numpy as np
 
 from streamols._data.errors import listing
-from streamols._inference.arithmetic import quotient, squared
+from streamols._inference.arithmetic import hypotenuse, quotient, squared
 from streamols._inference.hypotheses import overall_test
 from streamols._inference.instrument_tests import conditional_f, weak_instruments
 from streamols._inference.solution import Solution
@@ -47,7 +47,7 @@ def equation(solution: Solution, digits: int = DIGITS) -> Lines:
 def _digits_that_cancel(solution: Solution) -> int:
     """Far from zero, as timestamps are, a rounded equation would predict nothing."""
     columns = [*solution.predictors, *solution.responses]
-    sizes = np.hypot(solution.observed.means() * sqrt(solution.observed.weight), solution.observed.norms())
+    sizes = hypotenuse(solution.observed.means() * sqrt(solution.observed.weight), solution.observed.norms())
     terms = abs(solution.slopes[0]) * sizes[columns[:-1]]
     ratio = float(quotient(max(terms.max(initial=0.0), sizes[columns[-1]]), solution.total_norm))
     return max(int(log10(ratio)) - 1, 0) if 1 < ratio < inf else 0
