@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from exact import gram, sweep
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import streamols as so
@@ -38,6 +38,7 @@ def test_arithmetic_on_whole_numbers_is_exact(a, b):
         assert value(calculate(function, [extend(a), extend(b)])) == result
 
 
+@example(7_358_045_406_395_570, 3)
 @given(WHOLE, st.sampled_from([3, -7, 1001]))
 def test_a_quotient_rounds_to_the_right_whole_number(a, b):
     quotient = calculate(np.divide, [extend(a), extend(b)])
@@ -55,6 +56,15 @@ def test_a_power_has_28_digits(base, exponent):
     with localcontext(prec=60):
         expected = Fraction(Decimal(base) ** Decimal(exponent))
     assert abs(value(calculate(np.power, [extend(base), exponent])) / expected - 1) < 1e-28
+
+
+@given(st.integers(2, 2**64))
+def test_logarithms_and_roots_have_28_digits(number):
+    with localcontext(prec=60):
+        x = Decimal(number)
+        expected = {np.log: x.ln(), np.log2: x.ln() / Decimal(2).ln(), np.log10: x.log10(), np.sqrt: x.sqrt()}
+    for function, result in expected.items():
+        assert abs(value(calculate(function, [extend(number)])) / Fraction(result) - 1) < 1e-28
 
 
 def test_what_is_not_finite_is_as_in_float64():

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.rows.extended import add, divide, floor_divide, from_column, multiply, power
+from streamols._core.rows.extended import add, divide, floor_divide, from_column, log_to_base, multiply, power
 from streamols._data.errors import UnusableType
 from streamols._data.labels import Labels, as_floats
 
@@ -18,6 +18,7 @@ Numbers: TypeAlias = Any
 """A column or a constant, of float64 or extended."""
 
 HUGE = 2**53  # from here on, float64 skips whole numbers
+_E = complex(np.e, 1.4456468917292502e-16)
 _FAR = 1000  # times their range from zero, beyond which values lose too many digits in a product
 
 
@@ -79,7 +80,7 @@ def as_plain(column: NDArray[Any]) -> NDArray[Any]:
 
 
 def calculate(function: Callable[..., Any], operands: Sequence[Numbers], is_smooth: bool = True) -> Numbers:
-    """NumPy's function, in extended precision if an operand is and the function is arithmetic.
+    """NumPy's function, in extended precision if an operand is and the function has such a form.
 
     Unless the whole calculation `is_smooth`, only rows that need more bits get them. At a step the last bit
     matters, so it must not depend on the other rows.
@@ -109,6 +110,11 @@ def _rounded(rounding: np.ufunc, x: Numbers) -> Numbers:
     return add(whole + 0j, np.where(whole == x.real, rounding(x.imag), 0.0) + 0j)
 
 
+def _nearest(x: Numbers) -> Numbers:
+    """The low part settles a tie of the high one."""
+    return _rounded(np.rint, np.where(x.real % 1 == 0.5, x.real + np.sign(x.imag) / 2, x))
+
+
 def _signed_as(sign: Numbers, x: Numbers) -> Numbers:
     return np.where(sign.real < 0, -x, x)
 
@@ -129,13 +135,18 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Numbers]] = {
     np.power: power,
     np.square: lambda x: multiply(x, x),
     np.sqrt: lambda x: power(x, extend(0.5)),
+    np.log: lambda x: log_to_base(x, extend(_E)),
+    np.log2: lambda x: log_to_base(x, extend(2)),
+    np.log10: lambda x: log_to_base(x, extend(10)),
     np.floor_divide: floor_divide,
     np.mod: _modulo,
     np.fmod: lambda x, y: _signed_as(x, _modulo(_size(x), _size(y))),
     np.trunc: lambda x: _signed_as(x, _rounded(np.floor, _size(x))),
     np.absolute: _size,
     np.fabs: _size,
-    **{rounding: partial(_rounded, rounding) for rounding in (np.floor, np.ceil, np.rint)},
+    np.floor: partial(_rounded, np.floor),
+    np.ceil: partial(_rounded, np.ceil),
+    np.rint: _nearest,
     # These move or order values, which NumPy does part by part.
     **{f: f for f in (np.negative, np.positive, np.maximum, np.minimum, np.fmax, np.fmin, np.clip, choose)},
     **{f: f for f in (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)},

@@ -78,6 +78,10 @@ cdef dd.Pair logarithm(dd.Pair a) noexcept nogil:
     return dd.add(estimate, dd.subtract(dd.divide(a, exponential(estimate)), dd.of(1.0)))
 
 
+cdef dd.Pair logarithm_to(dd.Pair a, dd.Pair base) noexcept nogil:
+    return dd.divide(logarithm(a), logarithm(base))
+
+
 cdef dd.Pair raised(dd.Pair base, dd.Pair exponent) noexcept nogil:
     if exponent.lo != 0.0 or exponent.hi != floor(exponent.hi) or fabs(exponent.hi) > MOST_SQUARED:
         return exponential(dd.multiply(exponent, logarithm(base)))
@@ -127,6 +131,10 @@ def divide(left, right):
 
 def floor_divide(left, right):
     return each(floored_quotient, left, right)
+
+
+def log_to_base(left, right):
+    return each(logarithm_to, left, right)
 
 
 def power(left, right):
