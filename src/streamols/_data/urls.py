@@ -18,7 +18,7 @@ def redacted(path: str) -> str:
     """Without a user, a password or a query, if it is a URL or what `pathlib` makes of one."""
     if not _looks_like_url(path):
         return path
-    return _QUERY.sub(r"\1", _USER.sub(r"\1***@", path))
+    return _QUERY.sub(r"\1", _USER.sub(r"\1***@", path.replace(os.sep, "/")))
 
 
 def without_credentials(message: str) -> str:
@@ -36,4 +36,4 @@ def refuse_url_as_output(path: str | os.PathLike[str]) -> None:
 
 
 def _looks_like_url(path: str) -> bool:
-    return is_url(path.replace(":/", "://", 1))
+    return is_url(path.replace(os.sep, "/").replace(":/", "://", 1))
