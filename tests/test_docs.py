@@ -85,7 +85,6 @@ def links(page):
 def workspace(tmp_path, monkeypatch, examples):
     shutil.copytree(examples, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "Agg")
     monkeypatch.setenv("COLUMNS", "80")
 
 

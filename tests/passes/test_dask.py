@@ -198,6 +198,8 @@ def test_the_bits_do_not_depend_on_the_scheduler(table):
 
 @pytest.fixture(scope="module")
 def cluster():
+    if os.name == "nt" and "WINEPREFIX" in os.environ:
+        pytest.skip("a cluster of Dask's processes hangs under Wine")
     local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
     local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
