@@ -12,10 +12,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from streamols import _core
+from streamols._core.rows.extended import deviations
 from streamols._core.rows.sparse import SparseRows
 from streamols._data.errors import listing
 from streamols._data.labels import as_floats
-from streamols._inference.arithmetic import Floats
+from streamols._inference.arithmetic import Floats, hypotenuse
 from streamols._inference.solution import Solution
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded
@@ -59,7 +60,7 @@ class Dependency:
         slopes = np.zeros(moments.width)
         slopes[kept] = -shares @ fit.slopes
         # Most columns have no part in it but for rounding, and need not be read.
-        slopes[abs(slopes) * np.hypot(spreads, means * (not solution.intercept)) < 1e-12] = 0.0
+        slopes[abs(slopes) * hypotenuse(spreads, means * (not solution.intercept)) < 1e-12] = 0.0
         slopes[aliased] = shares
         columns, (needed, places) = list(solution.predictors), solution.for_prediction
         self._slopes, self._origins = np.zeros((2, len(needed.keys)))
@@ -91,7 +92,7 @@ class Dependency:
             yield from summed_terms(encoded.rows, slopes, self._origins, rows)
             columns = np.intersect1d(columns, encoded.rows.dense_places)
         for j in columns.tolist():
-            yield slopes[j] * (as_floats(dense[j][rows]) - self._origins[j])
+            yield slopes[j] * deviations(dense[j][rows], self._origins[j])
         for cells, n_cells, multiplier in encoded.cells:
             term = np.append(slopes[first : first + n_cells], np.nan).take(cells[rows], mode="wrap")
             yield term if multiplier < 0 else term * as_floats(dense[multiplier][rows])
