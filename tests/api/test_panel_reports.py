@@ -75,7 +75,6 @@ def test_clustered_errors_are_not_advised_to_become_others():
         ("013", "13 "),
         ("0", "00"),
         ("ab", "ab "),
-        ("1", "True"),
     ],
 )
 def test_a_level_in_two_spellings_is_named(pair):
@@ -97,12 +96,11 @@ def test_levels_in_one_spelling_pass(form):
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Paris"])
-def test_times_that_a_file_spells_otherwise_are_named(zone, tmp_path):
+def test_times_that_a_file_spells_otherwise_are_the_same_levels(zone, tmp_path):
     frame = FRAME.assign(g=pd.Timestamp("2020-01-01 03:00", tz=zone) + pd.to_timedelta(FRAME.firm, "D"))
     frame.to_csv(path := tmp_path / "more.csv")
     result = so.regress(frame, formula="y ~ x | g")
-    with pytest.warns(UserWarning, match="'g' has both '2020-01-.. 03:00:00.*' and '2020-01-..T0"):
-        result.update(path)
+    assert result.update(path).absorbed == result.absorbed
 
 
 @pytest.mark.parametrize("factor", ["", "| year"])

@@ -19,7 +19,7 @@ from streamols._api.mini_batches import plain_chunk
 from streamols._api.parameters import encode
 from streamols._api.protocol import Regressor, not_fitted
 from streamols._data.batch import Role
-from streamols._data.opening import Data
+from streamols._data.opening import Data, StatedOptions
 from streamols._inference.arithmetic import Floats
 from streamols._inference.penalty import NO_PENALTY, Penalty
 from streamols._inference.solution import Solution, solve
@@ -70,17 +70,28 @@ class StreamingRegressor(Regressor):
     _latest: list[tuple[Summary, Options, Solution]]
     """The last solution, if any. scikit-learn allows `predict` to change no attribute."""
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Forget all earlier rows, and fit these. `X` is 2-D; `y` has one column or several."""
-        summary = self._sum(X, y, sample_weight, None)
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, read_options: StatedOptions = None
+    ) -> Self:
+        """Forget all earlier rows, and fit these. `X` is 2-D; `y` has one column or several.
+
+        `read_options` say how to read files, here and in the other methods, as in `regress`.
+        """
+        summary = self._sum(X, y, sample_weight, None, read_options)
         summary.require_rows()
         return self._start_from(summary)
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, read_options: StatedOptions = None
+    ) -> Self:
         """Add any number of rows. If it fails, the model stays as it was."""
         earlier = self._fitted
         # By the short cut: a chunk of a few rows cannot afford a summary of its own.
-        if earlier is not None and (rows := plain_chunk(earlier.design, X, y, sample_weight)):
+        if (
+            earlier is not None
+            and not read_options
+            and (rows := plain_chunk(earlier.design, X, y, sample_weight))
+        ):
             options = earlier.design.spec.options
             if options.formula is None and options == self._options():
                 try:
@@ -91,7 +102,7 @@ class StreamingRegressor(Regressor):
                             return self
                 except _core.BadCell:  # the long way words the error
                     pass
-        return self._add(self._sum(X, y, sample_weight, earlier))
+        return self._add(self._sum(X, y, sample_weight, earlier, read_options))
 
     def merge(self, other: Self) -> Self:
         """Add the rows that `other` has seen, as if they came after this model's own."""
@@ -113,17 +124,19 @@ class StreamingRegressor(Regressor):
             raise ValueError("models that differ in formula or where, or in absorb, cannot merge")
         return self._add(later)
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any, *, read_options: StatedOptions = None) -> Floats:
         """The fitted value for each row. Where a predictor is missing, `missing` decides."""
         solution = self._solution()
         task = FinitePrediction(solution, solution.spec.options.unseen)
-        values = run(task, self._open(X, None, None, solution.summary, is_fitting=False))
+        values = run(task, self._open(X, None, None, solution.summary, read_options, is_fitting=False))
         return values[:, 0] if solution.spec.flat_y else values
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, read_options: StatedOptions = None
+    ) -> float:
         """R² of the predictions for `X`, about the mean of `y`, averaged over the responses."""
         solution = self._solution()
-        data = self._open(X, y, sample_weight, solution.summary, is_fitting=False)
+        data = self._open(X, y, sample_weight, solution.summary, read_options, is_fitting=False)
         # As in scikit-learn, the fit's weights do not carry over. Those that a file declares do count.
         if sample_weight is None and solution.spec.weights is not None:
             data = data.with_weights(solution.spec.counts_cases and data.schema.weights)
@@ -243,10 +256,19 @@ class StreamingRegressor(Regressor):
         return solution
 
     def _open(
-        self, X: Any, y: Any, weights: Any, earlier: Summary | None, is_fitting: bool, others: Roles = None
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        earlier: Summary | None,
+        read_options: StatedOptions,
+        is_fitting: bool,
+        others: Roles = None,
     ) -> Data:
         """The data, with its columns checked as scikit-learn does. A formula finds its own by name."""
-        data = Data(X, y, weights, others, None, earlier.reading if earlier else None, False)
+        data = Data(X, y, weights, others, read_options, earlier.reading if earlier else None, False)
+        if read_options:
+            _ = data.bare  # arrays refuse them, and might never be opened
         spec = earlier.design.spec if earlier else None
         if (
             type(X) is np.ndarray
@@ -264,6 +286,7 @@ class StreamingRegressor(Regressor):
         y: Any,
         weights: Any,
         earlier: Summary | None,
+        read_options: StatedOptions,
         others: Roles = None,
         summing: Callable[[Design, bool], Summing] = Summing,
     ) -> Summary:
@@ -273,7 +296,7 @@ class StreamingRegressor(Regressor):
             _require_like_sums(options, earlier.design.spec)
         if y is None and options.formula is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        data = self._open(X, y, weights, earlier, is_fitting=True, others=others)
+        data = self._open(X, y, weights, earlier, read_options, is_fitting=True, others=others)
         if (shapes := data.array_shapes) and shapes[0] != (0,):
             return sum_rows(array_design(shapes, options, implied=False), data, False, summing)
         if options.formula is None and not data.heading.rest():

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._api.penalized import PenalizedRegressor, check_alphas
+from streamols._data.opening import StatedOptions
 from streamols._inference.arithmetic import Floats
 from streamols._inference.penalty import Penalty
 from streamols._inference.solution import problem_of
@@ -34,7 +35,14 @@ class ValidatedRegressor(PenalizedRegressor):
     cv: Any = 5
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, folds: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        folds: Any = None,
+        groups: Any = None,
+        *,
+        read_options: StatedOptions = None,
     ) -> Self:
         """Forget all earlier rows, and fit these.
 
@@ -42,6 +50,7 @@ class ValidatedRegressor(PenalizedRegressor):
             folds: Each row's fold, from 0 to cv − 1, as values or a column's name. By default a fixed hash of
                 the row's position decides.
             groups: Instead, keys whose rows share a fold, such as each row's customer.
+            read_options: How to read files, as in `regress`.
         """
         n_folds = self._count_folds()
         if n_folds is None:
@@ -49,20 +58,29 @@ class ValidatedRegressor(PenalizedRegressor):
                 raise ValueError("cv gives the folds already: with the argument folds, cv is their number")
             folds = _folds_from(self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv)
             n_folds, groups = int(folds.max()) + 1, None
-        folded = self._sum_folds(X, y, sample_weight, n_folds, folds, groups, None)
+        folded = self._sum_folds(X, y, sample_weight, n_folds, folds, groups, None, read_options)
         folded.require_rows()
         folded.require_every_fold()
         return self._start_from(folded)
 
     def partial_fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, folds: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        folds: Any = None,
+        groups: Any = None,
+        *,
+        read_options: StatedOptions = None,
     ) -> Self:
         """Add any number of rows, with the arguments of `fit`. If it fails, the model stays as it was."""
         if (n_folds := self._count_folds()) is None:
             raise ValueError(
                 "a splitter needs all rows at once: set cv to the number of folds, and pass folds"
             )
-        return self._add(self._sum_folds(X, y, sample_weight, n_folds, folds, groups, self._fitted))
+        return self._add(
+            self._sum_folds(X, y, sample_weight, n_folds, folds, groups, self._fitted, read_options)
+        )
 
     def merge(self, other: Self) -> Self:
         """Add the rows that `other` has seen. Each stays in its fold."""
@@ -144,7 +162,15 @@ class ValidatedRegressor(PenalizedRegressor):
         return int(cv)
 
     def _sum_folds(
-        self, X: Any, y: Any, weights: Any, n_folds: int, folds: Any, groups: Any, earlier: Summary | None
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        n_folds: int,
+        folds: Any,
+        groups: Any,
+        earlier: Summary | None,
+        read_options: StatedOptions,
     ) -> Folded:
         if folds is not None and groups is not None:
             raise ValueError("folds and groups both decide a row's fold: pass one of them")
@@ -154,7 +180,10 @@ class ValidatedRegressor(PenalizedRegressor):
             cast(Folded, earlier).require_like(n_folds, rule)
         folding = partial(Folding, n_folds=n_folds, rule=rule, n_earlier=n_earlier)
         return cast(
-            Folded, self._sum(X, y, weights, earlier, None if keys is None else {ROLES[kind]: keys}, folding)
+            Folded,
+            self._sum(
+                X, y, weights, earlier, read_options, None if keys is None else {ROLES[kind]: keys}, folding
+            ),
         )
 
 

@@ -15,7 +15,8 @@ from streamols._data import periods
 from streamols._data.batch import Batch, Role
 from streamols._data.columns import Column, to_column
 from streamols._data.errors import UnusableCell, UnusableType
-from streamols._data.labels import Labels, coding_threads, missing_in
+from streamols._data.labels import Labels, as_date, coding_threads, missing_in, spell
+from streamols._data.synonyms import DIGITS, identities, require_clear
 
 Array = NDArray[Any]
 Keys = list[Array]
@@ -61,7 +62,9 @@ def pile_up(parts: tuple[Sums, ...], join: Callable[[Sequence[Sums]], Sums]) -> 
 
 def read_keys(batch: Batch, roles: Sequence[Role], allow_missing: bool, spare: int) -> Numbering:
     """`spare` is how many keys may be listed without checking that they occur."""
-    columns = [batch.checked(role, _number, batch.column(role, as_labels=True), spare) for role in roles]
+    columns = [
+        _as_one(batch.checked(role, _number, batch.column(role, as_labels=True), spare)) for role in roles
+    ]
     selected = batch.selected is None or batch.selected
     for role, column in zip(roles, columns, strict=True):
         if not allow_missing and (lacking := (column.groups() < 0) & selected).any():
@@ -84,7 +87,7 @@ def as_labels(column: Column) -> Labels:
 def unite(parts: Sequence[Keyed]) -> tuple[list[NDArray[np.int32]], Keys]:
     """For each part, the places of its keys among the distinct keys of all; and those keys."""
     columns = zip(*(part.keys for part in parts), strict=True)
-    numbering = _cross([_number(_concatenate(arrays), 0) for arrays in columns], 0)
+    numbering = _cross([_as_one(_number(_concatenate(arrays), 0)) for arrays in columns], 0)
     return np.split(
         numbering.groups(), np.cumsum([len(p.keys[0]) for p in parts[:-1]], dtype=int)
     ), numbering.keys
@@ -165,6 +168,24 @@ def _number(column: Column, spare: int) -> Numbering:
     if np.any(missing):
         codes[missing] = -1
     return Numbering(codes, 0, [distinct.view(values.dtype.str)])  # without a period's notes
+
+
+def _as_one(numbering: Numbering) -> Numbering:
+    """With one key for all spellings of a time, a duration or a truth value."""
+    if (keys := numbering.keys[0]).dtype != object:
+        return numbering
+    texts = [key if type(key) is str else spell(key) for key in keys]
+    found, has_times = identities(texts), np.datetime64 in map(type, keys)
+    if not DIGITS.keys().isdisjoint(found):
+        require_clear("the key", found)
+    if not has_times and (found == texts or len(set(found)) == len(found)):
+        return numbering
+    if has_times and None not in (times := list(map(as_date, found))):
+        merged = _number(np.array(times), 0)
+    else:
+        merged = _number(as_objects(found), 0)
+        merged = merged._replace(keys=[typed(keys[np.unique(merged.codes, return_index=True)[1]])])
+    return merged._replace(codes=np.append(merged.codes, np.int32(-1))[numbering.groups()])
 
 
 def _number_labels(labels: Labels, spare: int) -> Numbering:

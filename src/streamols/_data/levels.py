@@ -12,16 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamols._core.levels.dictionary import MISSING, Dictionary, from_keys
+from streamols._core.levels.dictionary import MISSING, UNKNOWN, Dictionary, from_keys
 from streamols._core.threads import run_all
 from streamols._data.batch import Batch, Mask, Name, Series
 from streamols._data.columns import Column, is_a, to_column
 from streamols._data.keys import as_labels, as_objects, parsed
 from streamols._data.labels import Labels, missing_in, spell
+from streamols._data.respelling import Spellings
+from streamols._data.synonyms import kept_apart, require_clear, synonyms
 
 Codes = NDArray[np.int32]
 Crossing = tuple[int, ...]
 """A factor, as the numbers of the variables whose combinations are its levels."""
+
+_FEW_KEYS = 256  # a truth value is looked up among no more
+_MANY_KEYS = 1 << 16  # if none of so many is a time, they are ids, and the next batch's are not searched
 
 
 class KeyColumn(NamedTuple):
@@ -110,8 +115,10 @@ class Levels:
     variable, and that of the crossing of the others.
     """
 
-    def __init__(self, factors: Sequence[Crossing]) -> None:
-        self.factors = tuple(factors)
+    def __init__(self, factors: Sequence[Crossing], names: Sequence[str] = ()) -> None:
+        """`names` are those of the variables, unless they are clusters."""
+        self.factors, self._names = tuple(factors), names
+        self._ids: set[int] = set()
         parts = {
             part for f in factors for stop in range(len(f)) for part in (f[: stop + 1], f[stop : stop + 1])
         }
@@ -124,7 +131,7 @@ class Levels:
         return [len(self.dictionaries[factor]) for factor in self.factors]
 
     def copy(self) -> Levels:
-        twin = Levels(self.factors)
+        twin = Levels(self.factors, self._names)
         twin.dictionaries = {part: from_keys(*own.keys()) for part, own in self.dictionaries.items()}
         twin.textual = set(self.textual)
         return twin
@@ -133,7 +140,7 @@ class Levels:
         self, columns: Sequence[KeyColumn], grow: bool, n_threads: int | None
     ) -> dict[Crossing, Codes]:
         """Of the rows, for each factor and each variable."""
-        tasks = [partial(c.number, self.dictionaries[j,], grow, n_threads) for j, c in enumerate(columns)]
+        tasks = [partial(self._number, j, c, grow, n_threads) for j, c in enumerate(columns)]
         found = run_all(tasks, 3 * len(columns[0].values), n_threads)
         codes: dict[Crossing, Codes] = {(j,): own for j, own in enumerate(found)}
         for part in self._crossings():
@@ -142,11 +149,14 @@ class Levels:
 
     def add(self, other: Levels) -> list[Codes]:
         """Returns, for each factor, the code here of each level there."""
-        places: dict[Crossing, Codes] = {
-            p: own.number_keys(*other.dictionaries[p].keys())
-            for p, own in self.dictionaries.items()
-            if len(p) == 1
-        }
+        places: dict[Crossing, Codes] = {}
+        variables: list[Crossing] = [part for part in self.dictionaries if len(part) == 1]
+        for part in variables:
+            n_known = len(own := self.dictionaries[part])
+            codes = own.number_keys(*other.dictionaries[part].keys())
+            places[part] = self._without_synonyms(part[0], n_known, codes)
+            if places[part] is not codes and len(np.unique(places[part])) < len(codes):
+                raise kept_apart(self._title(part[0]))
         for part in self._crossings():
             first, last = other.pairs(part)
             places[part] = self._number_pairs(
@@ -154,6 +164,11 @@ class Levels:
             )
         self.textual |= other.textual
         return [places[factor] for factor in self.factors]
+
+    def among(self, variable: int, keys: Sequence[str]) -> set[str]:
+        """Those of the keys that a variable has."""
+        codes = key_column(Labels(np.arange(len(keys)), keys)).number(self.dictionaries[variable,], False, 1)
+        return {key for key, code in zip(keys, codes, strict=True) if code >= 0}
 
     def pairs(self, crossing: Crossing) -> tuple[Codes, Codes]:
         first, last = self.dictionaries[crossing].keys()[0].view(np.int32).reshape(-1, 2).T
@@ -164,15 +179,59 @@ class Levels:
         if len(crossing) > 1:
             first, last = self.pairs(crossing)
             return self.values(crossing[:-1], first[codes]) + self.values(crossing[-1:], last[codes])
-        words, offsets, text = self.dictionaries[crossing].keys()
+        words, offsets, _ = self.dictionaries[crossing].keys()
         if not len(offsets):
             return [words[codes].astype(str).astype(object) if crossing[0] in self.textual else words[codes]]
-        whole, spans = (
-            text.tobytes(),
-            zip(offsets[codes].tolist(), offsets[codes + 1].tolist(), words[codes].tolist(), strict=True),
-        )
-        texts = as_objects([whole[a:b].decode(errors="surrogatepass") or str(word) for a, b, word in spans])
+        texts = as_objects(Spellings(self.dictionaries[crossing]).of(codes))
         return [texts if crossing[0] in self.textual else parsed(texts)]
+
+    def _title(self, variable: int) -> str:
+        return repr(self._names[variable]) if self._names else "the cluster"
+
+    def _spellings(self, variable: int) -> Spellings:
+        spellings = Spellings(dictionary := self.dictionaries[variable,])
+        if len(dictionary) > _MANY_KEYS and not spellings.has_times:
+            self._ids.add(variable)
+        return spellings
+
+    def _number(self, variable: int, column: KeyColumn, grow: bool, n_threads: int | None) -> Codes:
+        n_known = len(dictionary := self.dictionaries[variable,])
+        codes = column.number(dictionary, grow, n_threads)
+        if grow:
+            return self._without_synonyms(variable, n_known, codes)
+        if variable in self._ids or codes.min(initial=0) != UNKNOWN:
+            return codes
+        if column.text is None and not len(dictionary.keys()[1]):
+            return codes
+        known = self._spellings(variable)
+        if n_known > _FEW_KEYS and not known.has_times:
+            return codes
+        own = column.number(met := Dictionary(), True, n_threads)
+        levels = {key: code for code, key in enumerate(known.of(np.arange(n_known)))}
+        others = synonyms(keys := Spellings(met).of(np.arange(len(met))), levels)
+        places = np.array([*(levels.get(others.get(key, key), UNKNOWN) for key in keys), MISSING], np.int32)
+        return np.where(codes == UNKNOWN, places.take(own, mode="wrap"), codes)
+
+    def _without_synonyms(self, variable: int, n_known: int, codes: Codes) -> Codes:
+        """Take out the new keys that only respell a level. Returns the codes as they are then."""
+        if (size := len(self.dictionaries[variable,])) == n_known or variable in self._ids:
+            return codes
+        spellings = self._spellings(variable)
+        if not len(doubtful := spellings.doubtful()):
+            return codes
+        found = dict(zip(spellings.of(doubtful), doubtful.tolist(), strict=True))
+        known = [key for key, code in found.items() if code < n_known]
+        others = synonyms(found, known)
+        if len(known) + len(others) < len(found):
+            require_clear(self._title(variable), found.keys() - others.keys())
+        if not others:
+            return codes
+        spare, kept = np.array([(found[new], found[old]) for new, old in others.items()]).T
+        self.dictionaries[variable,] = spellings.without(spare)
+        places = np.full(size + 1, MISSING, np.int32)
+        places[np.delete(np.arange(size), spare)] = np.arange(size - len(spare))
+        places[spare] = places[kept]
+        return places.take(codes, mode="wrap")
 
     def _crossings(self) -> Iterable[Crossing]:
         return [part for part in self.dictionaries if len(part) > 1]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from streamols._core.levels.dictionary import Dictionary
 from streamols._data.labels import Labels, as_date, spell
 from streamols._data.levels import Codes, key_column
+from streamols._data.respelling import Places, code_of
+from streamols._data.synonyms import DIGITS
 
-Places = NDArray[np.integer[Any]]
 _MAX_PADDING = 40
 
 
@@ -78,14 +79,9 @@ def cased_twice(labels: tuple[str, ...]) -> Sequence[str]:
     return ()
 
 
-def _code(dictionary: Dictionary, key: str) -> int:
-    text = np.frombuffer(key.encode(), np.uint8)
-    return int(dictionary.number(np.array([0, len(text)]), text, None, False)[0])
-
-
 def _truth_values(dictionary: Dictionary) -> Iterator[tuple[int, int]]:
-    for word, digit in (("True", "1"), ("False", "0")):
-        if min(pair := (_code(dictionary, word), _code(dictionary, digit))) >= 0:
+    for word, digit in DIGITS.items():
+        if min(pair := (code_of(dictionary, word), code_of(dictionary, digit))) >= 0:
             yield pair
 
 
@@ -131,5 +127,5 @@ def _times(dictionary: Dictionary, texts: _Texts) -> Iterator[tuple[int, int]]:
         return
     for code, start, stop in zip(*texts.only(is_foreign)[:3], strict=True):
         moment = as_date(texts.text[start:stop].tobytes().decode(errors="replace"))
-        if moment is not None and 0 <= (other := _code(dictionary, spell(moment))) != code:
+        if moment is not None and 0 <= (other := code_of(dictionary, spell(moment))) != code:
             yield int(code), other

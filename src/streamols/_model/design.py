@@ -16,6 +16,7 @@ from typing import Any
 
 from streamols._cached import cached
 from streamols._data.errors import MAX_TERMS, too_many_terms, unknown_name
+from streamols._data.synonyms import identity, synonyms
 from streamols._model.factor import Factor, treatment_coding
 from streamols._model.spec import Spec, Term, renaming, require_distinct
 
@@ -122,7 +123,8 @@ class Design:
             for match in matches:
                 levels = self.factors[match].levels
                 is_truth = level not in levels and level.lower() in ("true", "false")  # as a file spells them
-                baselines[match] = level.title() if is_truth else level
+                wanted = level.title() if is_truth else level
+                baselines[match] = synonyms([wanted], levels).get(wanted, wanted)
                 if baselines[match] not in levels:
                     raise unknown_name(f"level of {name!r} for the baseline", level, levels)
         return baselines
@@ -164,6 +166,14 @@ class Design:
         term = (str(self.wide),)
         first = len(self.dense) + sum(map(self._count_cells, self.crossed[: self.crossed.index(term)]))
         return range(first, first + self._count_cells(term))
+
+    def places_among(self, places: Mapping[Key, int]) -> list[int]:
+        """Of each column, or -1, among the columns of some of the rows, which may spell a level otherwise."""
+        found = [places.get(key, -1) for key in self.keys]
+        if len(found) - found.count(-1) == len(places):
+            return found
+        spare = {_identity(key): place for key, place in places.items() if key not in self.places}
+        return [spare.pop(_identity(k), -1) if at < 0 else at for k, at in zip(self.keys, found, strict=True)]
 
     def term_names(self, columns: Iterable[int], intercept: bool) -> list[str]:
         return ["Intercept"] * intercept + [self.names[column] for column in columns]
@@ -210,10 +220,11 @@ class Design:
         for name in self.factors.keys() ^ other.factors.keys():
             raise ValueError(
                 f"column {name!r} holds text or categories in some chunks and numbers in others: "
-                "give it one type throughout, or name it in categorical from the first chunk on"
+                "give it one type throughout. Or, from the first chunk on, name it in numeric if the text "
+                "spells numbers or labels them, as in a Stata or SPSS file, and otherwise in categorical"
             )
         kinds = self.common_kinds(other.kinds, {*self.kinds, *other.kinds})
-        factors = {name: factor.union(other.factors[name]) for name, factor in self.factors.items()}
+        factors = {name: factor.union(other.factors[name], name) for name, factor in self.factors.items()}
         return self if (factors, kinds) == (self.factors, self.kinds) else Design(self.spec, factors, kinds)
 
     def common_kinds(self, found: Mapping[str, str], columns: Iterable[str]) -> dict[str, str]:
@@ -291,6 +302,10 @@ def bind(spec: Spec, factors: Mapping[str, Factor], kinds: Mapping[str, str]) ->
 @lru_cache(maxsize=16)
 def _bound(spec: Spec, factors: tuple[tuple[str, Factor], ...], kinds: tuple[tuple[str, str], ...]) -> Design:
     return Design(spec, dict(factors), dict(kinds))
+
+
+def _identity(key: Key) -> Key:
+    return tuple([(name, level and identity(level)) for name, level in key])
 
 
 def columns_of(coding: Coding) -> tuple[int, ...]:

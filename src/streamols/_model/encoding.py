@@ -19,6 +19,7 @@ from streamols._data.errors import MAX_TERMS, UnusableType, listing
 from streamols._data.keys import as_labels
 from streamols._data.labels import Labels, as_floats, as_numbers, coding_on, missing_in, spell
 from streamols._data.sparse import SparseColumn
+from streamols._data.synonyms import require_clear, synonyms
 from streamols._model.design import Design, bind, too_many_levels
 from streamols._model.expressions import parse
 from streamols._model.factor import Factor, declared_order
@@ -132,7 +133,10 @@ def encode(batch: Batch, design: Design, unseen: str | None) -> Encoded:
     if WEIGHT in batch.columns:
         reader.read(WEIGHT)
     batch, kinds, labels, numbers = reader.batch, reader.kinds, reader.labels, reader.numbers
-    levels = {name: _levels_of(name, column, unseen is None) for name, column in labels.items()}
+    levels = {
+        name: _levels_of(name, column, None if unseen is None else design.factors[name])
+        for name, column in labels.items()
+    }
     if unseen is None:
         # With no usable row there are no levels; a stand-in keeps the layout whole.
         factors = {
@@ -254,10 +258,16 @@ class _Reader:
         return column
 
 
-def _levels_of(name: str, labels: Labels, is_fitting: bool) -> dict[int, str]:
-    if len(used := labels.used()) > MAX_TERMS + 1 and is_fitting:
+def _levels_of(name: str, labels: Labels, fitted: Factor | None) -> dict[int, str]:
+    """By code, each in one spelling: that of the fitted factor, if there is one."""
+    if len(used := labels.used()) > MAX_TERMS + 1 and fitted is None:
         raise too_many_levels(name, len(used))
-    return {code: spell(labels.values[code]) for code in used}
+    levels = {code: spell(labels.values[code]) for code in used}
+    if known := synonyms(levels.values(), fitted.levels if fitted else ()):
+        levels = {code: known.get(level, level) for code, level in levels.items()}
+    if fitted is None:
+        require_clear(repr(name), levels.values())
+    return levels
 
 
 def _product(columns: Sequence[NDArray[Any]], n_rows: int) -> NDArray[Any]:

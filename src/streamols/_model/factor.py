@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from streamols._data.labels import Labels, in_order, spell
+from streamols._data.synonyms import identities, kept_apart, require_clear, synonyms
 from streamols._model.spec import Term
 
 Piece = tuple[Term, frozenset[str]]
@@ -22,12 +23,25 @@ class Factor(NamedTuple):
     @classmethod
     def of(cls, levels: Iterable[str], declared: Sequence[str] = ()) -> Factor:
         rank = {level: place for place, level in enumerate(declared)}
-        ordered = sorted(in_order(set(levels)), key=lambda level: rank.get(level, len(rank)))
+        ordered = in_order(set(levels))
+        if (found := identities(ordered)) != ordered:
+            places = {own: place for place, own in enumerate(in_order(found))}
+            ordered = [level for _, level in sorted(zip(map(places.get, found), ordered, strict=True))]
+        if declared:
+            rank |= {new: rank[old] for new, old in synonyms(ordered, declared).items() if old in rank}
+            ordered.sort(key=lambda level: rank.get(level, len(rank)))
         return cls(tuple(ordered), tuple(declared))
 
-    def union(self, other: Factor) -> Factor:
+    def union(self, other: Factor, name: str) -> Factor:
+        if self == other:
+            return self
         declared = max(self.declared, other.declared, key=lambda order: (len(order), order))
-        return self if self == other else Factor.of(self.levels + other.levels, declared)
+        known = synonyms(other.levels, self.levels)
+        if len(levels := {known.get(level, level) for level in other.levels}) < len(other.levels):
+            raise kept_apart(repr(name))
+        if not levels.issubset(self.levels):
+            require_clear(repr(name), levels.union(self.levels))
+        return Factor.of(levels.union(self.levels), declared)
 
 
 def declared_order(labels: Labels) -> list[str]:

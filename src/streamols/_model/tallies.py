@@ -43,9 +43,7 @@ class Tallied(NamedTuple):
             return self
         places = {key: place for place, key in enumerate(self.keys)}
         require_room(design, self.tally.n_levels, len(self.tally.cells or ()))
-        return Tallied(
-            design.keys, self.levels, self.tally.take([places.get(key, -1) for key in design.keys])
-        )
+        return Tallied(design.keys, self.levels, self.tally.take(design.places_among(places)))
 
 
 class Tallies:
@@ -116,7 +114,9 @@ def _joined(parts: Sequence[Tallied], design: Design) -> Tallied:
 
 
 def new_levels(spec: Spec) -> Levels:
-    return Levels([tuple(map(spec.absorbed_variables.index, term)) for term in spec.absorbed])
+    return Levels(
+        [tuple(map(spec.absorbed_variables.index, term)) for term in spec.absorbed], spec.absorbed_variables
+    )
 
 
 def read_absorbed(batch: Batch, spec: Spec) -> list[KeyColumn]:

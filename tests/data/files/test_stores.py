@@ -339,3 +339,17 @@ def test_nothing_is_written_to_a_url_nor_loaded_from_one(rows, tmp_path, monkeyp
         said.append(capsys.readouterr().err)
     assert [text for text in said if "is a URL" not in text or "hunter2" in text] == []
     assert os.listdir() == ["a.csv"]
+
+
+@pytest.mark.parametrize("kind", [so.LinearRegression, so.LassoCV])
+def test_an_estimator_takes_storage_options_and_saves_none(s3, rows, kind, tmp_path):
+    url, keys = s3.put("a.parquet", rows), set()
+    s3.fault = lambda request: keys.add(KEY in request["HTTP_AUTHORIZATION"])
+    model = kind(formula="y ~ x + kind").fit(url, read_options=s3.options)
+    model.partial_fit(url, read_options=s3.options).save(tmp_path / "model")
+    for saved in (pickled := pickle.dumps(model), (tmp_path / "model").read_bytes()):
+        assert not any(text.encode() in saved for text in (KEY, SECRET, s3.endpoint))
+    model = pickle.loads(pickled)
+    np.testing.assert_allclose(model.predict(url, read_options=s3.options), model.predict(rows))
+    np.testing.assert_allclose(model.score(url, read_options=s3.options), model.score(rows))
+    assert keys == {True}
