@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+import tempfile
 import time
 
 import pytest
@@ -103,7 +104,6 @@ def test_a_link_to_the_input_is_the_input(run, no_fit, link):
     assert "over the input" in run("link.csv -y sales --influence pizza.csv").complaint
 
 
-@posix_only
 def test_a_redirected_input_is_not_written_over(start, folder):
     before = contents(folder)
     with open("pizza.csv") as reading, open("pizza.csv", "a") as appending:
@@ -117,11 +117,11 @@ def test_a_redirected_input_is_not_written_over(start, folder):
     assert contents(folder) == before
 
 
-@posix_only
 def test_a_closed_pipe_is_quiet_and_costs_no_file(start, folder):
     read, write = os.pipe()
     os.close(read)
-    process = start("/dev/stdin -y sales --influence rows.csv --predict new.csv", stdout=write)
+    stdin = "/dev/stdin" if os.name == "posix" else "-"
+    process = start(f"{stdin} -y sales --influence rows.csv --predict new.csv", stdout=write)
     os.close(write)
     assert (process.communicate((folder / "pizza.csv").read_bytes())[1], process.returncode) == (b"", 141)
     assert len((folder / "rows.csv").read_text().splitlines()) == 11
@@ -137,6 +137,15 @@ def test_an_interruption_is_quiet_and_leaves_no_copy_of_the_input(start, folder,
         time.sleep(0.01)
     process.send_signal(number)
     assert (*process.communicate(), process.returncode) == (b"", b"", 128 + number)
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize("cell", [b"8..8", b"inf"], ids=["in reading", "in fitting"])
+def test_an_error_leaves_no_copy_of_the_input(run, folder, monkeypatch, cell):
+    (scratch := folder / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    data = (folder / "pizza.csv").read_bytes().replace(b"88", cell)
+    assert "line 4 of standard input" in run("-y sales", data).complaint
     assert not list(scratch.iterdir())
 
 

@@ -41,9 +41,10 @@ Roles = Mapping[Role, Any] | None
 
 # Rows are summed outside the lock. One for all models leaves each free to be copied and pickled.
 _swapping = Lock()
-os.register_at_fork(
-    before=_swapping.acquire, after_in_parent=_swapping.release, after_in_child=_swapping.release
-)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_swapping.acquire, after_in_parent=_swapping.release, after_in_child=_swapping.release
+    )
 _parameters_of = attrgetter(*Options._fields)
 _model_of = attrgetter("formula", "where", "absorb")
 _FIXED_BY_ROWS = ("formula", "where", "categorical", "numeric", "durbin_watson", "absorb")
@@ -147,7 +148,7 @@ class StreamingRegressor(Regressor):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the parameters and the whole state, for `load`. If it fails, an old file stays as it was."""
-        params = {name: encode(getattr(self, name)) for name in self._kind()._defaults()}
+        params = {name: encode(value) for name, value in self._saved_params().items()}
         write(path, pack(self._fitted, {"model": self._kind().__name__, "params": params}))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -208,6 +209,9 @@ class StreamingRegressor(Regressor):
     def _kind(cls) -> type[StreamingRegressor]:
         """The public estimator that this one is, or extends."""
         return next(kind for kind in cls.__mro__ if kind.__module__ == "streamols")
+
+    def _saved_params(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._kind()._defaults()}
 
     def _options(self) -> Options:
         self._check_penalty()

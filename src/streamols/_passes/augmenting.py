@@ -12,15 +12,15 @@ from streamols import _core
 from streamols._core import Moments, Rows
 from streamols._core.levels.absorbing import absorb
 from streamols._core.levels.tally import Tally, Tallying, origin_for
+from streamols._core.rows.extended import deviations
 from streamols._data.batch import WEIGHT
 from streamols._data.labels import as_floats
-from streamols._inference.arithmetic import Floats, length
+from streamols._inference.arithmetic import Floats, hypotenuse, length
 from streamols._inference.curvature import Square, from_moments, kept_numeric_columns
 from streamols._inference.effects import effects_of
 from streamols._inference.residual_tests import SPANNED, Outcome, added_terms, undefined
 from streamols._inference.solution import Solution
 from streamols._model.encoding import Encoded
-from streamols._model.operations import widened
 from streamols._passes.second import SecondPass
 
 _N_POWERS = 2  # of the fitted value: the square and the cube
@@ -33,7 +33,7 @@ def _squares(solution: Solution, encoded: Encoded, columns: Sequence[int]) -> li
     for j in columns:
         spread = spreads[j] or abs(means[j])
         with np.errstate(all="ignore"):
-            t = np.asarray((widened(as_floats(encoded.dense[j])) - means[j]) / spread, float)
+            t = deviations(encoded.dense[j], means[j]) / spread
             squares.append(t * (t if basis.centred.n_terms == basis.n_terms else t + means[j] / spread))
     return squares
 
@@ -145,7 +145,7 @@ class Augmenting(SecondPass[tuple[Moments, Tally], tuple[Outcome, dict[int, Squa
         if (rank := fit.rank - len(kept)) <= 0:
             return undefined(SPANNED)
         added, left = length(fit.effects(0)[len(kept) :]), fit.response_norms(0)[1]
-        share = float(added / np.hypot(added, left)) ** 2 if added else 0.0
+        share = float(added / hypotenuse(added, left)) ** 2 if added else 0.0
         return added_terms(share, rank, self.solution.df_resid)
 
     def _new_tallying(self) -> Tallying:
