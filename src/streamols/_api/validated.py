@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamols._api.penalized import PenalizedRegressor, check_alphas
+from streamols._data.opening import StatedOptions
 from streamols._inference.arithmetic import Floats
 from streamols._inference.penalty import Penalty
 from streamols._inference.solution import problem_of
@@ -35,7 +36,14 @@ class ValidatedRegressor(PenalizedRegressor):
     cv: Any = 5
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, folds: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        folds: Any = None,
+        groups: Any = None,
+        *,
+        read_options: StatedOptions = None,
     ) -> Self:
         """Forget all earlier rows, and fit these.
 
@@ -43,6 +51,7 @@ class ValidatedRegressor(PenalizedRegressor):
             folds: Each row's fold, from 0 to cv − 1, as values or a column's name. By default a fixed hash of
                 the row's position decides.
             groups: Instead, keys whose rows share a fold, such as each row's customer.
+            read_options: How to read files, as in `regress`.
         """
         n_folds, spared = self._count_folds(), None
         if n_folds is None:
@@ -50,20 +59,29 @@ class ValidatedRegressor(PenalizedRegressor):
                 raise ValueError("cv gives the folds already: with the argument folds, cv is their number")
             folds = _folds_from(self.cv, X, y, groups)
             n_folds, spared, groups = int(folds.max()) + 1, groups if isinstance(groups, str) else None, None
-        folded = self._sum_folds(X, y, sample_weight, n_folds, folds, groups, None, spared)
+        folded = self._sum_folds(X, y, sample_weight, n_folds, folds, groups, None, read_options, spared)
         folded.require_rows()
         folded.require_every_fold()
         return self._start_from(folded)
 
     def partial_fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, folds: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        folds: Any = None,
+        groups: Any = None,
+        *,
+        read_options: StatedOptions = None,
     ) -> Self:
         """Add any number of rows, with the arguments of `fit`. If it fails, the model stays as it was."""
         if (n_folds := self._count_folds()) is None:
             raise ValueError(
                 "a splitter needs all rows at once: set cv to the number of folds, and pass folds"
             )
-        return self._add(self._sum_folds(X, y, sample_weight, n_folds, folds, groups, self._fitted))
+        return self._add(
+            self._sum_folds(X, y, sample_weight, n_folds, folds, groups, self._fitted, read_options)
+        )
 
     def merge(self, other: Self) -> Self:
         """Add the rows that `other` has seen. Each stays in its fold."""
@@ -159,6 +177,7 @@ class ValidatedRegressor(PenalizedRegressor):
         folds: Any,
         groups: Any,
         earlier: Summary | None,
+        read_options: StatedOptions,
         spared: str | None = None,
     ) -> Folded:
         """`spared` is the column that a splitter took its groups from."""
@@ -176,7 +195,7 @@ class ValidatedRegressor(PenalizedRegressor):
             cast(Folded, earlier).require_like(n_folds, rule)
         folding = partial(Folding, n_folds=n_folds, rule=rule, n_earlier=n_earlier)
         roles = ({} if keys is None else {ROLES[kind]: keys}) | ({ROLES["groups"]: spared} if spared else {})
-        return cast(Folded, self._sum(X, y, weights, earlier, roles, folding))
+        return cast(Folded, self._sum(X, y, weights, earlier, read_options, roles, folding))
 
 
 @dataclass(eq=False, repr=False)
