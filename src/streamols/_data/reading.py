@@ -124,6 +124,8 @@ class Reading:
     labels: frozenset[tuple[str, str]] = frozenset()
     """The columns that were read, each with what a file says that it means."""
     storage: StorageOptions = field(default=StorageOptions(), compare=False, repr=False)
+    codes: frozenset[tuple[str, str]] = frozenset()
+    """Columns, each with a code that was read as its label."""
 
     @classmethod
     def of(cls, options: Mapping[Location, ReadOptions], storage: StorageOptions) -> Reading:
@@ -139,6 +141,10 @@ class Reading:
         """A column's spellings. Files match names whatever their case."""
         return {spelling for column, spelling in self.spellings if column.casefold() == name.casefold()}
 
+    def codes_of(self, names: Iterable[str]) -> list[str]:
+        wanted = {name.casefold() for name in names}
+        return sorted(code for column, code in self.codes if column.casefold() in wanted)
+
     def labels_of(self, names: Sequence[str]) -> dict[str, str]:
         """Of those that have one. Where files disagree, it gives them all."""
         found: dict[str, dict[str, None]] = {}
@@ -150,12 +156,15 @@ class Reading:
         layouts = frozenset((dict(self.layouts) | dict(later.layouts)).items())
         spellings, labels = self.spellings | later.spellings, self.labels | later.labels
         storage = self.storage.union(later.storage)
-        return Reading(self.options.updated(later.options), layouts, spellings, labels, storage)
+        return Reading(
+            self.options.updated(later.options), layouts, spellings, labels, storage, self.codes | later.codes
+        )
 
     def to_dict(self) -> dict[str, Any]:
         layouts = {digest: options.stated() for digest, options in sorted(self.layouts)}
         spellings = sorted(map(list, self.spellings))
-        labels = {"labels": sorted(map(list, self.labels))} if self.labels else {}
+        optional = {"labels": self.labels, "codes": self.codes}
+        labels = {name: sorted(map(list, pairs)) for name, pairs in optional.items() if pairs}
         return {"options": self.options.stated(), "layouts": layouts, "spellings": spellings, **labels}
 
     @classmethod
@@ -164,10 +173,11 @@ class Reading:
             layouts = frozenset((digest, ReadOptions(**own)) for digest, own in saved["layouts"].items())
             spellings = frozenset((name, spelling) for name, spelling in saved["spellings"])
             labels = frozenset((name, label) for name, label in saved.get("labels", ()))
-            if all(isinstance(text, str) for pair in labels for text in pair) and all(
+            codes = frozenset((name, code) for name, code in saved.get("codes", ()))
+            if all(isinstance(text, str) for pair in labels | codes for text in pair) and all(
                 isinstance(name, str) and re.fullmatch(_SPELLING, spelling) for name, spelling in spellings
             ):
-                return cls(ReadOptions(**saved["options"]), layouts, spellings, labels)
+                return cls(ReadOptions(**saved["options"]), layouts, spellings, labels, codes=codes)
         except (AttributeError, KeyError, TypeError, ValueError):
             pass
         raise ValueError("the record of how its files were read is damaged")

@@ -184,13 +184,12 @@ def joined(parts: Sequence[tuple[Design, Moments | ByLevel]], design: Design) ->
     if not all(isinstance(part, ByLevel) or _is_moderate(part) for _, part in parts):
         return None
     levels, sizes = design.wide_columns, [len(design.wide_columns)]
-    keys = design.keys[: levels.start] + design.keys[levels.stop :]
     pieces = []
     for own, part in parts:
-        columns = np.array([own.places.get(key, -1) for key in keys], np.intp)
-        found = [(j, design.places.get(key, -1)) for j, key in enumerate(own.keys)]
-        sources, targets = np.array([pair for pair in found if pair[1] in levels], np.intp).reshape(-1, 2).T
-        pieces.append((*_select(part, columns, sources.copy()), (targets - levels.start).astype(np.int32)))
+        places = np.array(design.places_among(own.places), np.intp)
+        columns, sources = np.delete(places, levels), places[levels.start : levels.stop]
+        targets = np.flatnonzero(sources >= 0).astype(np.int32)
+        pieces.append((*_select(part, columns, sources[targets]), targets))
     others = reduce(_core.merge, [moments for moments, _, _ in pieces])
     tallying = Tallying(origin_for(others), 1, 1)
     for _, tally, codes in pieces:

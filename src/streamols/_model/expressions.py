@@ -174,7 +174,8 @@ class Expression:
         def number(value: Value, operand: ast.expr) -> Value:
             if isinstance(value, Labels | str):
                 raise UnusableType(
-                    f"{ast.unparse(operand)} is text or a category, which allows only ==, != and in"
+                    f"{ast.unparse(operand)} is text or a category, which allows only ==, != and in. If it "
+                    "spells numbers or labels them, as in a Stata or SPSS file, name it in numeric"
                 )
             is_widened = self._is_smooth and not isinstance(operand, ast.BinOp | ast.UnaryOp)
             return operations.number(value, is_widened)

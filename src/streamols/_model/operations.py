@@ -129,6 +129,7 @@ def is_among(constants: Sequence[Value], is_negated: bool, value: Value) -> Valu
 def _matcher(constants: Sequence[Value]) -> Callable[[str], bool]:
     """Text finds a label by its spelling; a number or a date finds the labels that spell it in any way."""
     words = {spell(c) for c in constants if isinstance(c, str | bool)}
+    words |= {str(int(c)) for c in constants if isinstance(c, bool)}
     values = {_meaning(spell(c)) for c in constants if not isinstance(c, str) or as_date(c) is not None}
     months = {word.strip() for word in words if _is_month(word)}
 

@@ -13,6 +13,7 @@ from streamols._core import Moments, Rows
 from streamols._core.moments.discounting import effective, summarise_discounted
 from streamols._data.errors import listing
 from streamols._data.reading import Reading
+from streamols._data.synonyms import code_for_label
 from streamols._model.design import Design
 from streamols._model.factor import Factor
 from streamols._model.spec import Spec, renaming
@@ -168,7 +169,25 @@ class Summary:
     def followed_by(self, later: Summary) -> Summary:
         """With the rows of another fit, which must be of the same model."""
         spec = self.design.spec.followed_by(later.design.spec, self.n_read)
-        return self.respecified(spec).merge(later).without_faded_levels()
+        both = self.respecified(spec).merge(later)
+        if both.reading and both.reading.codes:
+            both._require_labels(both.reading)
+        return both.without_faded_levels()
+
+    def _require_labels(self, reading: Reading) -> None:
+        """A code would be a second level beside its label."""
+        spec, factors = self.design.spec, self.design.factors
+        labels = spec.label_columns(factors)
+        for name in [*factors, *spec.absorbed_variables]:
+            if not (codes := reading.codes_of(labels.intersection(spec.columns([name])))):
+                continue
+            if name in factors:
+                bare = set(codes).intersection(factors[name].levels)
+            else:
+                variable = spec.absorbed_variables.index(name)
+                bare = self.tallied.levels.among(variable, codes) if self.tallies else set()
+            if bare:
+                raise code_for_label(repr(name), min(bare))
 
     def without_faded_levels(self) -> Summary:
         """A level whose rows have all been discounted to nothing is no level, unless it is a named
@@ -289,4 +308,4 @@ def _moved(own: Design, moments: State, design: Design) -> Moments | Pairs:
     """In the layout of a design with other levels. Those that it has not seen get zeros."""
     if (isinstance(moments, Moments) or design.spec.gap_rule) and (own is design or own.keys == design.keys):
         return cast("Moments | Pairs", moments)
-    return moments.take([own.places.get(key, -1) for key in design.keys])
+    return moments.take(design.places_among(own.places))

@@ -16,6 +16,7 @@ from streamols._data.batch import Batch, Name, Role
 from streamols._data.keys import SPELLINGS, as_labels
 from streamols._data.labels import Labels, missing_in, spell
 from streamols._data.opening import Data
+from streamols._data.synonyms import identity
 from streamols._model.design import Design
 from streamols._model.encoding import Encoded
 from streamols._model.folds import Folded, Rule
@@ -88,7 +89,7 @@ class Folding(Summing):
             if not isinstance(column, Labels) and column.dtype.kind in "iu":
                 return folding.deal(np.ma.getdata(column).astype(np.uint64), self._n_folds)
             labels = batch.checked(role, as_labels, column)
-            numbers = np.array([*(_number_of(spell(key)) for key in labels.values), 0], np.uint64)
+            numbers = np.array([*(_number_of(identity(spell(key))) for key in labels.values), 0], np.uint64)
             return folding.deal(numbers, self._n_folds).take(labels.codes, mode="wrap")
         if isinstance(column, Labels) or column.dtype.kind not in "iufb":
             raise ValueError("folds must be whole numbers from 0: pass other keys as groups")

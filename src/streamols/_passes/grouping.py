@@ -51,7 +51,7 @@ class Groups(NamedTuple):
     def moved_to(self, design: Design) -> Groups:
         if design.keys == self.design.keys:
             return self._replace(design=design)
-        columns = [self.design.places.get(key, -1) for key in design.keys]
+        columns = design.places_among(self.design.places)
         roundoff = np.append(self.roundoff, 0.0)[columns]
         return self._replace(
             design=design, records=records.take_columns(self.records, columns), roundoff=roundoff

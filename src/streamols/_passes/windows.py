@@ -158,12 +158,13 @@ class Timeline:
 
     def solve(self, windows: Windows, columns: Sequence[int], pose: Callable[[Floats], Problem]) -> Estimates:
         design, n_threads = self._design, self._design.spec.options.n_threads
-        keys = [design.keys[column] for column in columns]
-        parts = [
-            (rows, [own.places.get(key, -1) for key in keys], self._unknown_levels(own))
-            for own, rows, *_ in self._stretches
-        ]
-        series = Series(parts, len(keys))
+        parts = []
+        for own, rows, *_ in self._stretches:
+            places = design.places_among(own.places)
+            # Some levels occur only in dropped rows.
+            unknown = sorted(set(range(len(own.dense), len(own.keys))).difference(places))
+            parts.append((rows, [places[column] for column in columns], unknown))
+        series = Series(parts, len(columns))
         if self._places is not None:
             series.reorder(self._places, n_threads)
         return fit_windows(series, windows, pose(series.roundoff()), n_threads)
@@ -186,13 +187,6 @@ class Timeline:
         index = first.append(others) if others else first.copy()
         n_rows = self._count if self._selected is None else len(self._selected)
         return index if len(index) == n_rows else None
-
-    def _unknown_levels(self, own: Design) -> list[int]:
-        """The columns of those that occur only in dropped rows."""
-        if own is self._design:
-            return []
-        known = self._design.places
-        return [place for place, key in enumerate(own.keys) if place >= len(own.dense) and key not in known]
 
     def _require_sorted(self, times: NDArray[Any]) -> None:
         ticks = as_ticks(times)

@@ -14,6 +14,7 @@ from streamols._data.files.spellings import GAPS
 from streamols._data.files.words import Vocabulary
 from streamols._data.reading import ReadOptions
 from streamols._data.request import Request
+from streamols._data.synonyms import code_for_label
 from streamols._data.zones import OFFSET, unclear_zone
 
 _DEFAULT_TYPES = {"date": pl.Datetime("us"), "duration": pl.Duration("us"), "boolean": pl.Boolean()}
@@ -34,6 +35,9 @@ class ColumnReader:
         self._orders = guess.date_orders
         if len(self._orders) > 1 and len(known := parts[0].earlier.found(name) & {*self._orders}) == 1:
             self._orders = tuple(known)
+        hidden = [part.hidden_codes(name, request) for part in parts]
+        self.hidden_codes = set[str]().union(*hidden)
+        self._are_labelled_alike = all(own == self.hidden_codes for own in hidden)
         # Codes go on as Arrow's, if nothing is left to do: polars's categories would cost two more passes.
         self._takes_codes = (
             self.kind in ("text", "label")
@@ -44,6 +48,8 @@ class ColumnReader:
 
     def read(self, rows: StoredRows) -> Series:
         part = rows.part
+        if not self._are_labelled_alike:
+            self._require_labels(rows)
         if self._takes_codes and self.name in rows.coded:
             return rows.coded[self.name]
         cells = part.labelled(rows.column(self.name), self._request)
@@ -84,6 +90,12 @@ class ColumnReader:
         # A month's name or a leading year says nothing about 01/02/2024.
         is_telling = self.kind == "date" and any(re.match(r"\d\d?[-/. ]+\d", v) for v in self._guess.values)
         return set(self._orders) if is_telling and len(self._orders) == 1 else set()
+
+    def _require_labels(self, rows: StoredRows) -> None:
+        codes = self.hidden_codes - rows.part.hidden_codes(self.name, self._request)
+        found = spellings.label(rows.column(self.name).unique().cast(pl.String).str.strip_chars())
+        if bare := codes.intersection(found):
+            raise code_for_label(f"column {self.name!r}", f"{min(bare)} ({rows.part.title})")
 
     def _from_text(self, rows: StoredRows) -> Series:
         if self._vocabulary:

@@ -84,6 +84,10 @@ class Labelled(Part):
         levels = self._levels(self.names.index(cells.name), request) if self.is_typed(cells.name) else {}
         return cells.replace_strict(levels, return_dtype=pl.String) if levels else cells
 
+    def hidden_codes(self, name: str, request: Request) -> set[str]:
+        levels = self._levels(self.names.index(name), request) if self.is_typed(name) else {}
+        return set(map(spell, levels)).difference(levels.values())
+
     def has_only_labels(self, name: str) -> bool:
         place = self.names.index(name) if self.is_typed(name) else None
         if place is None or not self._levels(place, Request([name], labels=frozenset([name]))):

@@ -119,6 +119,10 @@ class Part(ABC):
         """Stored codes as the levels that the file says they stand for."""
         return cells
 
+    def hidden_codes(self, name: str, request: Request) -> set[str]:
+        """The codes that `labelled` replaces."""
+        return set()
+
     def frequency(self, name: str) -> str | None:
         """Of a column of periods, which is read as their first moments."""
         return None

@@ -151,7 +151,8 @@ class Files(Source):
             raise ValueError(f"{parts[0].title} has column names but no rows of data")
         found = frozenset((reader.name, spelling) for reader in readers for spelling in reader.finish())
         labels = frozenset(pair for pair in self.schema.labels if pair[0] in request.columns)
-        self._reading = self._reading.union(Reading(spellings=found, labels=labels))
+        codes = frozenset((reader.name, code) for reader in readers for code in reader.hidden_codes)
+        self._reading = self._reading.union(Reading(spellings=found, labels=labels, codes=codes))
         if unfilled:
             raise ValueError(f"column {unfilled[0]!r} of {parts[0].title} has no values: leave it out")
 
