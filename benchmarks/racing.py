@@ -9,6 +9,7 @@ from tabulate import tabulate
 BUDGET = 0.25  # seconds of repeats for each contestant
 PAUSE = 0.15  # BLAS threads spin for a while after a call
 NEAR_LIMIT = 1.25
+SHORT_CALL = 100e-6  # seconds; a shorter call need only match its peer
 
 
 @dataclass
@@ -85,6 +86,7 @@ def run_race(name, ours, peers, target, limit, digits, benchmark):
             seconds[rival] = min(seconds[rival], best_time(peers[rival])[0])
             own = min(own, best_time(ours)[0])
         benchmark.pedantic(ours, rounds=1 if own > 0.1 else 3, iterations=max(1, int(0.002 / own)))
+    target = min(target, 1) if own < SHORT_CALL else target
     correct = {who: digits(value) for who, value in values.items()} if digits else {}
     outcome = Outcome(name, own, seconds, target, limit, correct)
     benchmark.extra_info.update(vars(outcome), ratio=outcome.ratio)

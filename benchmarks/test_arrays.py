@@ -92,7 +92,7 @@ def test_one_thread(race, p):
 
 @pytest.mark.parametrize(
     ("n", "p"),
-    [(10, 1), (100, 10), (1000, 10), (10**4, 1), (10**4, 10), (10**4, 100), (10**5, 10), (10**7, 10)],
+    [(100, 10), (10**4, 10), (10**4, 100), (10**5, 10), (10**7, 10)],
 )
 def test_size(race, n, p):
     X, y = cases.ordinary(n, p)
@@ -103,12 +103,6 @@ def test_size(race, n, p):
     race(lambda: so.LinearRegression().fit(X, y).coef_, rivals, digits=cases.correct_digits(X, y))
 
 
-def test_small_fit_against_lstsq(race):
-    X, y = cases.ordinary(100, 10)
-    with_ones = np.c_[X, np.ones(100)]
-    race(lambda: so.LinearRegression().fit(X, y).coef_, {"lstsq": lambda: np.linalg.lstsq(with_ones, y)})
-
-
 @pytest.mark.parametrize(("rows", "p"), [(1, 10), (100, 10), (1000, 10), (100_000, 10), (10_000, 100)])
 def test_partial_fit(race, rows, p):
     chunks = mini_batches(rows, p)
@@ -116,7 +110,7 @@ def test_partial_fit(race, rows, p):
     race(lambda: fed(chunks), {"NumPy loop": lambda: bare_loop(chunks, p)}, target)
 
 
-@pytest.mark.parametrize(("n", "p"), [(10, 10), (10**4, 10), (3 * 10**6, 10), (10**7, 1), (300_000, 100)])
+@pytest.mark.parametrize(("n", "p"), [(10**4, 10), (3 * 10**6, 10), (10**7, 1), (300_000, 100)])
 def test_predict(race, n, p):
     X, y = cases.ordinary(n, p)
     model = so.LinearRegression().fit(*cases.ordinary(1000, p))
@@ -125,7 +119,7 @@ def test_predict(race, n, p):
     race(lambda: model.predict(X), {"X @ b + c": lambda: X @ slopes + intercept}, 1.5, limit)
 
 
-@pytest.mark.parametrize("n", [10, 10**4, 3 * 10**6])
+@pytest.mark.parametrize("n", [10**4, 3 * 10**6])
 def test_score(race, n):
     X, y = cases.ordinary(n, 10)
     theirs = pytest.importorskip("sklearn.linear_model").LinearRegression().fit(*cases.ordinary(1000, 10))

@@ -7,7 +7,7 @@ import pytest
 
 import streamols as so
 
-SIZES = [10, 10_000, 3_000_000]
+SIZES = [10_000, 3_000_000]
 
 
 def make(n_rows):

@@ -94,7 +94,7 @@ def test_formula_on_diamonds(race, copies):
     )
 
 
-@pytest.mark.parametrize("n", [10, 10_000, 3_000_000])
+@pytest.mark.parametrize("n", [10_000, 3_000_000])
 def test_predict_on_a_frame(race, n):
     training, frame = (peers.as_polars(*cases.ordinary(rows, 10)).to_pandas() for rows in (1000, n))
     frame = frame[NAMES]

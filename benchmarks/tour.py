@@ -1,4 +1,5 @@
-"""Time every feature on a real table, small and large, and list the slowest first: `python benchmarks/tour.py`.
+"""Time every feature on a real table, small and large, and list the slowest first: `python
+benchmarks/tour.py`.
 
 No code is tuned to these shapes. New York's flights have text factors, missing values, and 4,000 aircraft.
 """
@@ -57,8 +58,12 @@ def features(frame, folder):
         "aircraft named: summary": lambda: str(fit(f"{NUMBERS} + tailnum").summary()),
         "aircraft named: intervals": lambda: fit(f"{NUMBERS} + tailnum").intervals(complete),
         "aircraft named: diagnose": lambda: wide.diagnose(frame),
-        "aircraft absorbed, two-way clusters": lambda: fit(f"{NUMBERS} | tailnum + dest", cluster=["dest", "day"]),
-        "four factors absorbed": lambda: fit(f"{NUMBERS} | tailnum + dest + origin:day + carrier:month").params,
+        "aircraft absorbed, two-way clusters": lambda: fit(
+            f"{NUMBERS} | tailnum + dest", cluster=["dest", "day"]
+        ),
+        "four factors absorbed": lambda: (
+            fit(f"{NUMBERS} | tailnum + dest + origin:day + carrier:month").params
+        ),
         "absorbed: diagnose": lambda: fit(f"{NUMBERS} | tailnum + dest").diagnose(frame),
         "instrument": lambda: fit("arr_delay ~ distance | dest | dep_delay ~ hour", robust=True).std_errors,
         "HC3": lambda: result.robust(frame).std_errors,

@@ -158,7 +158,7 @@ def test_a_splitter_gives_the_folds():
 def test_the_default_ridges_hold_the_best_one_inside(rng):
     X = rng.normal(size=(200, 40)) * 1e4
     model = so.RidgeCV().fit(X, X @ rng.normal(size=40) / 3e4 + rng.normal(size=200))
-    assert model.alphas_[-10] < model.alpha_ < model.alphas_[10]
+    assert model.alphas_[-5] < model.alpha_ < model.alphas_[5]
 
 
 @pytest.mark.parametrize(

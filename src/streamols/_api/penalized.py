@@ -19,7 +19,7 @@ from streamols._model.options import Columns, check_flag
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-N_ALPHAS, MAX_ALPHAS = 100, 10_000
+MAX_ALPHAS = 10_000
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -40,11 +40,11 @@ class PenalizedRegressor(StreamingRegressor):
         """The alphas, falling, and the slopes as terms × alphas. A 2-D `y` adds a first axis.
 
         Args:
-            alphas: Some values, or how many. By default 100, from next to no fit to next to least squares.
+            alphas: Some values, or how many. By default 100 (30 for a ridge), down from next to no fit.
         """
         wanted, penalty = check_alphas(alphas), self._penalty()
         problem = problem_of(summary := self._current(is_penalized=True))
-        grid = penalty.grid(problem, wanted) if isinstance(wanted, int) else np.array(wanted)
+        grid = np.array(wanted) if isinstance(wanted, tuple) else penalty.grid(problem, wanted)
         slopes = penalty.path(problem, grid).transpose(0, 2, 1)
         return grid, slopes[0] if summary.design.spec.flat_y else slopes
 
@@ -134,10 +134,10 @@ class ElasticNet(_GivenPenalty):
         return self._penalty_of(self.alpha, self.l1_ratio, per_row=True)
 
 
-def check_alphas(alphas: Any) -> int | tuple[float, ...]:
+def check_alphas(alphas: Any) -> int | tuple[float, ...] | None:
     """How many to choose, or the given ones from the largest down."""
     if alphas is None:
-        return N_ALPHAS
+        return None
     is_count = isinstance(alphas, Integral) and not isinstance(alphas, bool)
     if not (is_count or np.ndim(alphas) == 1) or not 1 <= (alphas if is_count else len(alphas)) <= MAX_ALPHAS:
         raise ValueError(f"alphas must be a list of 1 to {MAX_ALPHAS:,} values, or how many, not {alphas!r}")

@@ -152,7 +152,7 @@ class ValidatedRegressor(PenalizedRegressor):
             folded.require_like(n_folds or len(folded.folds), folded.rule)
             folded.require_every_fold()
             grids = [
-                p.grid(problem_of(folded), alphas) if isinstance(alphas, int) else alphas for p in penalties
+                alphas if isinstance(alphas, tuple) else p.grid(problem_of(folded), alphas) for p in penalties
             ]
             seen.validated = settings, (validation := validate(folded, penalties, np.array(grids)))
         return cast(Validation, validation)
@@ -224,8 +224,8 @@ class LassoCV(ValidatedRegressor):
     (0.01, (2, 2))
 
     Args:
-        alphas: The values to try, or how many; by default 100. Other ones need no new pass.
-        cv: The number of folds. `fit` also takes a splitter of scikit-learn that tests each row once.
+        alphas: The values to try, or how many; by default 100, or 30 for `RidgeCV`. Other ones need no new
+        pass. cv: The number of folds. `fit` also takes a splitter of scikit-learn that tests each row once.
 
     The other arguments are those of `Lasso`.
     """

@@ -14,8 +14,11 @@ from streamols._inference.arithmetic import Floats, hypotenuse
 
 # A grid of alphas ends at this share of the one that leaves no term, as scikit-learn's does.
 _LASSO_RANGE = 1e-3
-# A ridge's runs from this multiple of the largest sum of squares to this share of the least variance.
-_HEAVY_RIDGE, _LIGHT_RIDGE = 100.0, 1e-3
+# A ridge's starts at this multiple of the terms' largest sum of squares. It ends where it is this small
+# beside both the largest and the least.
+_HEAVY_RIDGE, _BESIDE_LARGEST, _BESIDE_LEAST = 100.0, 1e-8, 1e-4
+# Each ridge needs a factor of its own, but its path has no corners.
+_N_LASSOS, _N_RIDGES = 100, 30
 _LEAST_PRODUCT = float_info.min / _LASSO_RANGE
 
 
@@ -78,10 +81,11 @@ class Penalty(NamedTuple):
             parts += [self._replace(alpha=0.0).solve(problem, slopes_only=True).slopes[:, None]] * n_free
         return np.concatenate(parts, axis=1)
 
-    def grid(self, problem: Problem, count: int) -> Floats:
+    def grid(self, problem: Problem, count: int | None) -> Floats:
         """Falling alphas, from next to no fit to next to least squares."""
         from streamols._core.solve.penalized import lasso_for_no_terms
 
+        count = count or (_N_LASSOS if self.per_row else _N_RIDGES)
         spreads, weight = self._spreads(problem), problem.observed.weight
         lengths = problem.lengths(problem.predictors) / spreads
         partners = problem.lengths(problem.responses) if self.l1_ratio else lengths
@@ -95,7 +99,10 @@ class Penalty(NamedTuple):
         else:
             squares = lengths**2 / (weight if self.per_row else 1)
             most = _HEAVY_RIDGE * squares.max(initial=0.0)
-            least = _LIGHT_RIDGE * squares[squares > 0].min(initial=most) / max(weight, 1.0)
+            least = min(
+                _BESIDE_LARGEST * squares.max(initial=0.0),
+                _BESIDE_LEAST * squares[squares > 0].min(initial=most),
+            )
         if not np.isfinite(most):
             raise ValueError("the alphas for values so large exceed float64: give the columns another unit")
         return np.geomspace(most, least, count) if least > 0 else np.geomspace(1.0, _LASSO_RANGE, count)

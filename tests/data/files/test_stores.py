@@ -83,7 +83,7 @@ class Server:
 
 @pytest.fixture(scope="module")
 def server():
-    require(all(map(find_spec, ["moto", "flask", "s3fs"])), "moto[server] and s3fs")
+    require(all(map(find_spec, ["moto", "flask", "s3fs"])), "moto, flask and s3fs")
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
