@@ -263,3 +263,11 @@ def test_nameless_groups_that_repeat_a_column_of_text_ask_for_the_predictors(rng
     frame = shops(rng, n_levels=30)[["a", "shop", "y"]]
     with pytest.raises(ValueError, match="the group is column 'shop', so it is unclear"):
         so.LassoCV().fit(frame, "y", groups=frame.shop.to_numpy())
+
+
+@pytest.mark.parametrize("kind", [so.LinearRegression, so.LassoCV])
+def test_a_generator_of_tuples_brings_its_own_responses(kind, rng):
+    X, y, w = rng.normal(size=(90, 3)), rng.normal(size=90), rng.uniform(1, 2, 90)
+    chunks = ((X[k : k + 30], y[k : k + 30], w[k : k + 30]) for k in (0, 30))
+    streamed, whole = kind().fit(chunks).partial_fit([(X[60:], y[60:], w[60:])]), kind().fit(X, y, w)
+    np.testing.assert_allclose(streamed.predict(X), whole.predict(X), rtol=1e-11)

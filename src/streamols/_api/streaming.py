@@ -18,7 +18,7 @@ from streamols._api.fitting import array_design, checked, sum_rows
 from streamols._api.mini_batches import plain_chunk
 from streamols._api.parameters import encode
 from streamols._api.protocol import Regressor, not_fitted
-from streamols._data.batch import Role
+from streamols._data.batch import Role, Y
 from streamols._data.opening import Data, StatedOptions
 from streamols._inference.arithmetic import Floats
 from streamols._inference.penalty import NO_PENALTY, Penalty
@@ -298,25 +298,26 @@ class StreamingRegressor(Regressor):
         earlier = earlier if earlier and earlier.n_read else None
         if earlier:
             _require_like_sums(options, earlier.design.spec)
-        if y is None and options.formula is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         data = self._open(X, y, weights, earlier, read_options, is_fitting=True, others=others)
+        if y is None and options.formula is None and Y not in data.schema.beside:  # as in chunks of (X, y)
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        has_formula = y is None and options.formula is not None
         if (shapes := data.array_shapes) and shapes[0] != (0,):
             return sum_rows(array_design(shapes, options, implied=False), data, False, summing)
         if options.formula is None and not data.heading.rest():
             shape = (data.source.n_rows or 0, 0)
             raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-        if earlier and y is None and (known := _under(options, earlier).design).spec.options == options:
+        if earlier and has_formula and (known := _under(options, earlier).design).spec.options == options:
             # The first chunk has settled what the formula's names, and its dot, stand for.
             weights = known.spec.weights if known.spec.counts_cases else None
             spec = replace(known.spec, weights=weights)
         else:
             spec = specify(
                 data,
-                None if y is None or isinstance(y, str) else free_columns(data.heading, options),
+                None if has_formula or isinstance(y, str) else free_columns(data.heading, options),
                 options,
             )
-        is_bound = y is None or data.source.paths
+        is_bound = has_formula or data.source.paths
         if earlier and earlier.n_rows and is_bound and earlier.design.spec.terms == spec.terms:
             return sum_rows(replace(earlier.design, spec=spec), data, True, summing)
         return sum_rows(design_of(spec), data, False, summing)
