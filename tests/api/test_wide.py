@@ -1,7 +1,8 @@
 """A named factor of many levels, with the threshold lowered, against the dense route and exact rationals."""
 
+import io
 import pickle
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from unittest.mock import patch
 
 import numpy as np
@@ -13,6 +14,7 @@ from exact import assert_ten_digits, exact_fit
 from numpy.testing import assert_allclose, assert_array_equal
 
 import streamols as so
+from streamols._cli import main
 from streamols._inference.wide import WideSolution
 from streamols._model import by_level, design
 from streamols._model.saving import pack, unpack
@@ -143,6 +145,126 @@ def test_robust_errors_are_those_of_the_dense_route(case, errors):
     assert_alike(pickle.loads(pickle.dumps(result)).std_errors, dense.std_errors)
 
 
+def assert_same_table(ours, theirs):
+    assert ours.title == theirs.title
+    ours, theirs = ours.to_dict(), theirs.to_dict()
+    assert ours.keys() == theirs.keys()
+    for name in theirs:
+        assert_allclose(*(np.array(own[name], float) for own in (ours, theirs)), 1e-10, 1e-11, err_msg=name)
+
+
+def new_rows():
+    new = rows(300, N_LEVELS + 2, seed=1).drop(columns="y")
+    new.loc[::11, "b"], new.loc[::13, "g"], new.loc[::19, "h"], new.loc[::29, "h"] = np.nan, None, None, "new"
+    return new
+
+
+@pytest.mark.parametrize("unseen", ["raise", "nan", "baseline"])
+@pytest.mark.parametrize("case", CASES)
+def test_intervals_are_those_of_the_dense_route(case, unseen):
+    frame, options = CASES[case]
+    new = new_rows()
+    if unseen == "raise":
+        new = new[(new.g.isna() | new.g.between("g0001", "g0011")) & (new.h != "new") & (new.around < 4)]
+    result, dense = fit(frame, **options), dense_fit(frame, **options)
+    with nullcontext() if result.aliased else never_dense():
+        found = result.intervals(new, 0.1, unseen=unseen)
+    assert np.isfinite(found["low"]).sum() > 100
+    assert_same_table(found, dense.intervals(new, 0.1, unseen=unseen))
+
+
+@pytest.mark.parametrize("terms", [["g"], ["g", "b"], ["h", "g"], ["g", "h", "a", "h:a"]], ids=str)
+def test_intervals_of_a_submodel_read_only_its_variables(terms):
+    new = new_rows()[[term for term in terms if ":" not in term]]
+    result, dense = (r(rows(), formula="y ~ b + g + h * a").submodel(terms) for r in (fit, dense_fit))
+    with never_dense():
+        found = result.intervals(new, unseen="nan")
+    assert_same_table(found, dense.intervals(new, unseen="nan"))
+
+
+@pytest.mark.parametrize("hardship", ["clock", "far response", "large effects", "close columns"])
+def test_rows_of_a_hard_fit_keep_their_digits(hardship):
+    frame = rows()
+    frame = frame.assign(
+        **{
+            "clock": {"a": frame.a + 1.7e9},
+            "far response": {"y": frame.y + 1e9},
+            "large effects": {"y": frame.y + 1e4 * (frame.g > "g0005")},
+            "close columns": {"b": frame.a + 1e-7 * frame.b},
+        }[hardship]
+    )
+    result, dense = fit(frame, weights="w"), dense_fit(frame, weights="w")
+    assert_same_table(result.intervals(frame), dense.intervals(frame))
+    assert_same_table(result.influence(frame), dense.influence(frame))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_influence_and_outlying_cases_are_those_of_the_dense_route(case):
+    frame, options = CASES[case]
+    result, dense = fit(frame, **options), dense_fit(frame, **options)
+    with never_dense():
+        influence, cases = result.influence(frame, keep="few"), result.casewise(frame, 1.5, "few")
+    assert_same_table(influence, dense.influence(frame, keep="few"))
+    assert_same_table(cases, dense.casewise(frame, 1.5, "few"))
+    assert_same_table(result.influence(frame, dfbetas=True), dense.influence(frame, dfbetas=True))
+
+
+def test_a_heavy_level_costs_no_digits_of_leverage_or_limits():
+    frame = rows()
+    frame["w"] *= 1e9 ** (frame.g == "g0002")
+    weights = frame.w.groupby(frame.g).transform("sum")
+    left = frame.a - (frame.w * frame.a).groupby(frame.g).transform("sum") / weights
+    factors = 1 / weights + left**2 / (frame.w @ left**2)
+    result = fit(frame, formula="y ~ a + g", weights="w")
+    assert_allclose(result.influence(frame)["leverage"], frame.w * factors, 1e-12)
+    table = result.intervals(frame, weights=np.ones(len(frame)))
+    ratios = (table["mean_high"] - table["mean_low"]) / (table["high"] - table["low"])
+    assert_allclose(ratios**2, factors / (1 + factors), 1e-12)
+
+
+def test_robust_results_give_the_tables_of_the_dense_route():
+    frame = rows()
+    result, dense = (route(frame).robust(frame, kind="HC3") for route in (fit, dense_fit))
+    assert_same_table(result.intervals(frame), dense.intervals(frame))
+    assert_same_table(result.influence(frame), dense.influence(frame))
+
+
+def test_the_command_predicts_and_notes_far_rows_without_the_dense_state(tmp_path, capsys):
+    rows().to_csv(fitted := tmp_path / "fitted.csv", index=False)
+    rows()[:3].assign(b=[0, 99, 1]).to_csv(new := tmp_path / "new.csv", index=False)
+    with never_dense():
+        assert main([str(fitted), "--formula", FORMULA, "--predict", str(new)]) == 0
+    out, err = capsys.readouterr()
+    assert "row 1 to predict lies far outside" in err
+    assert_alike(pd.read_csv(io.StringIO(out)).low, dense_fit(rows()).intervals(new)["low"])
+
+
+@pytest.mark.parametrize(("column", "value"), [("a", np.inf), ("y", np.inf), ("w", -1.0)])
+def test_a_bad_cell_of_a_fitted_row_is_named(column, value):
+    frame = rows()
+    result = fit(frame, weights="w")
+    frame.loc[9, column] = value
+    for call in (result.influence, result.casewise):
+        with pytest.raises(
+            ValueError, match=f"row 9: (column '{column}' is infinite|the weight is negative)"
+        ):
+            call(frame)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "problem"),
+    [("g", None, "missing"), ("h", None, "missing"), ("a", np.inf, "infinite"), ("g", "new", "unseen")],
+)
+def test_a_bad_cell_of_a_new_row_is_named(column, value, problem):
+    new, messages = rows(), []
+    new.loc[9, column] = value
+    for route in (fit, dense_fit):
+        with pytest.raises(ValueError, match=problem) as caught:
+            route(rows(), formula="y ~ g + h + a", missing="raise").intervals(new)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
+
+
 def diagnosed(result, data):
     """Without what treats a wide factor as absorbed: the sway of rows, and the advice."""
     found = result.diagnose(data).to_dict()
@@ -199,6 +321,8 @@ def test_any_container_gives_the_answer_without_the_dense_state(contain, tmp_pat
             assert str(ours.summary()) == str(theirs.summary())
         assert_alike(diagnosed(result, data), diagnosed(dense, frame))
         assert_alike(result.predict(frame), dense.predict(frame))
+        assert_same_table(result.intervals(data, keep="few"), dense.intervals(frame, keep="few"))
+        assert_same_table(result.influence(data, keep="few"), dense.influence(frame, keep="few"))
 
 
 @pytest.mark.parametrize("size", [1, 7, 100])
@@ -300,7 +424,13 @@ def test_a_bad_cell_is_named(column, value, problem):
 def test_second_passes_refuse_other_rows_and_unlabelled_ones():
     frame = rows()
     result, other = fit(frame), frame.assign(g=frame.g[::-1].to_numpy())
-    for call in (result.diagnose, result.robust, lambda data: result.robust(data, cluster="few")):
+    for call in (
+        result.diagnose,
+        result.influence,
+        result.casewise,
+        result.robust,
+        lambda data: result.robust(data, cluster="few"),
+    ):
         with pytest.raises(ValueError, match="not what the model was fitted on"):
             call(other)
     with pytest.raises(ValueError, match=r"row 5.*is missing, in a row that the fit used"):
@@ -317,3 +447,13 @@ def test_many_rows_give_the_same_bits_on_any_threads():
         assert_array_equal(one.std_errors, two.std_errors)
         assert_alike(one.coefficients.to_dict(), dense.robust(frame, **errors).coefficients.to_dict())
     assert_alike(diagnosed(fit(frame), frame), diagnosed(dense, frame))
+    assert_same_table(fit(frame).intervals(frame[:20_000]), dense.intervals(frame[:20_000]))
+
+
+def test_rows_keep_their_digits_where_effects_cancel_a_slope():
+    frame = rows()
+    frame["a"] += 1e7 * frame["size"]
+    result, dense = fit(frame), dense_fit(frame)
+    assert result._solution.cancels
+    assert_same_table(result.intervals(frame), dense.intervals(frame))
+    assert_same_table(result.influence(frame), dense.influence(frame))

@@ -21,6 +21,7 @@ from streamols._inference.aliasing import warn
 from streamols._inference.arithmetic import Floats
 from streamols._inference.residual_summary import explain_gaps
 from streamols._inference.solution import Solution
+from streamols._inference.wide import surveyed
 from streamols._model.options import UNSEEN, as_tuple, check_choice
 from streamols._passes.per_row import INTERVALS, Casewise, Influence, Intervals, Sink
 from streamols._passes.running import Pass, run
@@ -61,7 +62,7 @@ def influence(solution: Solution, data: Data, dfbetas: bool, keep: object, out: 
     if (columns := _run(lambda sink: Influence(solution, dfbetas, names, sink), data, out, labels)) is None:
         return None
     n_unit_leverage = int(np.count_nonzero(columns[_beside("leverage", names)] == 1))
-    reasons = dict.fromkeys(explain_gaps(solution.basis, n_unit_leverage).values())
+    reasons = dict.fromkeys(explain_gaps(surveyed(solution).basis, n_unit_leverage).values())
     return Table(
         columns, "Influence" + (f" (NaN because {'; '.join(reasons)})" if reasons else ""), labels=labels
     )
@@ -73,7 +74,7 @@ def casewise(solution: Solution, data: Data, threshold: float, keep: object, out
     limit, names = float(threshold), _kept_names(data, keep, CASEWISE)
     if (columns := _run(lambda sink: Casewise(solution, limit, names, sink), data, out, {})) is None:
         return None
-    reason = explain_gaps(solution.basis, 0).get("standardized")
+    reason = explain_gaps(surveyed(solution).basis, 0).get("standardized")
     title = f"Rows with a standardized residual beyond ±{limit:.10g}"
     return Table(columns, title + (f" (none, because {reason})" if reason else ""))
 

@@ -7,13 +7,14 @@ from math import hypot, nan, sqrt
 from streamols import _core
 from streamols._inference.arithmetic import length
 from streamols._inference.solution import Solution
+from streamols._inference.wide import surveyed
 
 _FLAT = 1e-12  # of the response's spread
 
 
 def fitted_mean_and_std(solution: Solution) -> tuple[float, float]:
     """Both are weighted. The deviation is NaN where the fitted values are all equal."""
-    basis, slopes, norm = solution.basis, solution.fit.slopes[0], solution.norms[0]
+    basis, slopes, norm = surveyed(solution).basis, solution.slopes[0], solution.norms[0]
     if solution.stages or not basis.intercept:
         centred = _core.solve(solution.within, solution.predictors, solution.responses, True)
         norm = length(centred.root() @ (centred.column_norms()[:-1] * slopes))
