@@ -244,7 +244,7 @@ def test_a_bad_cell_of_a_fitted_row_is_named(column, value):
     frame = rows()
     result = fit(frame, weights="w")
     frame.loc[9, column] = value
-    for call in (result.influence, result.casewise):
+    for call in (result.influence, result.casewise, result.diagnose):
         with pytest.raises(
             ValueError, match=f"row 9: (column '{column}' is infinite|the weight is negative)"
         ):

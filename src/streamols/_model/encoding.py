@@ -66,9 +66,7 @@ class Encoded(NamedTuple):
     def named(self, error: BadCell) -> ValueError:
         """The core's complaint about a cell, with the variable at fault."""
         row, design = error.row, self.design
-        names: Sequence[Name] = (
-            design.variables(error.column) if error.column < len(design.keys) else [WEIGHT]
-        )
+        names: Sequence[Name] = design.variables(error.column) if error.column < self.rows.width else [WEIGHT]
         for name in names:
             if (
                 self.codes[name][row : row + 1][0] < 0
