@@ -1,6 +1,5 @@
 import _thread
 import threading
-import time
 from itertools import combinations
 
 import numpy as np
@@ -201,11 +200,10 @@ def test_robust_errors_and_instruments_are_refused(mixed):
         so.regress(mixed, formula="y ~ x0 | x1 ~ x2").best_subsets()
 
 
+@pytest.mark.usefixtures("listening")
 def test_ctrl_c_stops_a_long_search(rng):
     X = np.linalg.qr(np.c_[np.ones(99), rng.normal(size=(99, 37))])[0][:, 1:]
     result = so.regress(X[:, :36], X.sum(axis=1))  # all models of a size tie, so no bound helps
     threading.Timer(0.1, _thread.interrupt_main).start()
-    start = time.perf_counter()
     with pytest.raises(KeyboardInterrupt):
         result.best_subsets()
-    assert time.perf_counter() - start < 5

@@ -4,7 +4,6 @@ import _thread
 import multiprocessing
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -62,14 +61,6 @@ def test_infinity_is_an_error_even_in_a_row_that_would_be_dropped():
         so.regress([1, np.nan, 3, 4], [1, np.inf, 2, 5])
     with pytest.raises(ValueError, match="row 1: column 'x' is infinite"):
         so.regress([1, np.inf, 3, 4], [1, 2, 2, 5], weights=[1, 0, 1, 1])
-
-
-@pytest.fixture
-def listening():
-    """A background job starts with Ctrl-C ignored."""
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.mark.usefixtures("listening")
