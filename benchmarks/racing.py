@@ -94,6 +94,8 @@ def run_race(name, ours, peers, target, limit, digits, benchmark):
 
 
 def duration(seconds):
+    if seconds >= 10:
+        return f"{seconds:.3g} s"
     return f"{seconds * 1e6:.3g} µs" if seconds < 1e-3 else f"{seconds * 1e3:.4g} ms"
 
 
