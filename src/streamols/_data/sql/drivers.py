@@ -132,11 +132,18 @@ def _duckdb(connection: Any, sql: str, parameters: Any) -> Iterator[Result]:
             places = [place for place, name in enumerate(names) if name in used] or [0]
             mark = f"streamols_{id(cleanup)}_"
             chosen = ", ".join(f"#{place + 1} AS {mark}{place}" for place in places)
-            # Before DuckDB 2, a relation may hold all its rows, and a later query cuts these short.
-            connection.execute(f"SELECT {chosen} FROM ({text.bare(sql)})", parameters)
-            for batch in cleanup.enter_context(_arrow_reader(connection, _DUCKDB_ROWS)):
+            # From DuckDB 2 on, only a relation streams. Before, only `execute` always does, and a later query
+            # cuts its rows short.
+            by_relation = not sys.modules["duckdb"].__version__.startswith("1.")
+            query = f"SELECT {chosen} FROM ({text.bare(sql)})"
+            rows = (
+                connection.sql(query, params=parameters)
+                if by_relation
+                else connection.execute(query, parameters)
+            )
+            for batch in cleanup.enter_context(_arrow_reader(rows, _DUCKDB_ROWS)):
                 yield in_memory(batch.rename_columns([names[place] for place in places]))
-            if not (connection.description and connection.description[0][0].startswith(mark)):
+            if not (rows.description and rows.description[0][0].startswith(mark)):
                 raise ValueError(
                     "the connection ran another query while this one was read: give each thread its own "
                     "cursor()"
