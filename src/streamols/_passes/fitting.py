@@ -45,9 +45,7 @@ class Summing(Pass[Summary, Summary]):
                 spec.options.n_threads,
                 exact=bool(spec.absorbed or spec.instruments),
             )
-        missing = count_missing(encoded, moments) if moments.n_dropped else {}
-        in_use = encoded.design_in_use(moments.n_rows)
-        return Summary(in_use, ((design, wide or moments),), missing)
+        return batch_summary(encoded, moments, wide)
 
     def merge(self, earlier: Summary, later: Summary) -> Summary:
         return earlier.merge(later)
@@ -58,6 +56,11 @@ class Summing(Pass[Summary, Summary]):
                 f"exclude_rows names row {rows[-1]}, but the data has {whole.n_read:,}, counted from 0"
             )
         return whole
+
+
+def batch_summary(encoded: Encoded, moments: _core.Moments, wide: ByLevel | None = None) -> Summary:
+    missing = count_missing(encoded, moments) if moments.n_dropped else {}
+    return Summary(encoded.design_in_use(moments.n_rows), ((encoded.design, wide or moments),), missing)
 
 
 def _sum_pairs(encoded: Encoded) -> Summary:
